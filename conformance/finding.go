@@ -1,0 +1,46 @@
+package conformance
+
+// Verdict is the outcome of one scenario on one target.
+type Verdict string
+
+// The six verdicts.
+const (
+	// Pass means that the scenario did what it set out to and broke no rule.
+	Pass Verdict = "pass"
+	// Fail means a broken rule, or a known failure that no longer fails.
+	Fail Verdict = "fail"
+	// Known means that every broken rule is on the known-failure list.
+	Known Verdict = "known"
+	// Skipped means that the target lacks something the scenario needs.
+	Skipped Verdict = "skipped"
+	// Inconclusive means that the provoked state could not be proven.
+	Inconclusive Verdict = "inconclusive"
+	// Error means that the scenario could not be run.
+	Error Verdict = "error"
+)
+
+// Finding is one broken rule.
+type Finding struct {
+	Rule        string `json:"rule"`
+	Requirement string `json:"requirement,omitempty"`
+	Message     string `json:"message"`
+	Expected    string `json:"expected,omitempty"`
+	Actual      string `json:"actual,omitempty"`
+	// Step is the step at which the rule broke. Line is its line in the
+	// scenario's file, and PrintedLine its line in the printed scenario.
+	Step        string `json:"step,omitempty"`
+	Line        int    `json:"line,omitempty"`
+	PrintedLine int    `json:"printed_line,omitempty"`
+	// AtEnd says that it broke in the final reading, which follows that step.
+	AtEnd bool `json:"at_end,omitempty"`
+	// Frames are the few that matter, oldest first.
+	Frames []Message `json:"frames,omitempty"`
+}
+
+// Message is a frame in words. One with no To is a note about From, such as
+// "killed".
+type Message struct {
+	From string `json:"from"`
+	To   string `json:"to,omitempty"`
+	Text string `json:"text"`
+}

@@ -1,0 +1,190 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/mod/semver"
+
+	"github.com/conform/conform/internal/lines"
+	"github.com/conform/conform/internal/text"
+)
+
+// KnownFailure is one line of a known-failure list. It names a case or a shape.
+type KnownFailure struct {
+	// Target is a product (nats, couchbase, reference), or a target's full name.
+	Target   string   `scn:"target,required"`
+	Versions Versions `scn:"versions"`
+	// Case is a case name or a glob of them.
+	Case string `scn:"case"`
+	// Shape matches a fuzzer's finding that has all of these features.
+	Shape Shape  `scn:"shape"`
+	Rule  string `scn:"rule,required"`
+	// Sometimes marks a race, which may also pass.
+	Sometimes bool   `scn:"sometimes"`
+	Reason    string `scn:"reason,required"`
+
+	// Source is the file and line of the entry.
+	Source string
+}
+
+// KnownFailures is a known-failure list.
+type KnownFailures []KnownFailure
+
+const knownVerb = "known"
+
+// ParseKnown reads a known-failure list whose rules belong to the given
+// protocols. An error names the file, the line and the cause.
+func ParseKnown(file string, data []byte, protocols ...*Protocol) (KnownFailures, error) {
+	all, _, err := lines.Split(file, data)
+	if err != nil {
+		return nil, err
+	}
+	var list KnownFailures
+	for _, line := range all {
+		entry, err := parseKnownLine(line, protocols)
+		if err != nil {
+			return nil, lines.At(file, line.Number, err)
+		}
+		entry.Source = fmt.Sprintf("%s:%d", file, line.Number)
+		list = append(list, entry)
+	}
+	return list, nil
+}
+
+func parseKnownLine(line lines.Line, protocols []*Protocol) (KnownFailure, error) {
+	var entry KnownFailure
+	if line.Verb != knownVerb {
+		return entry, text.Unknown("keyword", line.Verb, []string{knownVerb})
+	}
+	if err := lines.Bind(line.Words, reflect.ValueOf(&entry).Elem()); err != nil {
+		return entry, err
+	}
+	if (entry.Case == "") == (len(entry.Shape) == 0) {
+		return entry, errors.New("give either case= or shape=")
+	}
+	if !doublestar.ValidatePattern(entry.Case) {
+		return entry, fmt.Errorf("case: %q is not a valid glob", entry.Case)
+	}
+	protocol, rule, err := FindRule(entry.Rule, protocols...)
+	if err != nil {
+		return entry, err
+	}
+	entry.Rule = rule.ID
+	return entry, protocol.vetShape(entry.Shape)
+}
+
+// FindRule looks a rule up by its id, in any letter case.
+func FindRule(id string, protocols ...*Protocol) (*Protocol, *Rule, error) {
+	var ids []string
+	for _, protocol := range protocols {
+		for _, rule := range protocol.Rules() {
+			if strings.EqualFold(rule.ID, id) {
+				return protocol, rule, nil
+			}
+			ids = append(ids, rule.ID)
+		}
+	}
+	return nil, nil, text.Unknown("rule", id, ids)
+}
+
+// vetShape also puts the names in a shape into lower case.
+func (p *Protocol) vetShape(shape Shape) error {
+	var names []string
+	for _, kind := range p.Kinds {
+		names = append(names, kind.Zero.Verb())
+		for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
+			names = append(names, kind.Zero.Verb()+"."+field.Name)
+		}
+	}
+	for i := range shape {
+		shape[i] = strings.ToLower(shape[i])
+		if name, _, _ := strings.Cut(shape[i], ":"); !slices.Contains(names, name) {
+			return text.Unknown("step or argument", name, names)
+		}
+	}
+	return nil
+}
+
+// String prints the entry as its line.
+func (k KnownFailure) String() string { return lines.Format(knownVerb, reflect.ValueOf(k)) }
+
+// For returns the entries that apply to a target.
+func (list KnownFailures) For(name, product, version string) KnownFailures {
+	return list.where(func(k KnownFailure) bool {
+		return (strings.EqualFold(k.Target, product) || strings.EqualFold(k.Target, name)) && k.Versions.Contains(version)
+	})
+}
+
+// OfCase returns the entries that name a case.
+func (list KnownFailures) OfCase(name string) KnownFailures {
+	return list.where(func(k KnownFailure) bool {
+		return k.Case != "" && (k.Case == name || doublestar.MatchUnvalidated(k.Case, name))
+	})
+}
+
+// OfShape returns the entries whose shape the scenario has.
+func (list KnownFailures) OfShape(scenario *Scenario) KnownFailures {
+	return list.where(func(k KnownFailure) bool { return len(k.Shape) > 0 && scenario.Has(k.Shape) })
+}
+
+// OfRule returns the entries that name a rule.
+func (list KnownFailures) OfRule(id string) KnownFailures {
+	return list.where(func(k KnownFailure) bool { return k.Rule == id })
+}
+
+func (list KnownFailures) where(keep func(KnownFailure) bool) KnownFailures {
+	var kept KnownFailures
+	for _, entry := range list {
+		if keep(entry) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+// Versions is an inclusive range, written 2.10.7..2.15.4, 2.10.7.., ..2.9.25
+// or 2.15.3. An empty end is open.
+type Versions struct{ From, To string }
+
+// Contains reports whether a version is in the range. A build suffix, as in
+// 7.2.4-7070-enterprise, is ignored.
+func (v Versions) Contains(version string) bool {
+	version, _, _ = strings.Cut(version, "-")
+	atMost := func(a, b string) bool {
+		return semver.IsValid(semantic(version)) && semver.Compare(semantic(a), semantic(b)) <= 0
+	}
+	return (v.From == "" || atMost(v.From, version)) && (v.To == "" || atMost(version, v.To))
+}
+
+func semantic(version string) string { return "v" + strings.TrimPrefix(strings.ToLower(version), "v") }
+
+// MarshalText implements encoding.TextMarshaler.
+func (v Versions) MarshalText() ([]byte, error) {
+	if v.From == v.To {
+		return []byte(v.From), nil
+	}
+	return []byte(v.From + ".." + v.To), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (v *Versions) UnmarshalText(data []byte) error {
+	from, to, isRange := strings.Cut(string(data), "..")
+	if !isRange {
+		to = from
+	}
+	for _, end := range []string{from, to} {
+		if end != "" && (semver.Canonical(semantic(end)) != semantic(end) || strings.Contains(end, "-")) {
+			return fmt.Errorf("%q is not a version such as 2.10.7, or a range such as 2.10.7..2.15.4", data)
+		}
+	}
+	if from != "" && to != "" && semver.Compare(semantic(from), semantic(to)) > 0 {
+		return fmt.Errorf("the range %q ends before it starts", data)
+	}
+	*v = Versions{From: from, To: to}
+	return nil
+}

@@ -1,0 +1,54 @@
+package conformance
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/conform/conform/internal/lines"
+)
+
+// Shape is what findings of one bug have in common. Each feature is a verb
+// ("purge"), an argument ("purge.keep") or a value ("stream.storage:memory").
+type Shape []string
+
+// Shape returns the scenario's settings and step kinds, sorted.
+func (s *Scenario) Shape() Shape {
+	var shape Shape
+	for _, step := range s.Steps {
+		switch s.Protocol.RoleOf(step) {
+		case Setting:
+			eachArgument(step, func(field lines.Field, name, value string) {
+				if field.OneOf != nil {
+					name += ":" + value
+				}
+				shape = append(shape, name)
+			})
+		case Action, Fault:
+			shape = append(shape, step.Verb())
+		case Expectation:
+		}
+	}
+	slices.Sort(shape)
+	return slices.Compact(shape)
+}
+
+// Has reports whether the scenario has every feature of a shape.
+func (s *Scenario) Has(shape Shape) bool {
+	features := map[string]bool{}
+	for _, step := range s.Steps {
+		features[step.Verb()] = true
+		eachArgument(step, func(_ lines.Field, name, value string) {
+			features[name], features[name+":"+value] = true, true
+		})
+	}
+	return !slices.ContainsFunc(shape, func(feature string) bool { return !features[feature] })
+}
+
+func eachArgument(step Step, visit func(field lines.Field, name, value string)) {
+	in := reflect.ValueOf(step)
+	for _, field := range lines.Fields(in.Type()) {
+		if value, given := field.Text(in); given {
+			visit(field, step.Verb()+"."+field.Name, value)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+// Package text keeps words from users and targets harmless and helpful in
+// messages.
+package text
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Printable escapes whatever a terminal would act on or hide, line breaks
+// included, so that s stays one line of plain text.
+func Printable(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.Quote(s[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Clip shortens s to about limit bytes, on a character boundary.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	for limit > 0 && !utf8.RuneStart(s[limit]) {
+		limit--
+	}
+	return s[:limit] + "…"
+}
+
+// Count renders a number with its noun: "1 step", "2 steps".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Unknown is the error for a name that is not among the known ones. It
+// suggests the nearest, or lists them all when they are few.
+func Unknown(kind, name string, known []string) error {
+	const longestName, longestList = 80, 12
+	name = Clip(name, longestName)
+	if guess, ok := nearest(name, known); ok {
+		return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, guess)
+	}
+	if len(known) > 0 && len(known) <= longestList {
+		return fmt.Errorf("unknown %s %q; expected one of: %s", kind, name, strings.Join(known, ", "))
+	}
+	return fmt.Errorf("unknown %s %q", kind, name)
+}
+
+func nearest(name string, known []string) (string, bool) {
+	name = strings.ToLower(name)
+	best, bestDistance := "", max(2, len(name)/3)+1
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(name, candidate)
+		if len(name) > 3 && strings.Contains(candidate, name) {
+			distance = min(distance, 2)
+		}
+		if distance < bestDistance && distance < len(candidate) {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best, best != ""
+}
+
+// Command joins words into a line that a POSIX shell splits back into them.
+func Command(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = word
+		if word == "" || strings.ContainsFunc(word, specialToShell) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+func specialToShell(r rune) bool {
+	plain := r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r))
+	return !plain && !strings.ContainsRune("@%+=:,./_-", r)
+}
