@@ -1,0 +1,111 @@
+// Package batch lets scenarios run side by side on one server and meet at the
+// steps that hit all of them, so that they share the cost of each.
+package batch
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/conform/conform/conformance"
+)
+
+// Faults renders a scenario's faults. Scenarios can share a batch only if
+// these are equal.
+func Faults(scenario *conformance.Scenario) string {
+	var key strings.Builder
+	for _, step := range scenario.Steps {
+		if scenario.Protocol.RoleOf(step) == conformance.Fault {
+			key.WriteString(conformance.FormatStep(step) + ";")
+		}
+	}
+	return key.String()
+}
+
+// Member is one scenario's place in a batch.
+type Member struct{ party *party }
+
+type party struct {
+	// busy bounds the members that work at once. Waiting members do not count.
+	busy chan struct{}
+
+	mu      sync.Mutex
+	present int
+	meeting *meeting
+}
+
+type meeting struct {
+	arrived int
+	action  func() error
+	err     error
+	over    chan struct{}
+}
+
+// Run calls play for members 0 to size-1, at most width of them working at
+// once, and returns their errors. A member that returns is no longer waited for.
+func Run(size, width int, play func(index int, member Member) error) []error {
+	p := &party{busy: make(chan struct{}, width), present: size}
+	errs := make([]error, size)
+	var members sync.WaitGroup
+	for index := range size {
+		members.Go(func() {
+			p.busy <- struct{}{}
+			errs[index] = Guard(func() error { return play(index, Member{p}) })
+			<-p.busy
+			p.mu.Lock()
+			p.present--
+			p.holdIfComplete()
+		})
+	}
+	members.Wait()
+	return errs
+}
+
+// Guard turns a panic into an error, so that a fault in the kit costs one case
+// and still lets servers and streams be removed.
+func Guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return f()
+}
+
+// Meet waits for every member still playing, runs one member's action, and
+// gives its error to all. The zero Member is alone, and runs it at once.
+func (m Member) Meet(ctx context.Context, action func() error) error {
+	p := m.party
+	if p == nil {
+		return action()
+	}
+	<-p.busy
+	defer func() { p.busy <- struct{}{} }()
+	p.mu.Lock()
+	if p.meeting == nil {
+		p.meeting = &meeting{action: action, over: make(chan struct{})}
+	}
+	current := p.meeting
+	current.arrived++
+	p.holdIfComplete()
+	// Every other member is bound by ctx too, so this wait ends with it.
+	<-current.over
+	if current.err != nil {
+		return current.err
+	}
+	return context.Cause(ctx)
+}
+
+// holdIfComplete releases the lock that its caller holds.
+func (p *party) holdIfComplete() {
+	current := p.meeting
+	if current == nil || current.arrived < p.present {
+		p.mu.Unlock()
+		return
+	}
+	p.meeting = nil
+	p.mu.Unlock()
+	current.err = Guard(current.action)
+	close(current.over)
+}

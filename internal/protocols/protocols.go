@@ -1,0 +1,7 @@
+// Package protocols lists the protocols that the kit speaks.
+package protocols
+
+import "github.com/conform/conform/conformance"
+
+// All is in the order in which lists and reports show them.
+var All = []*conformance.Protocol{}

@@ -1,0 +1,174 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	hostBufferBytes = 64 << 10
+	maxConnections  = 4096
+	// stepsPerTurn bounds how long background work keeps clients waiting.
+	stepsPerTurn = 256
+	// writeLimit is how long a client may refuse to read before it is dropped.
+	writeLimit  = time.Minute
+	acceptPause = 50 * time.Millisecond
+)
+
+// Host serves cores over TCP in real time. One lock covers all of them.
+type Host struct {
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	slots   chan struct{}
+	poke    chan struct{}
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	cores   Cores
+}
+
+// NewHost starts a host with no cores. Close stops it.
+func NewHost() *Host {
+	h := &Host{slots: make(chan struct{}, maxConnections), poke: make(chan struct{}, 1)}
+	h.ctx, h.stop = context.WithCancel(context.Background())
+	h.changed = sync.NewCond(&h.mu)
+	h.running.Go(h.stepCores)
+	return h
+}
+
+// Add puts a core under the host.
+func (h *Host) Add(core Core) { h.Do(func() { h.cores = append(h.cores, core) }) }
+
+// Do runs f with the cores to itself. It is the only way to touch them.
+func (h *Host) Do(f func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f()
+	h.changed.Broadcast()
+	h.wakeCores()
+}
+
+func (h *Host) wakeCores() {
+	select {
+	case h.poke <- struct{}{}:
+	default:
+	}
+}
+
+// Close closes every listener and connection, and waits for their goroutines.
+func (h *Host) Close() {
+	h.stop()
+	h.running.Wait()
+}
+
+func (h *Host) stepCores() {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		timer.Reset(h.turn())
+		select {
+		case <-h.ctx.Done():
+			return
+		case <-h.poke:
+		case <-timer.C:
+		}
+	}
+}
+
+// turn does some background work and returns how long until there is more.
+func (h *Host) turn() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	steps := 0
+	for steps < stepsPerTurn && h.cores.Step() {
+		steps++
+	}
+	if steps > 0 {
+		h.changed.Broadcast()
+		return 0
+	}
+	if next, ok := h.cores.NextTimer(); ok {
+		return max(time.Until(next), time.Millisecond)
+	}
+	return time.Hour
+}
+
+// Serve accepts connections in the background until the host or the listener
+// closes. It calls open, under the host's lock, for each one's session.
+func (h *Host) Serve(listener net.Listener, open func() Session) {
+	context.AfterFunc(h.ctx, func() { _ = listener.Close() })
+	h.running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				// Running out of file descriptors passes.
+				if errors.Is(err, net.ErrClosed) || (RealTime{}).Sleep(h.ctx, acceptPause) != nil {
+					return
+				}
+				continue
+			}
+			select {
+			case h.slots <- struct{}{}:
+				h.running.Go(func() { h.converse(conn, open); <-h.slots })
+			default:
+				_ = conn.Close()
+			}
+		}
+	})
+}
+
+func (h *Host) converse(conn net.Conn, open func() Session) {
+	defer context.AfterFunc(h.ctx, func() { _ = conn.Close() })()
+	var session Session
+	gone := false
+	h.Do(func() { session = open() })
+	h.running.Go(func() {
+		h.writeTo(conn, session, &gone)
+		_ = conn.Close()
+	})
+	buffer := make([]byte, hostBufferBytes)
+	for {
+		n, err := conn.Read(buffer)
+		h.Do(func() {
+			if n > 0 && !session.Ended() {
+				session.Feed(buffer[:n])
+			}
+			if gone = err != nil; gone {
+				session.Hangup()
+			}
+		})
+		if err != nil {
+			_ = conn.Close()
+			return
+		}
+	}
+}
+
+func (h *Host) writeTo(conn net.Conn, session Session, gone *bool) {
+	buffer := make([]byte, hostBufferBytes)
+	for {
+		n := 0
+		h.mu.Lock()
+		for !*gone {
+			if n = session.Drain(buffer); n > 0 || session.Ended() {
+				break
+			}
+			// Draining may have given the core work, even with nothing to send.
+			h.wakeCores()
+			h.changed.Wait()
+		}
+		h.mu.Unlock()
+		if n == 0 {
+			return
+		}
+		h.wakeCores()
+		_ = conn.SetWriteDeadline(time.Now().Add(writeLimit))
+		if _, err := conn.Write(buffer[:n]); err != nil {
+			return
+		}
+	}
+}

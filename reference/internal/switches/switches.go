@@ -1,0 +1,30 @@
+// Package switches gathers the bug switches of every core.
+package switches
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+// All lists every switch.
+var All = slices.Concat[[]*knobs.Bug]()
+
+// Find looks switches up by id, in any letter case.
+func Find(ids []string) ([]*knobs.Bug, error) {
+	known := make([]string, len(All))
+	for i, bug := range All {
+		known[i] = bug.ID
+	}
+	bugs := make([]*knobs.Bug, len(ids))
+	for i, id := range ids {
+		at := slices.Index(known, strings.ToLower(id))
+		if at < 0 {
+			return nil, text.Unknown("bug", id, known)
+		}
+		bugs[i] = All[at]
+	}
+	return bugs, nil
+}

@@ -1,0 +1,95 @@
+// Package results holds the report of a run and writes it in every format.
+package results
+
+import (
+	"time"
+
+	"github.com/conform/conform/conformance"
+)
+
+// Schema is the version of report.json that this package writes.
+const Schema = 1
+
+// Report is the outcome of a run or a fuzzing campaign. It is report.json.
+type Report struct {
+	Schema int `json:"schema"`
+	// Kit is the version of conform.
+	Kit     string    `json:"kit,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Seconds float64   `json:"seconds,omitempty"`
+	// Shard is "I/N" if the report holds only a part of the work.
+	Shard string `json:"shard,omitempty"`
+	// Interrupted says that it was stopped before the end.
+	Interrupted bool     `json:"interrupted,omitempty"`
+	Targets     []Target `json:"targets,omitempty"`
+	// Rules holds the rules of the protocols that ran.
+	Rules []conformance.Rule `json:"rules,omitempty"`
+	Cases []Case             `json:"cases"`
+	Fuzz  *Fuzz              `json:"fuzz,omitempty"`
+}
+
+// Target describes one system under test.
+type Target struct {
+	Name    string `json:"name"`
+	Product string `json:"product,omitempty"`
+	Version string `json:"version,omitempty"`
+	Seed    uint64 `json:"seed,omitempty"`
+	// Flags are the command-line words, beyond --target, that set it up.
+	Flags []string `json:"flags,omitempty"`
+	// Error says why it could not be started or reached, or was lost.
+	Error string `json:"error,omitempty"`
+}
+
+// Case is one scenario on one target.
+type Case struct {
+	Target  string              `json:"target"`
+	Name    string              `json:"name"`
+	Verdict conformance.Verdict `json:"verdict"`
+	// Reason explains any verdict that the findings do not.
+	Reason   string                `json:"reason,omitempty"`
+	Findings []conformance.Finding `json:"findings"`
+	// Rules are the ids of the rules that had something to decide.
+	Rules []string `json:"rules,omitempty"`
+	// Source is the file that the findings' lines refer to.
+	Source string `json:"source,omitempty"`
+	// Scenario is the printed scenario of a case with findings, and File is
+	// where it was saved, relative to the report.
+	Scenario string `json:"scenario,omitempty"`
+	File     string `json:"file,omitempty"`
+	// Capture is the case's traffic as a pcap file, relative to the report.
+	Capture string `json:"capture,omitempty"`
+	// Replay is the command that runs the case again.
+	Replay string `json:"replay,omitempty"`
+	// Reproduced counts the replays of a failure that failed alike.
+	Reproduced *Rate `json:"reproduced,omitempty"`
+	// Raced counts the attempts at a race that were proven to land.
+	Raced   *Rate   `json:"raced,omitempty"`
+	Seconds float64 `json:"seconds,omitempty"`
+}
+
+// Rate is "Hits of Tries".
+type Rate struct {
+	Hits  int `json:"hits"`
+	Tries int `json:"tries"`
+}
+
+// Fuzz describes a fuzzing campaign.
+type Fuzz struct {
+	Seed      uint64  `json:"seed"`
+	Scenarios int     `json:"scenarios"`
+	Seconds   float64 `json:"seconds"`
+	// Rules and States are those that the campaign exercised, sorted.
+	Rules  []string `json:"rules,omitempty"`
+	States []string `json:"states,omitempty"`
+}
+
+// Count returns how many cases have a verdict.
+func (r *Report) Count(verdict conformance.Verdict) int {
+	count := 0
+	for i := range r.Cases {
+		if r.Cases[i].Verdict == verdict {
+			count++
+		}
+	}
+	return count
+}
