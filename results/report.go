@@ -50,7 +50,8 @@ type Case struct {
 	Findings []conformance.Finding `json:"findings"`
 	// Rules are the ids of the rules that had something to decide.
 	Rules []string `json:"rules,omitempty"`
-	// Source is the file that the findings' lines refer to.
+	// Source is the file that the scenario was read from, to which the
+	// findings' lines refer.
 	Source string `json:"source,omitempty"`
 	// Scenario is the printed scenario of a case with findings, and File is
 	// where it was saved, relative to the report.
@@ -58,7 +59,10 @@ type Case struct {
 	File     string `json:"file,omitempty"`
 	// Capture is the case's traffic as a pcap file, relative to the report.
 	Capture string `json:"capture,omitempty"`
-	// Replay is the command that runs the case again.
+	// CaptureSource is the path of a pcap file for Write to copy to Capture.
+	CaptureSource string `json:"-"`
+	// Replay is the command that runs the case again. If it is empty, Write
+	// fills in one that runs File.
 	Replay string `json:"replay,omitempty"`
 	// Reproduced counts the replays of a failure that failed alike.
 	Reproduced *Rate `json:"reproduced,omitempty"`
@@ -92,4 +96,13 @@ func (r *Report) Count(verdict conformance.Verdict) int {
 		}
 	}
 	return count
+}
+
+func (r *Report) target(name string) Target {
+	for _, target := range r.Targets {
+		if target.Name == name {
+			return target
+		}
+	}
+	return Target{Name: name}
 }

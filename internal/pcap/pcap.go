@@ -1,0 +1,154 @@
+// Package pcap saves recorded frames as TCP traffic that Wireshark opens. The
+// payloads are real; addresses, handshakes and segment boundaries are made up.
+package pcap
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/gopacket/gopacket/pcapgo"
+
+	"github.com/conform/conform/conformance"
+)
+
+// MaxBytes bounds a capture. It ends before the first frame that does not fit.
+const MaxBytes = 64 << 20
+
+const (
+	segmentBytes    = 16 << 10
+	packetOverhead  = 16 + 20 + 20 // record, IP and TCP headers
+	windowBytes     = 1<<16 - 1
+	firstClientPort = 49152
+	clientPorts     = 1<<16 - firstClientPort
+
+	clientNetwork, serverNetwork = 1, 2
+)
+
+// Writer streams one capture. It is not safe for concurrent use.
+type Writer struct {
+	buffered *bufio.Writer
+	file     *pcapgo.Writer
+	scratch  gopacket.SerializeBuffer
+	port     uint16
+
+	clients, servers []string
+	conversations    map[parties]*conversation
+
+	room      int
+	truncated bool
+	err       error
+}
+
+type parties struct{ client, server string }
+
+type conversation struct{ client, server endpoint }
+
+type endpoint struct {
+	address net.IP
+	port    layers.TCPPort
+	sent    uint32
+}
+
+// NewWriter starts a capture whose servers listen on the port by which
+// Wireshark knows the protocol. In order of appearance, clients are 10.1.0.1,
+// 10.1.0.2 and so on, and servers 10.2.0.1 onwards.
+func NewWriter(out io.Writer, port uint16) *Writer {
+	w := &Writer{
+		buffered:      bufio.NewWriter(out),
+		scratch:       gopacket.NewSerializeBuffer(),
+		port:          port,
+		conversations: map[parties]*conversation{},
+		room:          MaxBytes,
+	}
+	w.file = pcapgo.NewWriter(w.buffered)
+	w.err = w.file.WriteFileHeader(windowBytes, layers.LinkTypeRaw)
+	return w
+}
+
+// Record adds a frame, and fits conformance.NewHistory's trace. An error is
+// kept for Flush.
+func (w *Writer) Record(frame conformance.Frame) {
+	// Each segment is acknowledged, and the frame may need a handshake.
+	packets := 2*(len(frame.Bytes)/segmentBytes+1) + 3
+	if w.truncated = w.truncated || len(frame.Bytes)+packets*packetOverhead > w.room; w.truncated {
+		return
+	}
+	talk := w.conversation(parties{frame.Client, frame.Server})
+	from, to := &talk.client, &talk.server
+	if frame.FromServer {
+		from, to = to, from
+	}
+	for segment := range slices.Chunk(frame.Bytes, segmentBytes) {
+		w.send(from, to, layers.TCP{ACK: true, PSH: true}, segment)
+		// Without this, Wireshark warns of a full window in a one-way stream.
+		if before := from.sent - uint32(len(segment)); before/segmentBytes != from.sent/segmentBytes {
+			w.send(to, from, layers.TCP{ACK: true}, nil)
+		}
+	}
+}
+
+// Truncated reports whether frames were left out for lack of room.
+func (w *Writer) Truncated() bool { return w.truncated }
+
+// Flush writes what is buffered, and returns the first error of the capture.
+func (w *Writer) Flush() error {
+	if w.err != nil {
+		return w.err
+	}
+	return w.buffered.Flush()
+}
+
+func (w *Writer) conversation(between parties) *conversation {
+	if talk, ok := w.conversations[between]; ok {
+		return talk
+	}
+	talk := &conversation{
+		client: endpoint{
+			address: address(clientNetwork, &w.clients, between.client),
+			port:    layers.TCPPort(firstClientPort + len(w.conversations)%clientPorts),
+		},
+		server: endpoint{address: address(serverNetwork, &w.servers, between.server), port: layers.TCPPort(w.port)},
+	}
+	w.conversations[between] = talk
+	w.send(&talk.client, &talk.server, layers.TCP{SYN: true}, nil)
+	w.send(&talk.server, &talk.client, layers.TCP{SYN: true, ACK: true}, nil)
+	w.send(&talk.client, &talk.server, layers.TCP{ACK: true}, nil)
+	return talk
+}
+
+func address(network byte, seen *[]string, name string) net.IP {
+	if !slices.Contains(*seen, name) {
+		*seen = append(*seen, name)
+	}
+	host := slices.Index(*seen, name) + 1
+	return net.IP{10, network, byte(host >> 8), byte(host)}
+}
+
+func (w *Writer) send(from, to *endpoint, tcp layers.TCP, payload []byte) {
+	if w.err != nil {
+		return
+	}
+	ip := layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolTCP, SrcIP: from.address, DstIP: to.address}
+	tcp.SrcPort, tcp.DstPort, tcp.Window = from.port, to.port, windowBytes
+	tcp.Seq, tcp.Ack = from.sent, to.sent
+	if from.sent += uint32(len(payload)); tcp.SYN {
+		from.sent++
+	}
+	options := gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
+	w.err = errors.Join(
+		tcp.SetNetworkLayerForChecksum(&ip),
+		gopacket.SerializeLayers(w.scratch, options, &ip, &tcp, gopacket.Payload(payload)),
+	)
+	if w.err != nil {
+		return
+	}
+	packet := w.scratch.Bytes()
+	w.room -= packetOverhead + len(payload)
+	w.err = w.file.WritePacket(gopacket.CaptureInfo{Timestamp: time.Now(), CaptureLength: len(packet), Length: len(packet)}, packet)
+}

@@ -1,0 +1,110 @@
+package results
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/natefinch/atomic"
+)
+
+const jsonFile = "report.json"
+
+// formats lists the files of a report. JSON comes last, so that whoever sees
+// it finds the rest in place.
+var formats = []struct {
+	file   string
+	render func(io.Writer, *Report) error
+}{
+	{jsonFile, renderJSON},
+}
+
+// Prepare creates dir and checks that Write could fill it, so that a bad
+// folder is found before a run and not after.
+func Prepare(dir string) error {
+	if err := prepare(dir); err != nil {
+		return writeError(dir, err)
+	}
+	return nil
+}
+
+func prepare(dir string) error {
+	for _, folder := range []string{dir, filepath.Join(dir, findingsFolder)} {
+		if err := probe(folder); err != nil {
+			return err
+		}
+	}
+	for _, format := range formats {
+		if info, err := os.Stat(filepath.Join(dir, format.file)); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder", format.file)
+		}
+	}
+	return nil
+}
+
+func probe(folder string) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(folder, ".probe")
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+// Write saves a report in dir in every format, and under findings/ the
+// scenario and capture of each case that has findings. It sets those cases'
+// File and Capture. Each file appears whole or not at all.
+//
+// The findings of the report that it replaces are removed, unless they have
+// been edited since or the new report replays one of them.
+func Write(dir string, report *Report) error {
+	if err := write(dir, report); err != nil {
+		return writeError(dir, err)
+	}
+	return nil
+}
+
+func write(dir string, report *Report) error {
+	if err := prepare(dir); err != nil {
+		return err
+	}
+	replaced, _ := Read(filepath.Join(dir, jsonFile)) // without one, nothing is ours to remove
+	if err := saveFindings(dir, report); err != nil {
+		return err
+	}
+	for _, format := range formats {
+		var content bytes.Buffer
+		if err := format.render(&content, report); err != nil {
+			return fmt.Errorf("%s: %w", format.file, err)
+		}
+		if err := writeFile(filepath.Join(dir, format.file), &content); err != nil {
+			return err
+		}
+	}
+	if replaced == nil {
+		return nil
+	}
+	return removeStale(dir, replaced, report)
+}
+
+func writeError(dir string, err error) error {
+	return fmt.Errorf("cannot write the report to %s: %w", dir, err)
+}
+
+func writeFile(path string, content io.Reader) error {
+	_, missing := os.Stat(path)
+	if err := atomic.WriteFile(path, content); err != nil {
+		return err
+	}
+	if errors.Is(missing, fs.ErrNotExist) {
+		// A new file starts out private, which a web server could not publish.
+		return os.Chmod(path, 0o644)
+	}
+	return nil
+}
