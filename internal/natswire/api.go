@@ -1,0 +1,240 @@
+package natswire
+
+import "time"
+
+// The subjects of the JetStream API. Those that end in a dot take a stream's
+// name, and for a consumer its name after that.
+const (
+	APIPrefix         = "$JS.API."
+	APIAccountInfo    = APIPrefix + "INFO"
+	APIStreamNames    = APIPrefix + "STREAM.NAMES"
+	APIStreamList     = APIPrefix + "STREAM.LIST"
+	APIStreamCreate   = APIPrefix + "STREAM.CREATE."
+	APIStreamUpdate   = APIPrefix + "STREAM.UPDATE."
+	APIStreamInfo     = APIPrefix + "STREAM.INFO."
+	APIStreamDelete   = APIPrefix + "STREAM.DELETE."
+	APIStreamPurge    = APIPrefix + "STREAM.PURGE."
+	APIStepDown       = APIPrefix + "STREAM.LEADER.STEPDOWN."
+	APIMessageGet     = APIPrefix + "STREAM.MSG.GET."
+	APIMessageDelete  = APIPrefix + "STREAM.MSG.DELETE."
+	APIDirectGet      = APIPrefix + "DIRECT.GET."
+	APIConsumerCreate = APIPrefix + "CONSUMER.CREATE."
+	APIConsumerInfo   = APIPrefix + "CONSUMER.INFO."
+	APIConsumerDelete = APIPrefix + "CONSUMER.DELETE."
+)
+
+// ReplyTypePrefix starts the type of every reply.
+const ReplyTypePrefix = "io.nats.jetstream.api.v1."
+
+// Values in a StreamConfig.
+const (
+	StorageFile   = "file"
+	StorageMemory = "memory"
+	DiscardOld    = "old"
+	DiscardNew    = "new"
+)
+
+// Reply is what every reply has in common.
+type Reply struct {
+	Type  string    `json:"type,omitempty"`
+	Error *APIError `json:"error,omitempty"`
+}
+
+// SuccessReply answers a delete, a step-down or a purge.
+type SuccessReply struct {
+	Reply
+	Success bool   `json:"success,omitempty"`
+	Purged  uint64 `json:"purged,omitempty"`
+}
+
+// PubAck answers a publish.
+type PubAck struct {
+	Error     *APIError `json:"error,omitempty"`
+	Stream    string    `json:"stream"`
+	Seq       uint64    `json:"seq"`
+	Duplicate bool      `json:"duplicate,omitempty"`
+}
+
+// StreamConfig is the request to create or update a stream. A server reports
+// the absence of a count or size limit as -1.
+type StreamConfig struct {
+	Name                 string            `json:"name"`
+	Description          string            `json:"description,omitempty"`
+	Subjects             []string          `json:"subjects,omitempty"`
+	Retention            string            `json:"retention,omitempty"`
+	Storage              string            `json:"storage,omitempty"`
+	Replicas             int               `json:"num_replicas,omitempty"`
+	Discard              string            `json:"discard,omitempty"`
+	DiscardNewPerSubject bool              `json:"discard_new_per_subject,omitempty"`
+	MaxMsgs              int64             `json:"max_msgs,omitempty"`
+	MaxMsgsPerSubject    int64             `json:"max_msgs_per_subject,omitempty"`
+	MaxBytes             int64             `json:"max_bytes,omitempty"`
+	MaxMsgSize           int32             `json:"max_msg_size,omitempty"`
+	MaxAge               time.Duration     `json:"max_age,omitempty"`
+	DuplicateWindow      time.Duration     `json:"duplicate_window,omitempty"`
+	FirstSeq             uint64            `json:"first_seq,omitempty"`
+	AllowRollup          bool              `json:"allow_rollup_hdrs,omitempty"`
+	AllowDirect          bool              `json:"allow_direct,omitempty"`
+	DenyPurge            bool              `json:"deny_purge,omitempty"`
+	DenyDelete           bool              `json:"deny_delete,omitempty"`
+	Metadata             map[string]string `json:"metadata,omitempty"`
+}
+
+// StreamState holds a stream's counters. Subjects and Deleted come on request.
+type StreamState struct {
+	Messages    uint64            `json:"messages"`
+	Bytes       uint64            `json:"bytes"`
+	FirstSeq    uint64            `json:"first_seq"`
+	LastSeq     uint64            `json:"last_seq"`
+	NumSubjects uint64            `json:"num_subjects,omitempty"`
+	NumDeleted  uint64            `json:"num_deleted,omitempty"`
+	Consumers   int               `json:"consumer_count,omitempty"`
+	Subjects    map[string]uint64 `json:"subjects,omitempty"`
+	Deleted     []uint64          `json:"deleted,omitempty"`
+}
+
+// ClusterInfo says where a stream or consumer lives. Replicas leaves out the
+// leader.
+type ClusterInfo struct {
+	Name     string     `json:"name,omitempty"`
+	Leader   string     `json:"leader,omitempty"`
+	Replicas []PeerInfo `json:"replicas,omitempty"`
+}
+
+// PeerInfo is a leader's opinion of a follower.
+type PeerInfo struct {
+	Name    string `json:"name"`
+	Current bool   `json:"current"`
+	Offline bool   `json:"offline,omitempty"`
+	Lag     uint64 `json:"lag,omitempty"`
+}
+
+// StreamInfoRequest asks for the optional parts of a StreamState.
+type StreamInfoRequest struct {
+	SubjectsFilter string `json:"subjects_filter,omitempty"`
+	DeletedDetails bool   `json:"deleted_details,omitempty"`
+	Offset         int    `json:"offset,omitempty"`
+}
+
+// StreamInfo answers a create, an update or a request for info.
+type StreamInfo struct {
+	Reply
+	// Total is how many subjects match the filter, on all pages.
+	Total   int          `json:"total,omitempty"`
+	State   StreamState  `json:"state"`
+	Cluster *ClusterInfo `json:"cluster,omitempty"`
+	Config  StreamConfig `json:"config"`
+	Created time.Time    `json:"created,omitzero"`
+}
+
+// StreamsRequest asks for a page of the streams that overlap a subject, or of
+// all of them.
+type StreamsRequest struct {
+	Subject string `json:"subject,omitempty"`
+	Offset  int    `json:"offset,omitempty"`
+}
+
+// Streams is a page of names (string) or of descriptions (StreamInfo).
+type Streams[T string | StreamInfo] struct {
+	Reply
+	Total   int `json:"total"`
+	Offset  int `json:"offset"`
+	Limit   int `json:"limit"`
+	Streams []T `json:"streams"`
+}
+
+// AccountInfo says what an account uses.
+type AccountInfo struct {
+	Reply
+	Memory    uint64 `json:"memory"`
+	Storage   uint64 `json:"storage"`
+	Streams   int    `json:"streams"`
+	Consumers int    `json:"consumers"`
+}
+
+// PurgeRequest selects what to purge. Zero means not given.
+type PurgeRequest struct {
+	Filter string `json:"filter,omitempty"`
+	Seq    uint64 `json:"seq,omitempty"`
+	Keep   uint64 `json:"keep,omitempty"`
+}
+
+// GetRequest selects one message.
+type GetRequest struct {
+	Seq           uint64 `json:"seq,omitempty"`
+	LastBySubject string `json:"last_by_subj,omitempty"`
+	NextBySubject string `json:"next_by_subj,omitempty"`
+}
+
+// StoredMessage is a message in a stream.
+type StoredMessage struct {
+	Subject string    `json:"subject"`
+	Seq     uint64    `json:"seq"`
+	Header  Header    `json:"hdrs,omitempty"`
+	Data    []byte    `json:"data,omitempty"`
+	Time    time.Time `json:"time"`
+}
+
+// GetReply answers a GetRequest.
+type GetReply struct {
+	Reply
+	Message *StoredMessage `json:"message,omitempty"`
+}
+
+// DeleteRequest removes one message.
+type DeleteRequest struct {
+	Seq     uint64 `json:"seq"`
+	NoErase bool   `json:"no_erase,omitempty"`
+}
+
+// StepDownRequest asks a stream's leader to hand over.
+type StepDownRequest struct {
+	Placement Placement `json:"placement,omitzero"`
+}
+
+// Placement names the node that should lead.
+type Placement struct {
+	Preferred string `json:"preferred,omitempty"`
+}
+
+// ConsumerConfig describes a push consumer.
+type ConsumerConfig struct {
+	Name              string        `json:"name,omitempty"`
+	Durable           string        `json:"durable_name,omitempty"`
+	DeliverSubject    string        `json:"deliver_subject,omitempty"`
+	DeliverPolicy     string        `json:"deliver_policy"`
+	AckPolicy         string        `json:"ack_policy"`
+	StartSeq          uint64        `json:"opt_start_seq,omitempty"`
+	FilterSubject     string        `json:"filter_subject,omitempty"`
+	FilterSubjects    []string      `json:"filter_subjects,omitempty"`
+	HeadersOnly       bool          `json:"headers_only,omitempty"`
+	FlowControl       bool          `json:"flow_control,omitempty"`
+	Heartbeat         time.Duration `json:"idle_heartbeat,omitempty"`
+	InactiveThreshold time.Duration `json:"inactive_threshold,omitempty"`
+	Replicas          int           `json:"num_replicas,omitempty"`
+	MemoryStorage     bool          `json:"mem_storage,omitempty"`
+}
+
+// ConsumerRequest creates a consumer.
+type ConsumerRequest struct {
+	Stream string         `json:"stream_name"`
+	Config ConsumerConfig `json:"config"`
+}
+
+// SequencePair is a consumer's position, in its own count and the stream's.
+type SequencePair struct {
+	Consumer uint64 `json:"consumer_seq"`
+	Stream   uint64 `json:"stream_seq"`
+}
+
+// ConsumerInfo answers a ConsumerRequest. Delivery may already have begun, so
+// the messages to expect are Delivered.Consumer plus NumPending.
+type ConsumerInfo struct {
+	Reply
+	Cluster    *ClusterInfo   `json:"cluster,omitempty"`
+	NumPending uint64         `json:"num_pending"`
+	Delivered  SequencePair   `json:"delivered"`
+	Stream     string         `json:"stream_name"`
+	Name       string         `json:"name"`
+	Config     ConsumerConfig `json:"config"`
+}

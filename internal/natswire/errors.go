@@ -1,0 +1,55 @@
+package natswire
+
+import "fmt"
+
+// APIError is a refusal by JetStream. Descriptions vary between releases.
+type APIError struct {
+	// Status is in the manner of HTTP.
+	Status      int     `json:"code"`
+	Code        ErrCode `json:"err_code,omitempty"`
+	Description string  `json:"description,omitempty"`
+}
+
+func (e *APIError) Error() string { return fmt.Sprintf("%s (err_code %d)", e.Description, e.Code) }
+
+// ErrCode names the cause of an APIError.
+type ErrCode int
+
+// The causes that the kit sends or acts on.
+const (
+	CodeBadRequest            ErrCode = 10003
+	CodeClusterIncomplete     ErrCode = 10004
+	CodeNoPeers               ErrCode = 10005
+	CodeUnavailable           ErrCode = 10008
+	CodeNoLeader              ErrCode = 10009
+	CodeClusterRequired       ErrCode = 10010
+	CodeConsumerCreateFailed  ErrCode = 10012
+	CodeConsumerNameInUse     ErrCode = 10013
+	CodeConsumerNotFound      ErrCode = 10014
+	CodeInsufficientResources ErrCode = 10023
+	CodeInvalidJSON           ErrCode = 10025
+	CodeTooManyConsumers      ErrCode = 10026
+	CodeTooManyStreams        ErrCode = 10027
+	CodeMessageNotFound       ErrCode = 10037
+	CodeNotEnabledForAccount  ErrCode = 10039
+	CodeSequenceNotFound      ErrCode = 10043
+	CodeStreamFailed          ErrCode = 10051
+	CodeInvalidConfig         ErrCode = 10052
+	CodeMessageTooLarge       ErrCode = 10054
+	CodeNameMismatch          ErrCode = 10056
+	CodeDeleteFailed          ErrCode = 10057
+	CodeNameInUse             ErrCode = 10058
+	CodeStreamNotFound        ErrCode = 10059
+	CodeWrongStream           ErrCode = 10060
+	CodeSubjectsOverlap       ErrCode = 10065
+	CodeWrongLastMsgID        ErrCode = 10070
+	CodeWrongLastSequence     ErrCode = 10071
+	CodeReplicasNotSupported  ErrCode = 10074
+	CodeNotEnabled            ErrCode = 10076
+	CodeStoreFailed           ErrCode = 10077
+	CodePurgeFailed           ErrCode = 10110
+	CodeRollupFailed          ErrCode = 10111
+	CodeStreamOffline         ErrCode = 10118
+	CodeDuplicateInProcess    ErrCode = 10158
+	CodeLastSequenceInProcess ErrCode = 10164
+)
