@@ -1,0 +1,98 @@
+package dcp
+
+import "github.com/conform/conform/conformance"
+
+var rules = []*conformance.Rule{
+	oneResponse, requestDecision, requestIsolation, negotiatedFormat,
+	seqnoOrder, markerOrder, keyOncePerSnapshot, consistentSnapshot,
+	snapshotEndReached, collectionFilter, noSilentPurge, streamEndArrives,
+	cleanEnding, noRollbackLoop, flowControl, noop,
+}
+
+var (
+	oneResponse = &conformance.Rule{
+		ID:          "dcp/one-response",
+		Requirement: "Every request gets one response with its opcode and opaque, except a good buffer acknowledgement, which gets none.",
+		Detail:      "Hanging up on a consumer that has kept talking breaks this rule too. The body of an error is free.",
+	}
+	requestDecision = &conformance.Rule{
+		ID:          "dcp/request-decision",
+		Requirement: "A stream request is accepted, refused or rolled back as its arguments, the failover log and the purge seqno dictate.",
+		Detail: "The judge works out the answer from the request and the vbucket's public stats, and compares status, rollback seqno and failover log. " +
+			"Close requests are judged likewise. Temporary failures are retried. If a purge overlaps the request, the answers from before and after it both pass.",
+	}
+	requestIsolation = &conformance.Rule{
+		ID:          "dcp/request-isolation",
+		Requirement: "A stream sends nothing before it is accepted, and a refused request neither starts a stream nor disturbs one.",
+		Detail:      "A stream that falls silent with changes outstanding, after a second request for it was refused, counts as disturbed.",
+	}
+	negotiatedFormat = &conformance.Rule{
+		ID:          "dcp/negotiated-format",
+		Requirement: "A stream's messages carry its opaque, vbucket and stream id, and use only the opcodes, layouts and datatypes that were negotiated.",
+		Detail:      "Where snappy was negotiated, each value may be compressed or not. The nru byte is free.",
+	}
+	seqnoOrder = &conformance.Rule{
+		ID:          "dcp/seqno-order",
+		Requirement: "Each event lies within the marker before it, and its seqno is above both the last event's and the requested start.",
+		Detail:      "Seqnos may have gaps. An out-of-order snapshot has no marker and no order.",
+	}
+	markerOrder = &conformance.Rule{
+		ID:          "dcp/marker-order",
+		Requirement: "A marker is for memory or for disk and spans existing seqnos; the first starts no later than the requested snapshot, and each other after the one before it.",
+		Detail:      "Boundaries are free, as are gaps between markers, the checkpoint flag and the order of memory and disk snapshots.",
+	}
+	keyOncePerSnapshot = &conformance.Rule{
+		ID:          "dcp/key-once-per-snapshot",
+		Requirement: "No snapshot holds a key twice.",
+	}
+	consistentSnapshot = &conformance.Rule{
+		ID:          "dcp/consistent-snapshot",
+		Requirement: "At the end of each snapshot the consumer has exactly what the vbucket had at that seqno, and every change reaches an open stream.",
+		Detail: "Each event is held against the write with its seqno: key, value, CAS, revision, flags, expiry and delete time. " +
+			"A write may be left out only if the same snapshot replaces it, its tombstone was purged or its collection dropped. " +
+			"Times may be a minute off the write's CAS. A disk snapshot without values or xattrs may zero CAS, flags and expiry.",
+	}
+	snapshotEndReached = &conformance.Rule{
+		ID:          "dcp/snapshot-end-reached",
+		Requirement: "With collections on, every snapshot ends in an event at the marker's end, if need be a seqno-advanced.",
+		Detail: "This includes a snapshot that is resumed midway, once a second stream has shown that its rest is in memory. " +
+			"A STREAM_END that reports trouble may cut a snapshot short.",
+	}
+	collectionFilter = &conformance.Rule{
+		ID:          "dcp/collection-filter",
+		Requirement: "A stream carries only the collections it asked for, each between its create event and its drop event.",
+		Detail:      "The documents and the create event of a dropped collection may be missing.",
+	}
+	noSilentPurge = &conformance.Rule{
+		ID:          "dcp/no-silent-purge",
+		Requirement: "A consumer that would miss a purged deletion is told to roll back.",
+		Detail:      "Exempt are a first snapshot from 0, the ignore-purged-tombstones flag, and a request that presents the purge seqno.",
+	}
+	streamEndArrives = &conformance.Rule{
+		ID:          "dcp/stream-end-arrives",
+		Requirement: "A stream whose end seqno exists gets STREAM_END, after every change up to that seqno.",
+		Detail: "Before the message counts as missing, the consumer acknowledges every byte, has a request answered on the same connection, and waits again. " +
+			"Events past the end are legal. A filtered stream whose backfill had nothing to send may wait for a later write.",
+	}
+	cleanEnding = &conformance.Rule{
+		ID:          "dcp/clean-ending",
+		Requirement: "A stream that is ended gets one STREAM_END with a true reason and nothing after it, and can then be requested again.",
+		Detail:      "A close is reported only if the consumer asked for that. Data may follow the response to a close, until the STREAM_END.",
+	}
+	noRollbackLoop = &conformance.Rule{
+		ID:          "dcp/no-rollback-loop",
+		Requirement: "A consumer whose stream ends with a rollback can make progress: asking again either names a seqno to roll back to or works.",
+		Detail: "The rule fails when three requests in a row from one position are accepted and then ended with a rollback, " +
+			"while the vbucket's high seqno, purge seqno and failover log stay the same. No timer is involved, and no version is excused.",
+	}
+	flowControl = &conformance.Rule{
+		ID:          "dcp/flow-control",
+		Requirement: "A producer sends while the unacknowledged bytes are fewer than the consumer's buffer, and only then.",
+		Detail:      "Whole frames count, over all streams of a connection. The last may overshoot. Responses and noops do not count.",
+	}
+	noop = &conformance.Rule{
+		ID:          "dcp/noop",
+		Requirement: "Noops come only when enabled and one at a time, and a consumer that is silent for 360 seconds is disconnected.",
+		Detail:      "The disconnection may come from 10 seconds early to 30 seconds late.",
+	}
+)

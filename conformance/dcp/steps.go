@@ -1,0 +1,207 @@
+package dcp
+
+import "time"
+
+// Default names the default scope and the default collection.
+const Default = "default"
+
+// Bucket says what kind of bucket the scenario runs in. It comes first.
+type Bucket struct {
+	Type string `scn:"type,oneof=persistent|ephemeral"`
+	// BackfillBuffer is how many bytes a backfill may queue before it pauses.
+	BackfillBuffer int `scn:"backfill-buffer,min=1,max=1073741824"`
+}
+
+// Ephemeral reports whether the bucket lives in memory only.
+func (b Bucket) Ephemeral() bool { return b.Type == "ephemeral" }
+
+// Set writes a document. With a count, the keys are KEY1, KEY2 and so on.
+type Set struct {
+	Key   Key    `scn:"key,positional,required"`
+	Count int    `scn:"count,min=1,max=100000"`
+	Size  int    `scn:"size,min=1,max=1048576"`
+	Flags uint32 `scn:"flags"`
+	// Binary makes the value something other than JSON.
+	Binary bool `scn:"binary"`
+	// Expires gives it an expiry time that the scenario never reaches.
+	Expires bool `scn:"expires"`
+}
+
+// Add writes a document unless it exists.
+type Add struct {
+	Key Key `scn:"key,positional,required"`
+}
+
+// Delete deletes a document, if it exists.
+type Delete struct {
+	Key Key `scn:"key,positional,required"`
+}
+
+// Touch gives a document a new expiry time, if it exists.
+type Touch struct {
+	Key Key `scn:"key,positional,required"`
+	// Get makes it a get-and-touch.
+	Get bool `scn:"get"`
+}
+
+// Expire writes a document that lives for one second, and reads it until it
+// has expired.
+type Expire struct {
+	Key Key `scn:"key,positional,required"`
+}
+
+// CreateScope adds a scope to the bucket.
+type CreateScope struct {
+	Name string `scn:"name,positional,required"`
+}
+
+// DropScope removes a scope that has no collections left.
+type DropScope struct {
+	Name string `scn:"name,positional,required"`
+}
+
+// CreateCollection adds a collection. Its name is unique across scopes.
+type CreateCollection struct {
+	Name  string `scn:"name,positional,required"`
+	Scope string `scn:"scope"`
+}
+
+// DropCollection removes a collection and its documents.
+type DropCollection struct {
+	Name string `scn:"name,positional,required"`
+}
+
+// Checkpoint closes the open checkpoint, so that later writes do not replace
+// earlier ones in memory.
+type Checkpoint struct{}
+
+// Evict discards the checkpoints that no open stream needs, so that a new
+// stream has to backfill.
+type Evict struct{}
+
+// Purge removes tombstones.
+type Purge struct{}
+
+// DropCursors takes every stream's checkpoint cursor away, as a server does
+// when short of memory.
+type DropCursors struct {
+	// During is the state in which a stream must be shown to have lost it.
+	During string `scn:"during,oneof=backfill"`
+}
+
+// HoldBackfills keeps backfills from starting until ReleaseBackfills.
+type HoldBackfills struct{}
+
+// ReleaseBackfills ends HoldBackfills.
+type ReleaseBackfills struct{}
+
+// State changes the vbucket's state.
+type State struct {
+	To string `scn:"to,positional,required,oneof=active|replica|dead"`
+}
+
+// Failover starts a new branch of the vbucket's history.
+type Failover struct {
+	// Lose is how many of the newest writes the new branch lacks. It reaches
+	// no further back than the last fault or failover.
+	Lose int `scn:"lose,min=1,max=100000"`
+}
+
+// Connect opens the consumer's connection, dropping the one before it. The
+// first step that needs a connection implies one with no arguments.
+type Connect struct {
+	// Legacy leaves collections out of HELLO.
+	Legacy bool `scn:"legacy"`
+	// Buffer turns flow control on, with a window of that many bytes.
+	Buffer      int  `scn:"buffer,min=1,max=1073741824"`
+	StreamIDs   bool `scn:"stream-ids"`
+	DeleteTimes bool `scn:"delete-times"`
+	Expirations bool `scn:"expirations"`
+	NoValue     bool `scn:"no-value"`
+	Xattrs      bool `scn:"xattrs"`
+	// Snappy asks for compressed values.
+	Snappy bool `scn:"snappy"`
+	// OSO allows out-of-order snapshots, without or with seqno-advanced.
+	OSO string `scn:"oso,oneof=plain|advanced"`
+	// PurgeMarkers asks for version 2.2 markers, which carry the purge seqno.
+	PurgeMarkers bool `scn:"purge-markers"`
+	// EndOnClose asks for a STREAM_END after each close.
+	EndOnClose bool `scn:"end-on-close"`
+	// Noop is the noop interval in seconds. Zero leaves noops off.
+	Noop *int `scn:"noop,max=360"`
+}
+
+// Disconnect drops the consumer's connection with whatever is unread.
+type Disconnect struct{}
+
+// Stream sends one stream request. By default it asks for every collection,
+// from 0, with no end.
+type Stream struct {
+	Name   string   `scn:"name,positional"`
+	Filter []string `scn:"filter"`
+	Scope  string   `scn:"scope"`
+	From   Point    `scn:"from"`
+	To     Point    `scn:"to"`
+	// SnapshotStart and SnapshotEnd default to From.
+	SnapshotStart Point `scn:"snapshot-start"`
+	SnapshotEnd   Point `scn:"snapshot-end"`
+	// UUID defaults to the newest in the failover log.
+	UUID       string   `scn:"uuid,oneof=zero|oldest|unknown"`
+	Flags      []string `scn:"flags,oneof=disk-only|to-latest|active-only|strict-uuid|from-latest|ignore-purged|undefined"`
+	PurgeSeqno Point    `scn:"purge-seqno"`
+	// Flaw spoils the request's JSON. A wrong id is one that is missing where
+	// stream ids are on, and present where they are off.
+	Flaw string `scn:"flaw,oneof=empty-object|not-json|zero-id|wrong-id"`
+}
+
+// Resume asks for a stream again from where its consumer stands, rolling back
+// as often as it is told to.
+type Resume struct {
+	Name string `scn:"name,positional"`
+}
+
+// Close sends a close-stream request.
+type Close struct {
+	Name string `scn:"name,positional"`
+}
+
+// Read reads and acknowledges until every stream has caught up. A stream that
+// ends with a rollback is resumed.
+type Read struct {
+	// Events stops it after that many.
+	Events int `scn:"events,min=1,max=1000000"`
+}
+
+// Stall reads without acknowledging, until the flow control window is shut or
+// every stream has caught up.
+type Stall struct{}
+
+// Ack acknowledges bytes that have been read: all of them, unless told.
+type Ack struct {
+	Bytes int `scn:"bytes,min=1,max=1073741824"`
+}
+
+// Listen reads for a time, sending nothing but replies to noops.
+type Listen struct {
+	For time.Duration `scn:"for,positional,required"`
+	// Mute leaves the noops unanswered too.
+	Mute bool `scn:"mute"`
+}
+
+// Expect states what a stream's consumer has seen since the stream, resume or
+// close step that last named it.
+type Expect struct {
+	Name string `scn:"name,positional"`
+	// Status is the first answer to that step.
+	Status string `scn:"status,oneof=ok|not-found|exists|invalid|not-my-vbucket|range|rollback|not-supported|unknown-collection|unknown-scope|invalid-stream-id"`
+	// Rollback is where it was last told to roll back to.
+	Rollback Point `scn:"rollback"`
+	// End is the reason of the first STREAM_END.
+	End string `scn:"end,oneof=none|ok|closed|state-changed|rollback|filter-empty"`
+	// Holds lists the documents that it has, and Count counts them.
+	Holds []Key `scn:"holds"`
+	Count *int  `scn:"count"`
+	// Saw lists kinds of message that must have come.
+	Saw        []string `scn:"saw,oneof=disk-marker|memory-marker|mutation|deletion|expiration|system-event|seqno-advanced|noop"`
+	Connection string   `scn:"connection,oneof=open|closed"`
+}

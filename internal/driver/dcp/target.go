@@ -1,0 +1,88 @@
+// Package dcp plays DCP scenarios: it writes to one vbucket, consumes it as a
+// correct client does, and shows every frame to the judge.
+package dcp
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/internal/wire"
+)
+
+// Site is where one scenario runs: a vbucket that nobody else writes to, in a
+// bucket of the kind that dcp.BucketOf names. The vbucket may have a past, as
+// long as that left no documents.
+type Site struct {
+	Target Target
+	// Hooks may be nil unless Offers has dcp.Hooks.
+	Hooks  Hooks
+	Clock  wire.Clock
+	Offers dcp.Capabilities
+
+	Bucket, Username, Password string
+	// Plain allows SASL PLAIN, for connections that nobody can overhear.
+	Plain bool
+	// VBucket is the scenario's, and VBuckets the bucket's count of them. Keys
+	// get a suffix that makes them hash to the former.
+	VBucket  uint16
+	VBuckets int
+	// Name starts the names of DCP connections. It is unique on the server.
+	Name string
+
+	Patience Patience
+}
+
+// Patience says how long things may take on a target.
+type Patience struct {
+	// Reply bounds the wait for anything that the server owes.
+	Reply time.Duration
+	// Quiet is how long the consumer listens for what the server does not owe.
+	Quiet time.Duration
+	// Provocation bounds the wait for the proof of a fault.
+	Provocation time.Duration
+}
+
+// Target is what the driver cannot do over the memcached protocol. Every
+// method but Dial affects the whole bucket, and is called once for its step,
+// so the scenarios of a batch can meet in it. It need only set things going:
+// the driver waits for the effect on its own vbucket, and doubts the scenario
+// if none shows.
+type Target interface {
+	// Dial connects to the node on which the vbucket is active.
+	Dial(ctx context.Context) (net.Conn, error)
+
+	// Names are the scenario's, with dcp.Default for the default scope. A
+	// target may add to them.
+	CreateScope(ctx context.Context, name string) (id uint32, err error)
+	DropScope(ctx context.Context, name string) error
+	CreateCollection(ctx context.Context, scope, name string) (id uint32, err error)
+	DropCollection(ctx context.Context, scope, name string) error
+
+	// Evict has the checkpoints discarded that no stream needs. The newest
+	// write may stay in memory.
+	Evict(ctx context.Context) error
+	// Purge has tombstones of any age purged. The vbucket is persisted by then.
+	Purge(ctx context.Context) error
+	// DropCursors has the cursors of streams dropped, without writing to the
+	// vbucket of any scenario.
+	DropCursors(ctx context.Context) error
+}
+
+// Hooks are the steps that only the reference offers. They act at once.
+type Hooks interface {
+	Checkpoint() error
+	HoldBackfills(held bool)
+	// SetState takes "active", "replica" or "dead".
+	SetState(state string) error
+	// Failover starts a new branch of history that ends at a seqno.
+	Failover(keep uint64) error
+}
+
+// Play runs a scenario to its end, or to its first broken rule.
+func Play(ctx context.Context, site Site, scenario *conformance.Scenario, history *conformance.History) error {
+	history.Skip("the DCP driver is not built yet")
+	return nil
+}
