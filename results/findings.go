@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -80,7 +81,8 @@ func saveScenario(dir, file string, c *Case, target Target) error {
 		if strings.HasPrefix(saved, "-") {
 			saved = "./" + saved
 		}
-		c.Replay = text.Command(slices.Concat([]string{"conform", "run", "--target", c.Target}, target.Flags, []string{filepath.ToSlash(saved)})...)
+		run := []string{"conform", "run", "--target", cmp.Or(target.Given, target.Name)}
+		c.Replay = text.Command(slices.Concat(run, target.Flags, []string{filepath.ToSlash(saved)})...)
 	}
 	return writeFile(saved, strings.NewReader(c.Scenario))
 }

@@ -19,12 +19,6 @@ import (
 
 const maxReportBytes = 256 << 20
 
-// verdicts lists them from the one that most needs attention to the least.
-var verdicts = []conformance.Verdict{
-	conformance.Fail, conformance.Error, conformance.Inconclusive,
-	conformance.Known, conformance.Pass, conformance.Skipped,
-}
-
 func renderJSON(out io.Writer, report *Report) error {
 	// Scripts loop over cases and findings, so neither is ever null.
 	complete := *report
@@ -101,6 +95,11 @@ func (r *Report) validate() error {
 		return fmt.Errorf("the report has schema %d, and this version of conform reads schema %d", r.Schema, Schema)
 	case r.Cases == nil:
 		return errors.New(`not a conform report: it has no "cases"`)
+	}
+	for _, part := range r.parts() {
+		if _, _, ok := parseShard(part.Shard); !ok && part.Shard != "" {
+			return fmt.Errorf("the shard %q is not of the form I/N", part.Shard)
+		}
 	}
 	for i, c := range r.Cases {
 		if c.Target == "" || c.Name == "" {

@@ -2,6 +2,7 @@
 package results
 
 import (
+	"slices"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -26,11 +27,27 @@ type Report struct {
 	Rules []conformance.Rule `json:"rules,omitempty"`
 	Cases []Case             `json:"cases"`
 	Fuzz  *Fuzz              `json:"fuzz,omitempty"`
+	// Parts describes the runs that a merged report was made of, and Missing
+	// names the shards that were not among them.
+	Parts   []Part   `json:"parts,omitempty"`
+	Missing []string `json:"missing,omitempty"`
+	// Baseline says what changed since an earlier report.
+	Baseline *Comparison `json:"baseline,omitempty"`
+}
+
+// Part is one run or campaign within a merged report.
+type Part struct {
+	Shard   string   `json:"shard,omitempty"`
+	Targets []string `json:"targets,omitempty"`
+	Fuzz    *Fuzz    `json:"fuzz,omitempty"`
 }
 
 // Target describes one system under test.
 type Target struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// Given is what --target took, if Merge had to change Name to tell two
+	// targets apart.
+	Given   string `json:"given,omitempty"`
 	Product string `json:"product,omitempty"`
 	Version string `json:"version,omitempty"`
 	Seed    uint64 `json:"seed,omitempty"`
@@ -45,6 +62,8 @@ type Case struct {
 	Target  string              `json:"target"`
 	Name    string              `json:"name"`
 	Verdict conformance.Verdict `json:"verdict"`
+	// Fuzzed says that the fuzzer found it.
+	Fuzzed bool `json:"fuzzed,omitempty"`
 	// Reason explains any verdict that the findings do not.
 	Reason   string                `json:"reason,omitempty"`
 	Findings []conformance.Finding `json:"findings"`
@@ -98,6 +117,17 @@ func (r *Report) Count(verdict conformance.Verdict) int {
 	return count
 }
 
+// targets also returns those that only the cases name.
+func (r *Report) targets() []Target {
+	targets := slices.Clone(r.Targets)
+	for _, c := range r.Cases {
+		if !slices.ContainsFunc(targets, func(t Target) bool { return t.Name == c.Target }) {
+			targets = append(targets, Target{Name: c.Target})
+		}
+	}
+	return targets
+}
+
 func (r *Report) target(name string) Target {
 	for _, target := range r.Targets {
 		if target.Name == name {
@@ -105,4 +135,42 @@ func (r *Report) target(name string) Target {
 		}
 	}
 	return Target{Name: name}
+}
+
+// parts treats a report that was not merged as its own only part.
+func (r *Report) parts() []Part {
+	if r.Parts != nil {
+		return r.Parts
+	}
+	part := Part{Shard: r.Shard, Fuzz: r.Fuzz}
+	for _, target := range r.targets() {
+		part.Targets = append(part.Targets, target.Name)
+	}
+	return []Part{part}
+}
+
+func (r *Report) casesOf(target string) []*Case {
+	var cases []*Case
+	for i := range r.Cases {
+		if r.Cases[i].Target == target {
+			cases = append(cases, &r.Cases[i])
+		}
+	}
+	return cases
+}
+
+// broken returns the ids of the rules that the case breaks, each once.
+func (c *Case) broken() []string {
+	var ids []string
+	for _, finding := range c.Findings {
+		if !slices.Contains(ids, finding.Rule) {
+			ids = append(ids, finding.Rule)
+		}
+	}
+	return ids
+}
+
+// decided reports whether the case shows which rules hold and which do not.
+func (c *Case) decided() bool {
+	return c.Verdict == conformance.Pass || c.Verdict == conformance.Fail || c.Verdict == conformance.Known
 }

@@ -20,6 +20,10 @@ var formats = []struct {
 	file   string
 	render func(io.Writer, *Report) error
 }{
+	{"index.html", renderHTML},
+	{"summary.md", renderMarkdown},
+	{"junit.xml", renderJUnit},
+	{"badge.svg", renderBadge},
 	{jsonFile, renderJSON},
 }
 
