@@ -1,0 +1,3 @@
+package xdcr
+
+const stateLive = "live"

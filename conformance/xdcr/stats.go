@@ -1,0 +1,69 @@
+package xdcr
+
+// Counters are one pipeline's public stats on one node.
+type Counters struct {
+	Received       int64 // docs_received_from_dcp
+	Written        int64 // docs_written
+	FailedAtSource int64 // docs_failed_cr_source
+	FailedAtTarget int64 // docs_failed_cr_target
+	Filtered       int64 // docs_filtered and docs_unable_to_filter
+	Skipped        int64 // target_docs_skipped
+	CASChanged     int64 // add_, set_ and deletion_docs_cas_changed
+	Processed      int64 // docs_processed
+	Checked        int64 // docs_checked
+	ChangesLeft    int64 // changes_left
+}
+
+// Add takes in one stat by its public name, and ignores those that no rule
+// uses.
+func (c *Counters) Add(name string, value int64) {
+	switch name {
+	case "docs_received_from_dcp":
+		c.Received += value
+	case "docs_written":
+		c.Written += value
+	case "docs_failed_cr_source":
+		c.FailedAtSource += value
+	case "docs_failed_cr_target":
+		c.FailedAtTarget += value
+	case "docs_filtered", "docs_unable_to_filter":
+		c.Filtered += value
+	case "target_docs_skipped":
+		c.Skipped += value
+	case "add_docs_cas_changed", "set_docs_cas_changed", "deletion_docs_cas_changed":
+		c.CASChanged += value
+	case "docs_processed":
+		c.Processed += value
+	case "docs_checked":
+		c.Checked += value
+	case "changes_left":
+		c.ChangesLeft += value
+	}
+}
+
+// NodeStats are the stats of one replication on one node.
+type NodeStats struct {
+	Node           string
+	Main, Backfill Counters
+}
+
+// Stats has the nodes of each replication, by the side it starts from.
+type Stats [2][]NodeStats
+
+// Conflict is a record of the conflict log.
+type Conflict struct {
+	Key                  string
+	SourceCAS, TargetCAS uint64
+}
+
+// Link is the connection that a replicator's frame travels on.
+type Link struct {
+	// From is the side that the replication starts from.
+	From Side
+	// Node is the replicator's node, if known, and Peer the bucket's.
+	Node, Peer string
+	// Backfill says that it is known to belong to the backfill pipeline.
+	Backfill bool
+	// Connection tells the connections of one replication apart.
+	Connection int
+}

@@ -1,0 +1,299 @@
+package xdcr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/text"
+)
+
+const (
+	longestName    = 100
+	longestWait    = 30 * time.Minute
+	maxCollections = 8
+)
+
+var (
+	errNoReplication = errors.New(`there is no replication yet; put a "replicate" step first`)
+	errPaused        = errors.New("the replication is paused")
+	errTwoWayMapping = errors.New("a two-way replication keeps the implicit mapping and all its collections")
+)
+
+// vetter follows a scenario far enough to refuse steps that make no sense.
+type vetter struct {
+	begun, replicating, twoWay, paused, settled, failedOver bool
+
+	buckets Buckets
+	dropped []string
+	held    []string
+	locked  []Place
+}
+
+func newVetter() func(conformance.Step) error {
+	v := &vetter{}
+	return func(step conformance.Step) error {
+		if err := v.check(step); err != nil {
+			return err
+		}
+		v.accept(step)
+		return nil
+	}
+}
+
+func (v *vetter) check(step conformance.Step) error {
+	switch step := step.(type) {
+	case Buckets:
+		return v.checkBuckets(step)
+	case Replicate:
+		return v.checkReplicate(step)
+	case Change:
+		return v.checkChange(step)
+	case Pause, Settle:
+		return v.running()
+	case Resume:
+		return unless(v.paused, "the replication is not paused")
+	case Set:
+		return first(checkLabel(step.Value), v.writable(step.Places()...),
+			unless(len(step.Xattrs) < 2 || len(step.Xattrs) == 2 && step.Xattrs[0] != step.Xattrs[1], "an xattr is named twice"))
+	case Delete:
+		return v.writable(At(step.On, step.In, step.Key))
+	case Expire:
+		return v.writable(At(step.On, step.In, step.Key))
+	case Lock:
+		return v.writable(At(Target, step.In, step.Key))
+	case Unlock:
+		return unless(slices.Contains(v.locked, At(Target, step.In, step.Key)), "the document is not locked")
+	case DropCollection:
+		return v.checkDrop(step.Name)
+	case CreateCollection:
+		return unless(slices.Contains(v.dropped, step.Name), "only a dropped collection can be created")
+	case Hold:
+		return first(checkKey(step.Key), unless(!slices.Contains(v.held, step.Key), "the key is held already"))
+	case Await:
+		return first(v.running(), unless(slices.Contains(v.held, step.Key), `the key is not held; put a "hold" step first`))
+	case Release:
+		return unless(len(v.held) > 0, "nothing is held")
+	case Refuse:
+		return checkKey(step.Key)
+	case Lose:
+		return checkKey(step.Key)
+	case Restart:
+		return first(checkKey(step.Owner), v.started())
+	case Failover:
+		return first(checkKey(step.Owner), v.started(), unless(v.buckets.Nodes > 1, `it needs "buckets nodes=2" or more`),
+			unless(!v.failedOver, "one replica allows one failover"))
+	case Wait:
+		return unless(step.For > 0 && step.For <= longestWait, "a wait is longer than 0s and at most 30m")
+	default:
+		return v.checkExpectation(step)
+	}
+}
+
+func (v *vetter) checkExpectation(step conformance.Step) error {
+	if !v.settled {
+		return errors.New(`it must follow a "settle" step`)
+	}
+	switch step := step.(type) {
+	case Expect:
+		return first(checkKey(step.Key), v.declared(At(Source, step.In, step.Key).Collection),
+			unless(step.Value == "" || step.State == "" || step.State == stateLive, "only a live document has a value"))
+	case ExpectStats:
+		return first(unless(step.From == Source || v.twoWay, "nothing replicates from the target"),
+			unless(step != ExpectStats{From: step.From, Backfill: step.Backfill}, "it names no counter"))
+	case ExpectConflict:
+		return checkKey(step.Key)
+	default:
+		return fmt.Errorf("%T is not an XDCR step", step)
+	}
+}
+
+func (v *vetter) accept(step conformance.Step) {
+	v.begun = true
+	wasSettled := v.settled
+	v.settled = false
+	switch step := step.(type) {
+	case Expect, ExpectStats, ExpectConflict:
+		v.settled = wasSettled
+	case Buckets:
+		v.buckets = step
+	case Replicate:
+		v.replicating, v.twoWay = true, step.TwoWay
+	case Pause:
+		v.paused = true
+	case Resume:
+		v.paused = false
+	case Lock:
+		v.locked = append(v.locked, At(Target, step.In, step.Key))
+	case Unlock:
+		v.locked = without(v.locked, At(Target, step.In, step.Key))
+	case DropCollection:
+		v.dropped = append(v.dropped, step.Name)
+	case CreateCollection:
+		v.dropped = without(v.dropped, step.Name)
+	case Hold:
+		v.held = append(v.held, step.Key)
+	case Release:
+		v.held = nil
+	case Failover:
+		v.failedOver = true
+	case Settle:
+		v.held, v.locked, v.settled = nil, nil, true
+	}
+}
+
+func (v *vetter) checkBuckets(step Buckets) error {
+	if v.begun {
+		return errors.New("it must be the first step")
+	}
+	if len(step.Collections) > maxCollections {
+		return fmt.Errorf("more than %d collections", maxCollections)
+	}
+	for i, name := range step.Collections {
+		if err := checkName("collection", name, "_-"); err != nil {
+			return err
+		}
+		if name[0] == '_' || slices.Contains(step.Collections[:i], name) {
+			return fmt.Errorf("collection %q starts with _ or is named twice", name)
+		}
+	}
+	return nil
+}
+
+func (v *vetter) checkReplicate(step Replicate) error {
+	switch {
+	case v.replicating:
+		return errors.New(`a scenario has one replication; use "change"`)
+	case step.Mobile && !v.buckets.Versioning:
+		return errors.New(`mobile needs "buckets versioning=true"`)
+	case step.AbsentKey != "" && !v.buckets.Versioning:
+		return errors.New(`absent-key needs "buckets versioning=true"`)
+	case step.TwoWay && (step.Map != nil || len(v.dropped) > 0):
+		return errTwoWayMapping
+	case step.KeyPrefix != "":
+		return first(checkKey(step.KeyPrefix), v.checkMap(step.Map))
+	}
+	return v.checkMap(step.Map)
+}
+
+func (v *vetter) checkChange(step Change) error {
+	switch {
+	case !v.replicating:
+		return errNoReplication
+	case conformance.FormatStep(step) == step.Verb():
+		return errors.New("it names no setting")
+	case v.twoWay && step.Map != nil:
+		return errTwoWayMapping
+	case step.KeyPrefix != "" && step.KeyPrefix != AnyKey:
+		return first(checkKey(step.KeyPrefix), v.checkMap(step.Map))
+	}
+	return v.checkMap(step.Map)
+}
+
+func (v *vetter) checkMap(mappings []Mapping) error {
+	if mappings != nil && len(mappings) == 0 {
+		return errors.New("an explicit mapping has at least one pair")
+	}
+	for i, mapping := range mappings {
+		if err := first(v.declared(mapping.From), v.declared(mapping.To)); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(mappings[:i], func(m Mapping) bool { return m.From == mapping.From || m.To == mapping.To }) {
+			return errors.New("a collection is mapped twice")
+		}
+	}
+	return nil
+}
+
+func (v *vetter) checkDrop(name string) error {
+	switch {
+	case v.twoWay:
+		return errTwoWayMapping
+	case name == DefaultCollection:
+		return errors.New("the default collection cannot come back, so it stays")
+	case slices.Contains(v.dropped, name):
+		return errors.New("it is dropped already")
+	case slices.ContainsFunc(v.locked, func(p Place) bool { return p.Collection == name }):
+		return errors.New("it holds a locked document")
+	}
+	return v.declared(name)
+}
+
+func (v *vetter) writable(places ...Place) error {
+	for _, place := range places {
+		if err := first(checkKey(place.Key), v.declared(place.Collection)); err != nil {
+			return err
+		}
+		if place.Side == Target && slices.Contains(v.dropped, place.Collection) {
+			return fmt.Errorf("the target's collection %s is dropped", place.Collection)
+		}
+		if slices.Contains(v.locked, place) {
+			return fmt.Errorf("%s is locked", place.name())
+		}
+	}
+	return nil
+}
+
+func (v *vetter) declared(collection string) error {
+	if collection == DefaultCollection || slices.Contains(v.buckets.Collections, collection) {
+		return nil
+	}
+	return text.Unknown("collection", collection, append([]string{DefaultCollection}, v.buckets.Collections...))
+}
+
+func (v *vetter) started() error {
+	if !v.replicating {
+		return errNoReplication
+	}
+	return nil
+}
+
+func (v *vetter) running() error {
+	if v.paused {
+		return errPaused
+	}
+	return v.started()
+}
+
+func checkKey(key string) error { return checkName("key", key, "_-:") }
+
+func checkLabel(label string) error {
+	if label == "" {
+		return nil
+	}
+	return checkName("value", label, "_-")
+}
+
+// Names go into JSON and regular expressions as they are.
+func checkName(kind, name, punctuation string) error {
+	foreign := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(punctuation, r)
+	}
+	if name == "" || len(name) > longestName || strings.ContainsFunc(name, foreign) {
+		return fmt.Errorf("%s %q is not 1 to %d letters, digits or any of %s", kind, text.Clip(name, longestName), longestName, punctuation)
+	}
+	return nil
+}
+
+func unless(ok bool, complaint string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(complaint)
+}
+
+func first(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func without[T comparable](all []T, one T) []T {
+	return slices.DeleteFunc(all, func(each T) bool { return each == one })
+}

@@ -1,0 +1,70 @@
+package xdcr
+
+import (
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/xdcr"
+)
+
+// Needs is what a scenario asks of a Site, beyond the buckets that BucketsOf
+// describes.
+type Needs struct {
+	// Frames says that the replication from the source must pass a Tap.
+	Frames bool
+	// Filters, FilterBinary and ExplicitMapping are Enterprise settings.
+	Filters, FilterBinary, ExplicitMapping bool
+	// Internals, if not empty, names something that only the reference offers.
+	Internals string
+	// Race says that the outcome turns on the order of a push and a pull between
+	// peers, so that a Site which cannot force it should play it several times.
+	Race bool
+}
+
+// BucketsOf returns the buckets that a scenario plays on.
+func BucketsOf(scenario *conformance.Scenario) xdcr.Buckets {
+	var buckets xdcr.Buckets
+	if len(scenario.Steps) > 0 {
+		buckets, _ = scenario.Steps[0].(xdcr.Buckets)
+	}
+	buckets.Nodes = max(buckets.Nodes, 1)
+	return buckets
+}
+
+// NeedsOf says what a scenario needs.
+func NeedsOf(scenario *conformance.Scenario) Needs {
+	var (
+		needs    Needs
+		settings xdcr.Replicate
+		remapped bool
+	)
+	for _, step := range scenario.Steps {
+		switch step := step.(type) {
+		case xdcr.Replicate:
+			settings = step
+			if step.AbsentKey != "" || step.PeerOrder != "" {
+				needs.Internals = "a choice that the replicator makes for itself"
+			}
+		case xdcr.Change:
+			settings, remapped = settings.After(step), remapped || step.Map != nil
+		case xdcr.Resume:
+			needs.Race = needs.Race || remapped && BucketsOf(scenario).Nodes > 1
+		case xdcr.Hold, xdcr.Lose:
+			needs.Frames = true
+		case xdcr.Refuse:
+			needs.Frames = true
+			if step.Status == "not-my-vbucket" {
+				needs.Internals = "a vbucket that moves"
+			}
+		case xdcr.Restart:
+			needs.Internals = "a restart of a node's replicator"
+		case xdcr.Failover:
+			needs.Internals = "a failover"
+		case xdcr.ExpectConflict:
+			needs.Internals = "the reference's conflict log"
+		}
+		needs.FilterBinary = needs.FilterBinary || settings.FilterBinary
+		needs.ExplicitMapping = needs.ExplicitMapping || settings.Map != nil
+		needs.Filters = needs.Filters || settings.FilterBinary || settings.FilterDeletion || settings.FilterExpiration ||
+			settings.BypassExpiry || settings.KeyPrefix != ""
+	}
+	return needs
+}

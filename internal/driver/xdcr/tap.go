@@ -1,0 +1,177 @@
+package xdcr
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// A replicator that floods the tap between two looks of the driver loses its
+// trace, not the kit its memory.
+const maxQueuedBytes = 32 << 20
+
+// Action is what becomes of a frame.
+type Action int
+
+// The actions.
+const (
+	// Pass delivers the frame.
+	Pass Action = iota
+	// Hold keeps it until Site.Release, while later frames overtake it. It dies
+	// with its connection.
+	Hold
+	// Drop loses it.
+	Drop
+	// Cut loses it and closes its connection at both ends.
+	Cut
+	// Refuse loses a request and answers it with the verdict's status. The
+	// answer goes through the tap like any other.
+	Refuse
+)
+
+// Verdict is the tap's decision on a frame.
+type Verdict struct {
+	Action Action
+	Status memd.StatusCode
+}
+
+// Tap sees the frames between replicators and buckets, keeps them for the
+// driver, and springs the traps that a scenario has set. The zero value is
+// ready, and it is safe for concurrent use.
+type Tap struct {
+	mu    sync.Mutex
+	traps []*trap
+	// doomed are the writes whose replies are to be lost.
+	doomed []exchange
+	seen   []sighting
+	bytes  []byte
+	// overflowed says that frames went unrecorded.
+	overflowed bool
+}
+
+// trap acts on the writes of one key on their way to the target.
+type trap struct {
+	key     string
+	verdict Verdict
+	// onReply lets the write pass and loses its reply.
+	onReply bool
+	// left counts down to 0. It means nothing for a hold.
+	left   int
+	sprung bool
+}
+
+type exchange struct {
+	connection int
+	opaque     uint32
+}
+
+type sighting struct {
+	link       xdcr.Link
+	fromBucket bool
+	action     Action
+	// released marks a held frame that has now gone on.
+	released   bool
+	start, end int
+}
+
+// Inspect decides on one whole frame, which it does not keep.
+func (t *Tap) Inspect(link xdcr.Link, fromBucket bool, raw []byte) Verdict {
+	return t.inspect(sighting{link: link, fromBucket: fromBucket}, raw)
+}
+
+// Reinspect decides on a held request that Site.Release offers again.
+func (t *Tap) Reinspect(link xdcr.Link, raw []byte) Verdict {
+	return t.inspect(sighting{link: link, released: true}, raw)
+}
+
+func (t *Tap) inspect(seen sighting, raw []byte) Verdict {
+	frame, err := mcbp.Decode(raw)
+	if err != nil {
+		return Verdict{}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var verdict Verdict
+	if seen.link.From == xdcr.Source && xdcr.IsWrite(frame.Opcode) {
+		verdict = t.decide(exchange{seen.link.Connection, frame.Opaque}, &frame)
+	}
+	if len(t.bytes) > maxQueuedBytes {
+		t.overflowed = true
+		return verdict
+	}
+	seen.action, seen.start = verdict.Action, len(t.bytes)
+	t.bytes = append(t.bytes, frame.Redacted()...)
+	seen.end = len(t.bytes)
+	t.seen = append(t.seen, seen)
+	return verdict
+}
+
+func (t *Tap) decide(id exchange, frame *mcbp.Frame) Verdict {
+	if frame.Magic.IsResponse() {
+		at := slices.Index(t.doomed, id)
+		if at < 0 {
+			return Verdict{}
+		}
+		t.doomed = slices.Delete(t.doomed, at, at+1)
+		return Verdict{Action: Drop}
+	}
+	_, key, err := mcbp.SplitKey(frame.Key)
+	if err != nil {
+		return Verdict{}
+	}
+	for _, trap := range t.traps {
+		if trap.key != string(key) || trap.left == 0 && trap.verdict.Action != Hold {
+			continue
+		}
+		trap.sprung, trap.left = true, max(trap.left-1, 0)
+		if trap.onReply {
+			t.doomed = append(t.doomed, id)
+		}
+		return trap.verdict
+	}
+	return Verdict{}
+}
+
+func (t *Tap) set(trap *trap) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.traps = append(t.traps, trap)
+}
+
+// holding reports whether a hold has caught a write of a key.
+func (t *Tap) holding(key string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.traps, func(trap *trap) bool { return trap.key == key && isHold(trap) && trap.sprung })
+}
+
+func isHold(trap *trap) bool { return trap.verdict.Action == Hold }
+
+// remove takes out the traps that match, and returns them.
+func (t *Tap) remove(matches func(*trap) bool) (removed []*trap) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.traps = slices.DeleteFunc(t.traps, func(trap *trap) bool {
+		if matches(trap) {
+			removed = append(removed, trap)
+		}
+		return matches(trap)
+	})
+	return removed
+}
+
+// drain hands over the frames seen since the last call, oldest first, and
+// reports whether those were all.
+func (t *Tap) drain(visit func(seen sighting, raw []byte)) (complete bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, seen := range t.seen {
+		visit(seen, t.bytes[seen.start:seen.end])
+	}
+	t.seen, t.bytes = t.seen[:0], t.bytes[:0]
+	return !t.overflowed
+}
