@@ -5,6 +5,7 @@ package dcp
 
 import (
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
 )
 
 // Protocol is DCP, as seen by a consumer.
@@ -13,7 +14,7 @@ var Protocol = &conformance.Protocol{
 	Port:      11210,
 	Spec:      rules,
 	NewVetter: newVetter,
-	Describe:  func([]byte) string { return "" },
+	Describe:  mcbp.Describe,
 	Kinds: []conformance.StepKind{
 		{Zero: Bucket{}, Role: conformance.Setting, Summary: "Chooses a persistent or an ephemeral bucket, and the size of its backfill buffer."},
 		{Zero: Set{}, Role: conformance.Action, Summary: "Writes one document, or count of them."},

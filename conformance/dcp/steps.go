@@ -193,7 +193,7 @@ type Listen struct {
 type Expect struct {
 	Name string `scn:"name,positional"`
 	// Status is the first answer to that step.
-	Status string `scn:"status,oneof=ok|not-found|exists|invalid|not-my-vbucket|range|rollback|not-supported|unknown-collection|unknown-scope|invalid-stream-id"`
+	Status string `scn:"status,oneof=ok|not-found|exists|invalid|not-my-vbucket|range-error|rollback|not-supported|unknown-collection|unknown-scope|stream-id-invalid"`
 	// Rollback is where it was last told to roll back to.
 	Rollback Point `scn:"rollback"`
 	// End is the reason of the first STREAM_END.

@@ -1,0 +1,124 @@
+package kv
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+const maxStats = 1 << 20
+
+// cmdFailoverLog, unlike its DCP twin, works on any connection.
+const cmdFailoverLog memd.CmdCode = 0x96
+
+// Address names a document.
+type Address struct {
+	VBucket    uint16
+	Collection uint32
+	Key        string
+}
+
+// Result is the outcome of an operation on a document.
+type Result struct {
+	// Status is success, not-found or exists. Any other is an error.
+	Status memd.StatusCode
+	CAS    uint64
+	// Seqno is that of a set, add or delete, if HELLO granted seqnos.
+	Seqno uint64
+}
+
+// Request starts a request about a document, for operations that have no
+// method here.
+func (c *Client) Request(opcode memd.CmdCode, at Address) mcbp.Frame {
+	request := mcbp.Frame{Opcode: opcode, VBucket: at.VBucket}
+	if c.Has(memd.FeatureCollections) {
+		request.Key = mcbp.AppendKey(nil, at.Collection, at.Key)
+	} else {
+		request.Key = []byte(at.Key)
+	}
+	return request
+}
+
+// Set writes a document.
+func (c *Client) Set(ctx context.Context, at Address, store mcbp.Store, value []byte) (Result, error) {
+	return c.operate(ctx, memd.CmdSet, at, store.Append(nil), value)
+}
+
+// Add writes a document unless it exists.
+func (c *Client) Add(ctx context.Context, at Address, store mcbp.Store, value []byte) (Result, error) {
+	return c.operate(ctx, memd.CmdAdd, at, store.Append(nil), value)
+}
+
+// Delete deletes a document.
+func (c *Client) Delete(ctx context.Context, at Address) (Result, error) {
+	return c.operate(ctx, memd.CmdDelete, at, nil, nil)
+}
+
+// Touch changes a document's expiry, with opcode TOUCH or GET_AND_TOUCH.
+func (c *Client) Touch(ctx context.Context, opcode memd.CmdCode, at Address, expiry uint32) (Result, error) {
+	return c.operate(ctx, opcode, at, mcbp.Uint32(expiry), nil)
+}
+
+// Get returns the response to a GET, whose status is success or not-found.
+func (c *Client) Get(ctx context.Context, at Address) (*mcbp.Frame, error) {
+	return c.Do(ctx, c.Request(memd.CmdGet, at), memd.StatusKeyNotFound)
+}
+
+func (c *Client) operate(ctx context.Context, opcode memd.CmdCode, at Address, extras, value []byte) (Result, error) {
+	request := c.Request(opcode, at)
+	request.Extras, request.Value = extras, value
+	response, err := c.Do(ctx, request, memd.StatusKeyNotFound, memd.StatusKeyExists)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{Status: response.Status, CAS: response.CAS}
+	if token, err := mcbp.ParseToken(response.Extras); err == nil {
+		result.Seqno = token.Seqno
+	}
+	return result, nil
+}
+
+// FailoverLog returns a vbucket's failover log, which has at least one entry.
+func (c *Client) FailoverLog(ctx context.Context, vbucket uint16) (mcbp.FailoverLog, error) {
+	response, err := c.Do(ctx, mcbp.Frame{Opcode: cmdFailoverLog, VBucket: vbucket})
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Value) == 0 {
+		return nil, fmt.Errorf("the failover log of vbucket %d is empty", vbucket)
+	}
+	return mcbp.ParseFailoverLog(response.Value)
+}
+
+// Stats is a group of statistics, by name.
+type Stats map[string]string
+
+// Number returns a statistic that must be a whole number.
+func (s Stats) Number(name string) (uint64, error) {
+	number, err := strconv.ParseUint(s[name], 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("the stat %s is %.40q, not a number", name, s[name])
+	}
+	return number, nil
+}
+
+// Stats fetches a group, such as "dcp" or "vbucket-seqno 3".
+func (c *Client) Stats(ctx context.Context, group string) (Stats, error) {
+	deadline := c.Deadline()
+	stats := Stats{}
+	response, err := c.Do(ctx, mcbp.Frame{Opcode: memd.CmdStat, Key: []byte(group)})
+	for ; err == nil && len(response.Key) > 0; response, err = c.response(ctx, memd.CmdStat, deadline) {
+		if len(stats) == maxStats {
+			return nil, fmt.Errorf("the stat group %q has more than %d entries", group, maxStats)
+		}
+		stats[string(response.Key)] = string(response.Value)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return stats, check(response, nil)
+}
