@@ -1,0 +1,125 @@
+package xdcr
+
+import "github.com/conform/conform/reference/internal/knobs"
+
+// Faults of real replicators.
+var (
+	lostCREvent = &knobs.Bug{
+		ID: "xdcr-lost-cr-event", Rule: "xdcr/every-event-settles", Upstream: "Couchbase XDCR, number unknown",
+		Summary: "A write that holds no lock, as one for an absent key then does, gets neither a retry nor an outcome when it loses at the target.",
+	}
+	stalePeerBackfill = &knobs.Bug{
+		ID: "xdcr-stale-peer-backfill", Rule: "xdcr/no-needless-backfill", Upstream: "Couchbase XDCR 7.2.4, no fix found",
+		Summary: "A finished backfill leaves no mark, so a peer's copy of its task brings it back.",
+	}
+	unlockedDelete = &knobs.Bug{
+		ID: "xdcr-unlocked-delete", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR, inferred from its source",
+		Summary: "After a lookup that found nothing, a delete skips conflict resolution although it holds no lock.",
+	}
+	addOverTombstone = &knobs.Bug{
+		ID: "xdcr-add-over-tombstone", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR, inferred from its source",
+		Summary: "After a lookup that found nothing, an add skips conflict resolution although a tombstone does not stop it.",
+	}
+	binaryFilterDropsDeletes = &knobs.Bug{
+		ID: "xdcr-binary-filter-drops-deletes", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-62294",
+		Summary: "The binary filter takes tombstones, which are not JSON, for binary documents.",
+	}
+	lockedCASCompared = &knobs.Bug{
+		ID: "xdcr-locked-cas-compared", Rule: "xdcr/transient-failure-retried", Upstream: "Couchbase MB-59745",
+		Summary: "The all-ones CAS of a locked target document is compared as if it were real.",
+	}
+	unsortedCRLosses = &knobs.Bug{
+		ID: "xdcr-unsorted-cr-losses", Rule: "xdcr/changes-left-is-true", Upstream: "Couchbase MB-41964",
+		Summary: "The tracker looks for a loss at the source only above the last one reported.",
+	}
+	backfillEndFromTracker = &knobs.Bug{
+		ID: "xdcr-backfill-end-from-tracker", Rule: "xdcr/backfill-delivers", Upstream: "Couchbase MB-47763",
+		Summary: "A backfill's end comes from the running pipeline alone, so one raised during a pause is empty.",
+	}
+	recreatedCollectionMissed = &knobs.Bug{
+		ID: "xdcr-recreated-collection-missed", Rule: "xdcr/backfill-delivers", Upstream: "Couchbase MB-65793",
+		Summary: "Target collections are compared by name, so one dropped and created between two polls gets no backfill.",
+	}
+	emptyXattrFlag = &knobs.Bug{
+		ID: "xdcr-empty-xattr-flag", Rule: "xdcr/every-event-settles", Upstream: "Couchbase MB-51906",
+		Summary: "A write keeps the xattr datatype bit after its only xattr is stripped.",
+	}
+	pausedRestreamSkipped = &knobs.Bug{
+		ID: "xdcr-paused-restream-skipped", Rule: "xdcr/backfill-delivers", Upstream: "Couchbase MB-66141",
+		Summary: "A change that calls for a restream keeps the checkpoints if the replication is paused.",
+	}
+)
+
+// Made-up faults.
+var (
+	peerTasksDropped = &knobs.Bug{
+		ID: "xdcr-peer-tasks-dropped", Rule: "xdcr/restart-loses-nothing",
+		Summary: "A node takes a peer's checkpoints but ignores its backfill tasks: the naive repair of the needless backfill.",
+	}
+	flagsDropped = &knobs.Bug{
+		ID: "xdcr-flags-dropped", Rule: "xdcr/arrives-unchanged",
+		Summary: "Documents are written with flags of 0.",
+	}
+	expirySentAsDelete = &knobs.Bug{
+		ID: "xdcr-expiry-sent-as-delete", Rule: "xdcr/arrives-unchanged",
+		Summary: "An expiration is written without the option that tells it from a deletion.",
+	}
+	forceAcceptOmitted = &knobs.Bug{
+		ID: "xdcr-force-accept-omitted", Rule: "xdcr/force-accept-on-lww",
+		Summary: "Writes to an lww bucket lack the option that it requires.",
+	}
+	crLossCountedTwice = &knobs.Bug{
+		ID: "xdcr-cr-loss-counted-twice", Rule: "xdcr/every-event-settles",
+		Summary: "A loss at the target is also counted as a loss at the source.",
+	}
+	changesLeftIgnoresUnsettled = &knobs.Bug{
+		ID: "xdcr-changes-left-ignores-unsettled", Rule: "xdcr/changes-left-is-true",
+		Summary: "A seqno counts as processed as soon as it is received.",
+	}
+	casMismatchFinal = &knobs.Bug{
+		ID: "xdcr-cas-mismatch-final", Rule: "xdcr/conflict-reply-handled",
+		Summary: "A write whose lock fails is settled as if it had lost conflict resolution.",
+	}
+	lostCRRetried = &knobs.Bug{
+		ID: "xdcr-lost-cr-retried", Rule: "xdcr/conflict-reply-handled",
+		Summary: "A write that lost conflict resolution is tried again as if its lock had failed.",
+	}
+	tmpfailSettles = &knobs.Bug{
+		ID: "xdcr-tmpfail-settles", Rule: "xdcr/transient-failure-retried",
+		Summary: "A write that meets a temporary error counts as written.",
+	}
+	checkpointPastUnsettled = &knobs.Bug{
+		ID: "xdcr-checkpoint-past-unsettled", Rule: "xdcr/restart-loses-nothing",
+		Summary: "A checkpoint holds the last seqno received, not the through-seqno.",
+	}
+	backfillUnfiltered = &knobs.Bug{
+		ID: "xdcr-backfill-unfiltered", Rule: "xdcr/excluded-not-written",
+		Summary: "The backfill pipeline applies no filters.",
+	}
+	resumeFromZero = &knobs.Bug{
+		ID: "xdcr-resume-from-zero", Rule: "xdcr/no-needless-backfill",
+		Summary: "A resumed replication discards its checkpoints.",
+	}
+	pauseIgnored = &knobs.Bug{
+		ID: "xdcr-pause-ignored", Rule: "xdcr/pause-stops-writes",
+		Summary: "A pause is reported but leaves the pipelines running.",
+	}
+	historyDropped = &knobs.Bug{
+		ID: "xdcr-history-dropped", Rule: "xdcr/version-vector-kept",
+		Summary: "A stamped vector holds the current version and no earlier ones.",
+	}
+	echo = &knobs.Bug{
+		ID: "xdcr-echo", Rule: "xdcr/version-vector-kept",
+		Summary: "A change is offered back to the bucket that made it.",
+	}
+)
+
+// Bugs lists the replicator's switches.
+var Bugs = []*knobs.Bug{
+	lostCREvent, stalePeerBackfill, peerTasksDropped, unlockedDelete, addOverTombstone,
+	binaryFilterDropsDeletes, lockedCASCompared, unsortedCRLosses, backfillEndFromTracker,
+	recreatedCollectionMissed, emptyXattrFlag, pausedRestreamSkipped,
+	flagsDropped, expirySentAsDelete, forceAcceptOmitted, crLossCountedTwice, changesLeftIgnoresUnsettled,
+	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
+	resumeFromZero, pauseIgnored, historyDropped, echo,
+}
