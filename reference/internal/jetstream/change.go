@@ -1,0 +1,133 @@
+package jetstream
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/conform/conform/internal/natswire"
+)
+
+// change is a decision of a stream's leader. A recovering replica replays its
+// log onto a store that may already reflect it, and later changes too, so
+// applying a change again must do nothing.
+type change interface {
+	// apply returns how many messages a purge removed, and otherwise 0.
+	apply(st *store) uint64
+}
+
+func (m *message) apply(st *store) uint64 {
+	if m.Seq <= st.lastSeq {
+		return 0
+	}
+	st.add(m)
+	if st.overSubjectLimit(m) {
+		st.enforceSubjectLimit()
+	}
+	st.enforceStreamLimits()
+	if m.rollup != "" {
+		st.removeWhere(bySelection, func(older *message) bool {
+			return older != m && (m.rollup == natswire.RollupAll || older.Subject == m.Subject)
+		})
+	}
+	return 0
+}
+
+func (s *settings) apply(st *store) uint64 {
+	old := st.config
+	if s.revision <= old.revision {
+		return 0
+	}
+	st.config = s
+	st.write(record{configured: s})
+	st.enforceStreamLimits()
+	if old.MaxMsgsPerSubject != unlimited || !st.knobs.Has(newSubjectLimitIgnored) {
+		st.enforceSubjectLimit()
+	}
+	return 0
+}
+
+// deletion removes the message with that sequence.
+type deletion uint64
+
+func (d deletion) apply(st *store) uint64 {
+	if at, found := st.position(uint64(d)); found {
+		st.removeAt(at, byDelete)
+	}
+	return 0
+}
+
+// expiry removes the messages up to that sequence, which have reached max_age.
+type expiry uint64
+
+func (e expiry) apply(st *store) uint64 {
+	for len(st.messages) > 0 && st.messages[0].Seq <= uint64(e) {
+		st.removeAt(0, byStreamLimit)
+	}
+	return 0
+}
+
+type purge struct {
+	natswire.PurgeRequest
+	// bound is the stream's last sequence when the purge was decided. Later
+	// messages are neither removed nor counted among those to keep.
+	bound uint64
+}
+
+func (p purge) filter() string { return cmp.Or(p.Filter, ">") }
+
+func (p purge) truncates() bool { return p.filter() == ">" && p.Keep == 0 }
+
+func (p purge) apply(st *store) uint64 {
+	if p.Seq == 1 && st.knobs.Has(purgeBelowOneRemovesAll) {
+		p.Seq = 0
+	}
+	if p.truncates() {
+		if p.Seq == 0 {
+			return st.truncate(min(p.bound, st.lastSeq))
+		}
+		return st.truncate(p.Seq - 1)
+	}
+	selected := func(m *message) bool {
+		return m.Seq <= p.bound && (p.Seq == 0 || m.Seq < p.Seq) && natswire.Matches(p.filter(), m.Subject)
+	}
+	var left uint64
+	for _, m := range st.messages {
+		if selected(m) {
+			left++
+		}
+	}
+	return st.removeWhere(bySelection, func(m *message) bool {
+		if left <= p.Keep || !selected(m) {
+			return false
+		}
+		left--
+		return true
+	})
+}
+
+// replay applies a purge during recovery.
+func (p purge) replay(st *store) {
+	st.knobs.Reach(p.replayState())
+	if st.lastSeq > p.bound {
+		st.knobs.Reach("jetstream/purge-replayed-under-later-writes")
+	}
+	switch {
+	case st.knobs.Has(purgeReplayedAsFull):
+		p.PurgeRequest = natswire.PurgeRequest{}
+	case st.knobs.Has(purgeReplayedUnbounded):
+		p.bound = math.MaxUint64
+	case st.knobs.Has(keepPurgeSkippedOnReplay) && p.Keep > 0:
+		return
+	}
+	p.apply(st)
+}
+
+func (p purge) replayState() string {
+	switch {
+	case p.truncates():
+		return "jetstream/truncating-purge-replayed"
+	case p.Keep > 0:
+		return "jetstream/keep-purge-replayed"
+	}
+	return "jetstream/filtered-purge-replayed"
+}

@@ -1,0 +1,134 @@
+package jetstream
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/conform/conform/internal/natswire"
+)
+
+// maxStoredBytes bounds what all the streams of a cluster hold together.
+const maxStoredBytes = 1 << 30
+
+// publish reports whether the stream has a leader to take the message.
+func (s *stream) publish(op *natswire.Op) bool {
+	m := &message{StoredMessage: natswire.StoredMessage{
+		Subject: op.Subject, Header: slices.Clone(op.Header), Data: slices.Clone(op.Payload),
+	}}
+	m.id, m.rollup = m.Header.Get(natswire.HeaderMsgID), strings.ToLower(m.Header.Get(natswire.HeaderRollup))
+	inbox := op.Reply
+	return s.submit(func() {
+		m.Time = s.cluster.now().UTC()
+		original, err := s.admit(m)
+		if original != 0 || err != nil {
+			s.ack(inbox, natswire.PubAck{Error: err, Seq: original, Duplicate: err == nil})
+			return
+		}
+		if m.rollup != "" {
+			s.knobs.Reach("jetstream/rolled-up")
+		}
+		m.Seq = s.leader.store.lastSeq + 1
+		s.propose(m, func(uint64) { s.ack(inbox, natswire.PubAck{Seq: m.Seq}) })
+	})
+}
+
+func (s *stream) ack(inbox string, ack natswire.PubAck) {
+	ack.Stream = s.config.Name
+	s.cluster.respond(inbox, nil, encode(&ack))
+}
+
+// admit decides on a message. It is stored unless it is refused or repeats an
+// original.
+func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
+	st := &s.leader.store
+	if name := m.Header.Get(natswire.HeaderExpectedStream); name != "" && name != s.config.Name {
+		return 0, errWrongStream
+	}
+	if !s.knobs.Has(duplicatesStored) {
+		original = st.ids.original(m, s.config.DuplicateWindow)
+	}
+	// A duplicate whose expectation fails is acked by a replicated stream and
+	// refused by any other, as in nats-server.
+	if err := st.checkExpectations(m); err != nil && (original == 0 || len(s.replicas) == 1) {
+		s.knobs.Reach("jetstream/expectation-refused")
+		return 0, err
+	}
+	if original != 0 {
+		s.knobs.Reach("jetstream/duplicate")
+		return original, nil
+	}
+	switch {
+	case m.rollup != "" && !s.config.AllowRollup:
+		return 0, errRollupDenied
+	case m.rollup != "" && m.rollup != natswire.RollupSubject && m.rollup != natswire.RollupAll:
+		return 0, errRollupInvalid
+	case exceeds(int64(len(m.Header)+len(m.Data)), int64(s.config.MaxMsgSize)):
+		return 0, errMessageTooLarge
+	case st.lastSeq >= math.MaxUint64-1:
+		return 0, errOutOfSequences
+	case s.cluster.storedBytes() > maxStoredBytes:
+		return 0, errStorageFull
+	}
+	if err := st.checkRoom(m); err != nil {
+		s.knobs.Reach("jetstream/new-message-discarded")
+		return 0, err
+	}
+	return 0, nil
+}
+
+func (c *Cluster) storedBytes() (total int64) {
+	for _, s := range c.streams {
+		total += s.replicas[0].store.bytes
+	}
+	return total
+}
+
+func (st *store) checkExpectations(m *message) *natswire.APIError {
+	if expected := m.Header.Get(natswire.HeaderExpectedLastSubjectSeq); expected != "" {
+		var actual uint64
+		if last := st.last(m.Subject); last != nil {
+			actual = last.Seq
+		}
+		if !isNumber(expected, actual) {
+			return wrongLastSequence(actual)
+		}
+	}
+	if expected := m.Header.Get(natswire.HeaderExpectedLastSeq); expected != "" && !isNumber(expected, st.lastSeq) {
+		return wrongLastSequence(st.lastSeq)
+	}
+	if expected := m.Header.Get(natswire.HeaderExpectedLastMsgID); expected != "" && expected != st.ids.latest {
+		return errWrongLastID
+	}
+	return nil
+}
+
+func isNumber(word string, number uint64) bool {
+	parsed, err := strconv.ParseUint(word, 10, 64)
+	return err == nil && parsed == number
+}
+
+// checkRoom refuses what a stream that discards new messages has no room for. A
+// message that pushes out an older one on its subject takes that one's room.
+func (st *store) checkRoom(m *message) *natswire.APIError {
+	if st.config.Discard != natswire.DiscardNew {
+		return nil
+	}
+	count, bytes := int64(len(st.messages))+1, st.bytes+st.size(m)
+	if exceeds(st.subjects[m.Subject]+1, st.config.MaxMsgsPerSubject) {
+		if st.config.DiscardNewPerSubject && m.rollup == "" {
+			return errMaxPerSubject
+		}
+		if oldest := st.next(m.Subject, 0); oldest != nil {
+			count, bytes = count-1, bytes-st.size(oldest)
+		}
+	}
+	switch {
+	case exceeds(count, st.config.MaxMsgs):
+		return errMaxMsgs
+	case exceeds(bytes, st.config.MaxBytes):
+		return errMaxBytes
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package jetstream
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/conform/conform/internal/natswire"
+)
+
+const (
+	maxNameBytes           = 255
+	maxStreamSubjects      = 256
+	maxReplicas            = 5
+	shortestPeriod         = 100 * time.Millisecond
+	defaultDuplicateWindow = 2 * time.Minute
+	unlimited              = -1
+)
+
+// settings is one version of a stream's configuration. It is never modified.
+type settings struct {
+	natswire.StreamConfig
+	// revision counts the updates before it.
+	revision int
+}
+
+func (s *settings) inMemory() bool { return s.Storage == natswire.StorageMemory }
+
+// configRequest also reads the features that the reference lacks, in order to
+// refuse them.
+type configRequest struct {
+	natswire.StreamConfig
+	Mirror    *struct{}  `json:"mirror"`
+	Sources   []struct{} `json:"sources"`
+	Republish *struct{}  `json:"republish"`
+	Transform *struct{}  `json:"subject_transform"`
+	Sealed    bool       `json:"sealed"`
+	NoAck     bool       `json:"no_ack"`
+	AllowTTL  bool       `json:"allow_msg_ttl"`
+}
+
+func (r *configRequest) supported() bool {
+	return r.Retention == "limits" && r.Mirror == nil && len(r.Sources) == 0 && r.Republish == nil &&
+		r.Transform == nil && !r.Sealed && !r.NoAck && !r.AllowTTL
+}
+
+// readSettings takes the configuration from a request to create or update.
+func (c *Cluster) readSettings(r request) (*settings, *natswire.APIError) {
+	var asked configRequest
+	if err := r.decode(&asked); err != nil {
+		return nil, err
+	}
+	config := &asked.StreamConfig
+	if config.Name != r.stream {
+		return nil, errNameMismatch
+	}
+	fillDefaults(config)
+	if !asked.supported() {
+		return nil, invalidConfig("the reference has only plain streams with limits retention")
+	}
+	if flaw := cmp.Or(flawInNames(config), flawInPolicies(config)); flaw != "" {
+		return nil, invalidConfig(flaw)
+	}
+	if config.Replicas > 1 && c.lone() {
+		return nil, errReplicasNotSupported
+	}
+	for _, other := range c.streams {
+		taken := func(filter string) bool { return overlapsAny(other.config.Subjects, filter) }
+		if other.config.Name != config.Name && slices.ContainsFunc(config.Subjects, taken) {
+			return nil, errSubjectsOverlap
+		}
+	}
+	return &settings{StreamConfig: *config}, nil
+}
+
+func fillDefaults(config *natswire.StreamConfig) {
+	if len(config.Subjects) == 0 {
+		config.Subjects = []string{config.Name}
+	}
+	config.Retention = cmp.Or(config.Retention, "limits")
+	config.Storage = cmp.Or(config.Storage, natswire.StorageFile)
+	config.Discard = cmp.Or(config.Discard, natswire.DiscardOld)
+	config.Replicas = cmp.Or(config.Replicas, 1)
+	for _, limit := range [...]*int64{&config.MaxMsgs, &config.MaxMsgsPerSubject, &config.MaxBytes} {
+		if *limit <= 0 {
+			*limit = unlimited
+		}
+	}
+	if config.MaxMsgSize <= 0 {
+		config.MaxMsgSize = unlimited
+	}
+	if config.DuplicateWindow == 0 {
+		config.DuplicateWindow = min(defaultDuplicateWindow, cmp.Or(config.MaxAge, defaultDuplicateWindow))
+	}
+}
+
+func validName(name string) bool {
+	return name != "" && len(name) <= maxNameBytes && !strings.ContainsAny(name, ".*>/\\ \t\r\n")
+}
+
+func flawInNames(config *natswire.StreamConfig) string {
+	if !validName(config.Name) {
+		return "invalid stream name"
+	}
+	if len(config.Subjects) > maxStreamSubjects {
+		return "too many subjects"
+	}
+	for i, filter := range config.Subjects {
+		switch {
+		case !natswire.ValidFilter(filter):
+			return "invalid subject"
+		case natswire.Overlap(filter, "$JS.>"):
+			return "subjects overlap the JetStream API"
+		case overlapsAny(config.Subjects[:i], filter):
+			return "subjects overlap each other"
+		}
+	}
+	return ""
+}
+
+func flawInPolicies(config *natswire.StreamConfig) string {
+	switch {
+	case config.Storage != natswire.StorageFile && config.Storage != natswire.StorageMemory:
+		return "unknown storage"
+	case config.Discard != natswire.DiscardOld && config.Discard != natswire.DiscardNew:
+		return "unknown discard policy"
+	case config.Replicas < 1 || config.Replicas > maxReplicas:
+		return "invalid number of replicas"
+	case config.MaxAge != 0 && config.MaxAge < shortestPeriod:
+		return "max age is too short"
+	case config.DuplicateWindow < shortestPeriod:
+		return "duplicate window is too short"
+	case config.MaxAge != 0 && config.DuplicateWindow > config.MaxAge:
+		return "duplicate window exceeds max age"
+	case config.AllowRollup && config.DenyPurge:
+		return "rollups need permission to purge"
+	case config.DiscardNewPerSubject && (config.Discard != natswire.DiscardNew || config.MaxMsgsPerSubject == unlimited):
+		return "discard new per subject needs discard new and a limit per subject"
+	}
+	return ""
+}
+
+func flawInUpdate(old, next *settings) string {
+	switch {
+	case next.Storage != old.Storage:
+		return "storage cannot change"
+	case old.DenyDelete && !next.DenyDelete:
+		return "deny delete cannot be lifted"
+	case old.DenyPurge && !next.DenyPurge:
+		return "deny purge cannot be lifted"
+	}
+	return ""
+}

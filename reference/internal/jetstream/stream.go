@@ -1,0 +1,208 @@
+package jetstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+const maxQueuedRequests = 64
+
+// stream is a group of replicas. Its leader serves one request at a time, and
+// only when its whole log is committed, so each is decided on the true contents.
+type stream struct {
+	cluster *Cluster
+	knobs   *knobs.Knobs
+	config  *settings
+	created time.Time
+	awake   bool
+
+	replicas []*replica
+	// leader is nil from its stop until an election, which is due at electionAt.
+	leader     *replica
+	term       uint64
+	electionAt time.Time
+
+	// The leader holds queue and onCommit in memory, so they die with it.
+	queue    []func()
+	onCommit func(result uint64)
+
+	consumers []*consumer
+	// nextHost is the replica whose turn it is to get a consumer.
+	nextHost int
+}
+
+func newStream(c *Cluster, config *settings, nodes []*node) *stream {
+	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC()}
+	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
+	s.leader = s.replicas[s.knobs.Choose(len(nodes))]
+	return s
+}
+
+func (s *stream) addReplicas(nodes []*node, from snapshot) {
+	for _, n := range nodes {
+		r := &replica{stream: s, node: n}
+		r.install(from)
+		s.replicas = append(s.replicas, r)
+	}
+}
+
+// spareNodes returns count running nodes that hold none of the replicas, or
+// false if there are not so many.
+func (c *Cluster) spareNodes(count int, replicas []*replica) ([]*node, bool) {
+	nodes := make([]*node, 0, len(c.nodes))
+	for i := range c.nodes {
+		if n := &c.nodes[i]; len(nodes) < count && !n.down && replicaOn(n, replicas) == nil {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes, len(nodes) >= count
+}
+
+func replicaOn(n *node, replicas []*replica) *replica {
+	if at := slices.IndexFunc(replicas, func(r *replica) bool { return r.node == n }); at >= 0 {
+		return replicas[at]
+	}
+	return nil
+}
+
+// adopt makes committed settings the stream's, and grows or shrinks the group
+// to match them as far as running nodes allow.
+func (s *stream) adopt(config *settings) {
+	if s.config = config; config.Replicas == len(s.replicas) {
+		return
+	}
+	s.knobs.Reach("jetstream/replicas-changed")
+	s.leader.takeSnapshot()
+	nodes, _ := s.cluster.spareNodes(config.Replicas-len(s.replicas), s.replicas)
+	s.addReplicas(nodes, s.leader.snapshot)
+	for _, r := range slices.Clone(s.replicas) {
+		if len(s.replicas) > config.Replicas && r != s.leader {
+			s.dropConsumersOn(r)
+			s.replicas = without(s.replicas, r)
+		}
+	}
+}
+
+func (s *stream) wake() {
+	if !s.awake {
+		s.awake, s.cluster.awake = true, append(s.cluster.awake, s)
+	}
+}
+
+// rarely is true one time in odds, and never in a plain reference.
+func (s *stream) rarely(odds int) bool { return s.knobs.Choose(odds) == 1 }
+
+// submit hands a request to the leader, and reports whether there is one.
+func (s *stream) submit(serve func()) bool {
+	s.wake()
+	s.electIfDue()
+	// A leader does not notice at once that it has lost its followers.
+	if s.leader == nil || (!s.hasQuorum() && !s.rarely(2)) {
+		s.knobs.Reach("jetstream/request-without-leader")
+		return false
+	}
+	if len(s.queue) == maxQueuedRequests {
+		s.finishWork()
+	}
+	if len(s.queue) == maxQueuedRequests {
+		return false
+	}
+	s.queue = append(s.queue, serve)
+	s.serveNext()
+	return true
+}
+
+// advance does one piece of the group's work, and reports whether there was any.
+func (s *stream) advance() bool { return s.electIfDue() || s.replicate() || s.serveNext() }
+
+// finishWork does at once all that the running replicas can do.
+func (s *stream) finishWork() {
+	for busy := true; busy; busy = s.advance() {
+		for _, r := range s.replicas {
+			r.stalledUntil = time.Time{}
+		}
+	}
+}
+
+func (s *stream) idle() bool { return s.leader != nil && s.leader.committed == s.leader.lastIndex() }
+
+func (s *stream) serveNext() bool {
+	if !s.idle() {
+		return false
+	}
+	if s.expire() {
+		return true
+	}
+	if len(s.queue) == 0 {
+		return false
+	}
+	serve := s.queue[0]
+	s.queue = slices.Delete(s.queue, 0, 1)
+	serve()
+	return true
+}
+
+func (s *stream) expire() bool {
+	var newest *message
+	for _, m := range s.leader.store.messages {
+		if s.config.MaxAge == 0 || s.cluster.now().Sub(m.Time) < s.config.MaxAge {
+			break
+		}
+		newest = m
+	}
+	if newest != nil {
+		s.knobs.Reach("jetstream/expired")
+		s.propose(expiry(newest.Seq), nil)
+	}
+	return newest != nil
+}
+
+// nextTimer returns the zero time if nothing will fall due.
+func (s *stream) nextTimer() (next time.Time) {
+	switch {
+	case s.leader == nil && s.hasQuorum():
+		next = s.electionAt
+	case s.idle() && s.config.MaxAge > 0 && len(s.leader.store.messages) > 0:
+		next = s.leader.store.messages[0].Time.Add(s.config.MaxAge)
+	}
+	for _, r := range s.replicas {
+		if s.leader != nil && s.owedEntries(r) {
+			next = earlier(next, r.stalledUntil)
+		}
+	}
+	for _, c := range s.consumers {
+		next = earlier(next, c.due)
+	}
+	return next
+}
+
+func (s *stream) clusterInfo(leader *replica) *natswire.ClusterInfo {
+	info := &natswire.ClusterInfo{Leader: leader.node.name}
+	if !s.cluster.lone() {
+		info.Name = clusterName
+	}
+	return info
+}
+
+// info describes the stream as its leader sees it. With none, it gives only
+// what the whole cluster knows.
+func (s *stream) info(asked natswire.StreamInfoRequest) natswire.StreamInfo {
+	info := natswire.StreamInfo{Config: s.config.StreamConfig, Created: s.created}
+	if s.leader == nil {
+		return info
+	}
+	info.State, info.Cluster = s.leader.store.state(asked), s.clusterInfo(s.leader)
+	info.State.Consumers, info.Total = len(s.consumers), len(info.State.Subjects)
+	for _, r := range s.replicas {
+		if r != s.leader {
+			info.Cluster.Replicas = append(info.Cluster.Replicas, natswire.PeerInfo{
+				Name: r.node.name, Current: r.current(s.leader), Offline: r.node.down,
+				Lag: s.leader.committed - min(r.committed, s.leader.committed),
+			})
+		}
+	}
+	return info
+}
