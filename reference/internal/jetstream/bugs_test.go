@@ -1,0 +1,56 @@
+package jetstream
+
+import (
+	"testing"
+
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+func TestEachSwitchChangesItsOutcome(t *testing.T) {
+	lone, three := Config{}, Config{Nodes: 3}
+	const overPurge = `create; pub a b; purge {"filter":"s.a"}; pub b a; crash 2; copies`
+	cases := map[*knobs.Bug]struct {
+		config               Config
+		script, right, wrong string
+	}{
+		purgeReplayedAsFull:    {three, overPurge, "[2 3 4]", "n1:[2 3 4] n2:[3 4] n3:[2 3 4]"},
+		purgeReplayedUnbounded: {three, overPurge, "[2 3 4]", "n1:[2 3 4] n2:[2 3] n3:[2 3 4]"},
+		keepPurgeSkippedOnReplay: {
+			Config{Nodes: 3, SyncAlways: true}, `create; pub a a; purge {"keep":1}; pub a; crash 123; copies`, "[2 3]", "[1 2 3]",
+		},
+		purgeBelowOneRemovesAll:    {lone, `create; pub a b a; purge {"seq":1}`, "purged 0", "purged 3"},
+		purgeUndoneByCrash:         {lone, `create; pub a a a; purge {"keep":2}; crash 1; copies`, "[2 3]", "[1 2 3]"},
+		deleteUndoneByCrash:        {lone, `create; pub a a a; delete {"seq":2}; crash 1; copies`, "[1 3]", "[1 2 3]"},
+		firstSeqEmptiesOnRestart:   {lone, `create "first_seq":1000; pub a; restart 1; state`, "1/1000/1000", "0/1001/1000"},
+		purgeToHoleRefused:         {lone, `create "storage":"memory"; pub a a a a; delete {"seq":3}; purge {"seq":3}`, "purged 2", "error 10051"},
+		newSubjectLimitIgnored:     {lone, `create; pub a a a; update "max_msgs_per_subject":1; copies`, "[3]", "[1 2 3]"},
+		subjectCountsOutlivePurge:  {lone, `create "storage":"memory"; pub a b; purge {"seq":2}; subjects`, "map[s.b:1]", "map[s.a:1 s.b:1]"},
+		subjectLimitUndoneByCrash:  {lone, `create "max_msgs_per_subject":1; pub a b a; crash 1; copies`, "[2 3]", "[1 2 3]"},
+		deletePastEndUnanswered:    {three, `create; pub a; delete {"seq":3}`, "error 10057", "silence"},
+		evictionUndoneByCrash:      {lone, `create "max_msgs_per_subject":1; pub a b a; purge {"filter":"s.a"}; crash 1; copies`, "[2]", "[1 2]"},
+		counterRebuiltFromMessages: {lone, `create; pub a a; delete {"seq":2}; crash 1; pub a`, "seq 3", "seq 2"},
+		duplicatesStored:           {lone, `create; hpub a Msg-Id=x; hpub a Msg-Id=x`, "duplicate 1", "seq 2"},
+		uncommittedEntryReplayed:   {three, `create; pub a; send a; crash 1; copies`, "[1]", "n1:[1 2] n2:[1] n3:[1]"},
+		missedEntriesNeverSent:     {three, `create; kill 3; pub a; start 3; copies`, "[1]", "n1:[1] n2:[1] n3:[]"},
+		errorReplyCutShort:         {lone, `create; get {"seq":1}`, "error 10037", "unreadable"},
+	}
+	for _, bug := range Bugs {
+		t.Run(bug.ID, func(t *testing.T) {
+			c := cases[bug]
+			if got := newRig(t, c.config, 0).play(c.script); got != c.right {
+				t.Errorf("switched off: got %s, want %s", got, c.right)
+			}
+			if got := newRig(t, c.config, 0, bug).play(c.script); got != c.wrong {
+				t.Errorf("switched on: got %s, want %s", got, c.wrong)
+			}
+		})
+	}
+}
+
+func TestCleanStopHidesCrashFaults(t *testing.T) {
+	const script = `create "max_msgs_per_subject":2; pub a b a a b; purge {"filter":"s.a","keep":1}; delete {"seq":2}; restart 123; copies`
+	r := newRig(t, Config{Nodes: 3}, 0, purgeReplayedAsFull, purgeUndoneByCrash, deleteUndoneByCrash, evictionUndoneByCrash)
+	if got := r.play(script); got != "[4 5]" {
+		t.Errorf("got %s, want [4 5]", got)
+	}
+}

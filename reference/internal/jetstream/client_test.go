@@ -1,0 +1,211 @@
+package jetstream
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+// rig is a simulated cluster and a client, whose stream S takes every subject
+// of one token.
+type rig struct {
+	*Cluster
+	t      testing.TB
+	sim    *wire.Sim
+	conn   net.Conn
+	parser natswire.Parser
+	buffer [4096]byte
+	sent   int
+}
+
+func newRig(t testing.TB, config Config, seed uint64, bugs ...*knobs.Bug) *rig {
+	r := &rig{t: t, sim: wire.NewSim()}
+	r.Cluster = New(config, r.sim.Now, knobs.New(bugs, seed, nil))
+	r.sim.Add(r.Cluster)
+	r.reconnect()
+	return r
+}
+
+func (r *rig) reconnect() {
+	for node := range r.nodes {
+		if session, err := r.Connect(node); err == nil {
+			if r.conn != nil {
+				_ = r.conn.Close()
+			}
+			r.conn, r.parser = r.sim.Dial(session), natswire.Parser{FromServer: true}
+			r.write(`CONNECT {"verbose":false,"headers":true,"no_responders":true}` + "\r\nSUB in.> 1\r\n")
+			r.read()
+			return
+		}
+	}
+}
+
+func (r *rig) write(text string) { _, _ = r.conn.Write([]byte(text)) }
+
+// read returns the zero Op if nothing comes.
+func (r *rig) read() natswire.Op {
+	_ = r.conn.SetReadDeadline(r.sim.Now().Add(time.Second))
+	for {
+		op, ok, err := r.parser.Next()
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		if ok {
+			return op
+		}
+		n, err := r.conn.Read(r.buffer[:])
+		if err != nil {
+			return natswire.Op{}
+		}
+		r.parser.Feed(r.buffer[:n])
+	}
+}
+
+func (r *rig) send(subject string, header natswire.Header, body string) (inbox string) {
+	r.sent++
+	inbox = "in." + strconv.Itoa(r.sent)
+	_, _ = r.conn.Write(natswire.Append(nil, natswire.Op{Kind: natswire.Pub, Subject: subject, Reply: inbox, Header: header, Payload: []byte(body)}))
+	return inbox
+}
+
+// ask decodes the answer into reply, and sums it up.
+func (r *rig) ask(subject string, header natswire.Header, body string, reply any) string {
+	inbox := r.send(subject, header, body)
+	op := r.read()
+	for op.Kind != 0 && op.Subject != inbox {
+		op = r.read()
+	}
+	var answer struct {
+		natswire.PubAck
+		Purged uint64
+	}
+	switch {
+	case op.Kind == 0:
+		return "silence"
+	case op.Header.Status() != 0:
+		return fmt.Sprint("status ", op.Header.Status())
+	case reply != nil && json.Unmarshal(op.Payload, reply) != nil, json.Unmarshal(op.Payload, &answer) != nil:
+		return "unreadable"
+	case answer.Error != nil:
+		return fmt.Sprint("error ", answer.Error.Code)
+	case answer.Duplicate:
+		return fmt.Sprint("duplicate ", answer.Seq)
+	case answer.Seq != 0:
+		return fmt.Sprint("seq ", answer.Seq)
+	case strings.HasPrefix(subject, natswire.APIStreamPurge):
+		return fmt.Sprint("purged ", answer.Purged)
+	}
+	return "ok"
+}
+
+// play runs commands separated by semicolons, and returns the last one's outcome.
+func (r *rig) play(script string) (outcome string) {
+	for command := range strings.SplitSeq(script, ";") {
+		verb, rest, _ := strings.Cut(strings.TrimSpace(command), " ")
+		outcome = r.do(verb, rest)
+	}
+	return outcome
+}
+
+var verbSubjects = map[string]string{
+	"purge": natswire.APIStreamPurge, "delete": natswire.APIMessageDelete, "get": natswire.APIMessageGet,
+	"stepdown": natswire.APIStepDown, "drop": natswire.APIStreamDelete, "direct": natswire.APIDirectGet,
+	"create": natswire.APIStreamCreate, "update": natswire.APIStreamUpdate,
+}
+
+func (r *rig) do(verb, rest string) (outcome string) {
+	switch verb {
+	case "create", "update":
+		rest = fmt.Sprintf(`{"name":"S","subjects":["s.*"],"num_replicas":%d%s}`, len(r.nodes), strings.TrimSuffix(","+rest, ","))
+	case "pub":
+		for subject := range strings.FieldsSeq(rest) {
+			outcome = r.ask("s."+subject, nil, subject, nil)
+		}
+		return outcome
+	case "hpub":
+		words := strings.Fields(rest)
+		var header natswire.Header
+		for _, field := range words[1:] {
+			name, value, _ := strings.Cut(field, "=")
+			header = header.With("Nats-"+name, value)
+		}
+		return r.ask("s."+words[0], header, words[0], nil)
+	case "send":
+		return r.send("s."+rest, nil, rest)
+	case "wait":
+		d, _ := time.ParseDuration(rest)
+		return fmt.Sprint(r.sim.Sleep(r.t.Context(), d))
+	case "kill", "shutdown", "start", "crash", "restart":
+		r.fault(verb, rest)
+		return ""
+	case "state", "subjects", "leader":
+		return r.describe(verb)
+	case "copies":
+		return r.copies()
+	}
+	return r.ask(verbSubjects[verb]+"S", nil, rest, nil)
+}
+
+// fault takes the nodes' numbers as digits.
+func (r *rig) fault(verb, nodes string) {
+	actions := map[string][]func(int){
+		"kill": {r.Kill}, "shutdown": {r.Shutdown}, "start": {r.Start},
+		"crash": {r.Kill, r.Start}, "restart": {r.Shutdown, r.Start},
+	}
+	for _, act := range actions[verb] {
+		for _, digit := range nodes {
+			act(int(digit - '1'))
+		}
+	}
+	r.reconnect()
+}
+
+func (r *rig) describe(what string) string {
+	var info natswire.StreamInfo
+	if outcome := r.ask(natswire.APIStreamInfo+"S", nil, `{"subjects_filter":">"}`, &info); outcome != "ok" {
+		return outcome
+	}
+	switch what {
+	case "subjects":
+		return fmt.Sprint(info.State.Subjects)
+	case "leader":
+		return info.Cluster.Leader
+	}
+	return fmt.Sprintf("%d/%d/%d", info.State.Messages, info.State.FirstSeq, info.State.LastSeq)
+}
+
+// copies lists the sequences that each replica holds, once if all agree.
+func (r *rig) copies() string {
+	_ = r.sim.Sleep(r.t.Context(), 100*time.Millisecond)
+	held := map[string]string{}
+	var last string
+	for range r.nodes {
+		var info natswire.ConsumerInfo
+		const consumer = `{"stream_name":"S","config":{"deliver_subject":"in.copy","deliver_policy":"all","ack_policy":"none"}}`
+		if outcome := r.ask(natswire.APIConsumerCreate+"S", nil, consumer, &info); outcome != "ok" {
+			return outcome
+		}
+		var sequences []uint64
+		for range info.NumPending {
+			delivery, _ := natswire.ParseDelivery(r.read().Reply)
+			sequences = append(sequences, delivery.StreamSeq)
+		}
+		last = fmt.Sprint(sequences)
+		held[info.Cluster.Leader] = last
+		r.ask(natswire.APIConsumerDelete+"S."+info.Name, nil, "", nil)
+	}
+	for _, sequences := range held {
+		if sequences != last {
+			return strings.TrimSuffix(strings.TrimPrefix(fmt.Sprint(held), "map["), "]")
+		}
+	}
+	return last
+}
