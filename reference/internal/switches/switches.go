@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
 // All lists every switch.
-var All = slices.Concat[[]*knobs.Bug]()
+var All = slices.Concat(jetstream.Bugs)
 
 // Find looks switches up by id, in any letter case.
 func Find(ids []string) ([]*knobs.Bug, error) {
