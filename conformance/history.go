@@ -43,6 +43,9 @@ func NewHistory(scenario *Scenario, trace func(Frame)) *History {
 // Begin says that a step starts. The final reading is step len(Steps).
 func (h *History) Begin(step int) { h.step = step }
 
+// Finished reports whether the final reading was reached.
+func (h *History) Finished() bool { return h.step >= len(h.scenario.Steps) }
+
 // Exercise notes that a rule had something to decide.
 func (h *History) Exercise(rule *Rule) {
 	if !slices.Contains(h.exercised, rule) {

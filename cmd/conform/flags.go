@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/runner"
+	"github.com/conform/conform/runner/target"
+)
+
+// targetFlags are those by which a command names and sets up targets.
+type targetFlags struct {
+	names   []string
+	options runner.TargetOptions
+}
+
+// addAccess adds the flags that reach a running server.
+func (f *targetFlags) addAccess(command *cobra.Command, targetUsage string) {
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.names, "target", "t", nil, targetUsage)
+	flags.StringVar(&f.options.CAFile, "ca-file", "", "trust the certificates in `FILE` for tls:// and couchbases://")
+	flags.StringVar(&f.options.CertFile, "cert-file", "", "present the client certificate in `FILE` to a NATS server")
+	flags.StringVar(&f.options.KeyFile, "key-file", "", "the `FILE` with the key of --cert-file")
+	flags.StringVar(&f.options.CredsFile, "creds", "", "log in to a NATS server with the credentials `FILE`")
+	flags.StringVar(&f.options.Remote, "remote", "", "the `URL` of XDCR's other side (default: the same cluster)")
+	completeFlag(command, "target", "targets")
+}
+
+// add adds every flag of a command that plays scenarios.
+func (f *targetFlags) add(command *cobra.Command, targetUsage string) {
+	f.addAccess(command, targetUsage)
+	flags := command.Flags()
+	flags.StringSliceVar(&f.options.Bugs, "bug", nil, "turn on the reference's switch `NAME`; repeatable")
+	flags.Uint64Var(&f.options.Freedoms, "freedoms", 0, "let the reference use its legal freedoms at random from `SEED`")
+	flags.StringArrayVar(&f.options.ServerSettings, "server-setting", nil, "start nats-servers with `SETTING`, such as 'sync_interval: always'; repeatable")
+	flags.BoolVar(&f.options.AllowClusterChanges, "allow-cluster-changes", false, "permit Couchbase cases that set alternate addresses, which are restored afterwards")
+	completeFlag(command, "bug", "bugs")
+}
+
+// targets returns those that the flags name, or else the defaults.
+func (f *targetFlags) targets(defaults ...string) ([]target.Target, error) {
+	names := f.names
+	if len(names) == 0 {
+		names = defaults
+	}
+	var targets []target.Target
+	var seen []string
+	for _, name := range names {
+		t, err := runner.NewTarget(name, f.options)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(seen, t.Name()) {
+			return nil, fmt.Errorf("the target %s is named twice", t.Name())
+		}
+		targets, seen = append(targets, t), append(seen, t.Name())
+	}
+	if (len(f.options.Bugs) > 0 || f.options.Freedoms != 0) && !slices.Contains(seen, "reference") {
+		return nil, errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
+	}
+	return targets, nil
+}
+
+// knownFlag is --known.
+type knownFlag []string
+
+const (
+	knownBuiltIn = "builtin"
+	knownNone    = "none"
+)
+
+func (f *knownFlag) add(command *cobra.Command) {
+	command.Flags().StringArrayVar((*[]string)(f), "known", []string{knownBuiltIn}, "expect the failures in `FILE`, or in 'builtin' or 'none'; repeatable")
+}
+
+func (f knownFlag) load() (conformance.KnownFailures, error) {
+	var all conformance.KnownFailures
+	for _, name := range f {
+		var list conformance.KnownFailures
+		var err error
+		switch name {
+		case knownNone:
+		case knownBuiltIn:
+			list, err = fixtures.Known()
+		default:
+			list, err = runner.LoadKnown(name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, list...)
+	}
+	return all, nil
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/results"
+)
+
+var verdictsInTotals = []struct {
+	verdict conformance.Verdict
+	word    string
+}{
+	{conformance.Pass, "passed"},
+	{conformance.Fail, "failed"},
+	{conformance.Known, "known"},
+	{conformance.Skipped, "skipped"},
+	{conformance.Inconclusive, "inconclusive"},
+	{conformance.Error, "could not run"},
+}
+
+// report ends with the failures and totals, which is what stays on the screen.
+func (t terminal) report(report *results.Report, verbose bool) {
+	for _, verdict := range []conformance.Verdict{conformance.Pass, conformance.Skipped, conformance.Known, conformance.Inconclusive, conformance.Error} {
+		if verdict != conformance.Pass || verbose {
+			t.groupedByReason(report, verdict, verbose)
+		}
+	}
+	for i := range report.Cases {
+		if report.Cases[i].Verdict == conformance.Fail {
+			t.failure(&report.Cases[i])
+		}
+	}
+	for _, target := range report.Targets {
+		t.totals(report, target)
+	}
+	if report.Interrupted {
+		t.line(t.yellow("Interrupted: these are the results so far."))
+	}
+}
+
+// One cause often stops many cases, and is then said once.
+func (t terminal) groupedByReason(report *results.Report, verdict conformance.Verdict, verbose bool) {
+	const namesShown = 5
+	type cause struct{ target, reason string }
+	var causes []cause
+	names := map[cause][]string{}
+	for i := range report.Cases {
+		if c := &report.Cases[i]; c.Verdict == verdict {
+			key := cause{c.Target, c.Reason}
+			if names[key] == nil {
+				causes = append(causes, key)
+			}
+			names[key] = append(names[key], c.Name+aside(c))
+		}
+	}
+	label := t.yellow(strings.ToUpper(string(verdict)))
+	if verdict == conformance.Pass {
+		label = t.green("PASS")
+	}
+	for _, key := range causes {
+		shown := names[key]
+		if !verbose && verdict != conformance.Known && len(shown) > namesShown+1 {
+			shown = append(shown[:namesShown:namesShown], fmt.Sprintf("and %d more", len(shown)-namesShown))
+		}
+		for _, name := range shown {
+			t.line(label + " " + t.plain(name) + t.faint(" on "+key.target))
+		}
+		if key.reason != "" {
+			t.paragraph("  ", key.reason)
+		}
+		t.line("")
+	}
+}
+
+func aside(c *results.Case) string {
+	var notes []string
+	if c.Verdict == conformance.Known && len(c.Findings) > 0 {
+		notes = append(notes, c.Findings[0].Rule)
+	}
+	if c.Raced != nil {
+		notes = append(notes, fmt.Sprintf("the race landed %d of %d times", c.Raced.Hits, c.Raced.Tries))
+	}
+	if c.Reproduced != nil {
+		notes = append(notes, fmt.Sprintf("reproduced %d of %d", c.Reproduced.Hits, c.Reproduced.Tries))
+	}
+	if notes == nil {
+		return ""
+	}
+	return " (" + strings.Join(notes, ", ") + ")"
+}
+
+func (t terminal) failure(c *results.Case) {
+	t.line(t.red("FAIL") + " " + t.bold(c.Name) + t.plain(" on "+c.Target+aside(c)))
+	if c.Reason != "" {
+		t.paragraph("  ", c.Reason)
+	}
+	for i, finding := range c.Findings {
+		if i > 0 && finding.Rule == c.Findings[i-1].Rule {
+			t.field("also", finding.Message)
+			continue
+		}
+		t.finding(c.Source, finding)
+	}
+	t.field("capture", c.Capture)
+	t.field("replay", c.Replay)
+	t.line("")
+}
+
+func (t terminal) finding(source string, finding conformance.Finding) {
+	t.line("  " + t.red(finding.Rule) + ": " + t.plain(finding.Requirement))
+	t.field("found", finding.Message)
+	if finding.Step != "" {
+		step := fmt.Sprintf("%s:%d: %s", source, finding.Line, finding.Step)
+		if finding.AtEnd {
+			step += " (in the final reading)"
+		}
+		t.field("step", step)
+	}
+	t.field("expected", finding.Expected)
+	t.field("actual", finding.Actual)
+	label := "frames"
+	for _, frame := range finding.Frames {
+		if frame.To == "" {
+			t.field(label, fmt.Sprintf("-- %s %s", frame.From, frame.Text))
+		} else {
+			t.field(label, fmt.Sprintf("%s > %s  %s", frame.From, frame.To, frame.Text))
+		}
+		label = ""
+	}
+}
+
+func (t terminal) field(label, value string) {
+	if value != "" {
+		t.line("    " + t.faint(fmt.Sprintf("%-9s", label)) + " " + t.plain(value))
+	}
+}
+
+func (t terminal) totals(report *results.Report, target results.Target) {
+	counts, all := map[conformance.Verdict]int{}, 0
+	for i := range report.Cases {
+		if report.Cases[i].Target == target.Name {
+			counts[report.Cases[i].Verdict]++
+			all++
+		}
+	}
+	if all == 0 {
+		return
+	}
+	var parts []string
+	for _, total := range verdictsInTotals {
+		part := fmt.Sprintf("%d %s", counts[total.verdict], total.word)
+		switch {
+		case total.verdict == conformance.Fail && counts[total.verdict] > 0:
+			parts = append(parts, t.red(part))
+		case total.verdict == conformance.Pass && counts[total.verdict] > 0:
+			parts = append(parts, t.green(part))
+		case total.verdict == conformance.Pass || total.verdict == conformance.Fail || counts[total.verdict] > 0:
+			parts = append(parts, part)
+		}
+	}
+	name := target.Name
+	if target.Version != "" && !strings.Contains(name, target.Version) && target.Product != "reference" {
+		name += " (" + target.Version + ")"
+	}
+	t.line(fmt.Sprintf("%s: %s, %s", t.bold(name), text.Count(all, "case"), strings.Join(parts, ", ")))
+}

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/spf13/cobra"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/shard"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+)
+
+type runFlags struct {
+	targets           targetFlags
+	known             knownFlag
+	run, skip         []string
+	shard             shard.Shard
+	out               string
+	replays           uint8
+	allowInconclusive bool
+	pcap, verbose     bool
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "run [FILE|DIR]...",
+		Short: "Play scenarios on targets and judge them",
+		Long:  "Play the built-in suite, or the named .scn files, on each target and on the reference.",
+		Example: `  conform run
+  conform run --target nats-bin:/usr/sbin/nats-server --out report
+  conform run --target nats@v2.8.4 --run 'jetstream/purge/**'
+  conform run --target reference --bug dcp-missed-stream-end --run 'dcp/**'
+  conform run --target nats --known none my-case.scn`,
+		RunE: f.execute,
+	}
+	f.targets.add(command, "run on `TARGET`; repeatable; see conform list targets (default: reference and nats)")
+	f.known.add(command)
+	flags := command.Flags()
+	flags.StringArrayVar(&f.run, "run", nil, "run only the cases whose names match `GLOB`; repeatable")
+	flags.StringArrayVar(&f.skip, "skip", nil, "leave out the cases whose names match `GLOB`; repeatable")
+	flags.Var(&f.shard, "shard", "run only part I of N")
+	flags.StringVarP(&f.out, "out", "o", "", "write the reports to `DIR`")
+	flags.BoolVar(&f.pcap, "pcap", false, "save each failing case's traffic under --out, for Wireshark")
+	flags.Uint8Var(&f.replays, "replays", 3, "replay a failure on a real server `N` times")
+	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "exit 0 even if a case was inconclusive")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "name every case")
+	completeFlag(command, "run", "scenarios")
+	completeFlag(command, "skip", "scenarios")
+	return command
+}
+
+func (f *runFlags) execute(command *cobra.Command, paths []string) error {
+	targets, err := f.targets.targets("reference", "nats")
+	if err != nil {
+		return err
+	}
+	scenarios, err := f.scenarios(paths)
+	if err != nil {
+		return err
+	}
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	status := startStatus(command.ErrOrStderr())
+	options.Progress = func(p runner.Progress) { status.set(describeProgress(p)) }
+	report := runner.Run(command.Context(), targets, scenarios, options)
+	status.close()
+	report.Shard = f.shard.String()
+
+	newTerminal(command.OutOrStdout()).report(report, f.verbose)
+	if err := finishReport(command, report, f.out); err != nil {
+		return err
+	}
+	code := exitFor(report, f.allowInconclusive)
+	if code == exitOK && len(report.Cases) == 0 {
+		return errors.New("nothing ran: no target speaks the protocol of a selected scenario")
+	}
+	return code
+}
+
+func (f *runFlags) options() (options runner.Options, err error) {
+	options.Replays = int(f.replays)
+	if options.Known, err = f.known.load(); err != nil {
+		return options, err
+	}
+	if f.pcap {
+		if options.CaptureDir = f.out; f.out == "" {
+			return options, errors.New("--pcap needs --out")
+		}
+	}
+	if f.out != "" {
+		err = results.Prepare(f.out)
+	}
+	return options, err
+}
+
+// finishReport says which targets were unusable, and writes the report to dir
+// unless that is empty.
+func finishReport(command *cobra.Command, report *results.Report, dir string) error {
+	for _, target := range report.Targets {
+		if target.Error != "" {
+			printError(command.ErrOrStderr(), target.Name+": "+target.Error)
+		}
+	}
+	if dir == "" {
+		return nil
+	}
+	if err := results.Write(dir, report); err != nil {
+		return err
+	}
+	fmt.Fprintln(command.OutOrStdout(), "Reports are in "+text.Printable(dir))
+	return nil
+}
+
+func describeProgress(p runner.Progress) string {
+	if p.Total == 0 {
+		return p.Target + ": " + p.Doing
+	}
+	return fmt.Sprintf("%s: %s, %d of %d done, %d failed", p.Target, p.Doing, p.Done, p.Total, p.Failed)
+}
+
+func (f *runFlags) scenarios(paths []string) ([]*conformance.Scenario, error) {
+	all, err := runner.Load(paths...)
+	if err != nil {
+		return nil, err
+	}
+	for _, glob := range slices.Concat(f.run, f.skip) {
+		if err := checkGlob(glob, all); err != nil {
+			return nil, err
+		}
+	}
+	var selected []*conformance.Scenario
+	position := 0
+	for _, scenario := range all {
+		named := func(glob string) bool { return selects(glob, scenario) }
+		if (f.run == nil || slices.ContainsFunc(f.run, named)) && !slices.ContainsFunc(f.skip, named) {
+			if f.shard.Holds(position) {
+				selected = append(selected, scenario)
+			}
+			position++
+		}
+	}
+	if len(selected) == 0 {
+		return nil, errors.New("nothing is selected: --skip and --shard leave no scenario")
+	}
+	return selected, nil
+}
+
+// A glob that names a folder selects what is in it.
+func selects(glob string, scenario *conformance.Scenario) bool {
+	return glob == scenario.Name || doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/")+"/**", scenario.Name) ||
+		doublestar.MatchUnvalidated(glob, scenario.Name)
+}
+
+// A glob that matches nothing is most likely a typing mistake.
+func checkGlob(glob string, scenarios []*conformance.Scenario) error {
+	if !doublestar.ValidatePattern(glob) {
+		return fmt.Errorf("%q is not a valid glob", glob)
+	}
+	names := make([]string, len(scenarios))
+	for i, scenario := range scenarios {
+		if selects(glob, scenario) {
+			return nil
+		}
+		names[i] = scenario.Name
+	}
+	return text.Unknown("case", glob, names)
+}

@@ -1,0 +1,179 @@
+package jetstream
+
+// Server sets up the servers. It comes first, if at all.
+type Server struct {
+	// SyncInterval "always" makes the server sync every write.
+	SyncInterval string `scn:"sync-interval,oneof=always"`
+}
+
+// Stream creates the scenario's stream. One with a single replica runs on a
+// lone server. Without this step the stream has one replica and file storage.
+type Stream struct {
+	Replicas          int    `scn:"replicas,min=1,max=3"`
+	Storage           string `scn:"storage,oneof=file|memory"`
+	MaxMsgs           uint32 `scn:"max-msgs"`
+	MaxMsgsPerSubject uint32 `scn:"max-msgs-per-subject"`
+	Discard           string `scn:"discard,oneof=old|new"`
+	FirstSeq          uint64 `scn:"first-seq,max=1000000000000"`
+	DenyPurge         bool   `scn:"deny-purge"`
+	DenyDelete        bool   `scn:"deny-delete"`
+	// DenyRollup is implied by DenyPurge.
+	DenyRollup bool `scn:"deny-rollup"`
+	// Kind makes it the stream behind a key-value bucket or an object store,
+	// which is then used through nats.go's own calls.
+	Kind string `scn:"kind,oneof=kv|object"`
+}
+
+// Update changes the settings that it gives. A limit of 0 lifts that limit.
+type Update struct {
+	MaxMsgs           *uint32 `scn:"max-msgs"`
+	MaxMsgsPerSubject *uint32 `scn:"max-msgs-per-subject"`
+	Discard           string  `scn:"discard,oneof=old|new"`
+	Replicas          int     `scn:"replicas,min=1,max=3"`
+	// A change of Storage must be refused.
+	Storage  string `scn:"storage,oneof=file|memory"`
+	FirstSeq uint64 `scn:"first-seq,max=1000000000000"`
+}
+
+// Publish sends Count messages, or one, and waits for each acknowledgement.
+type Publish struct {
+	Subject              string  `scn:"subject,positional,required"`
+	Count                int     `scn:"count,min=1,max=10000"`
+	ID                   string  `scn:"id"`
+	Rollup               string  `scn:"rollup,oneof=sub|all"`
+	ExpectLastSeq        *uint64 `scn:"expect-last-seq"`
+	ExpectLastSubjectSeq *uint64 `scn:"expect-last-subject-seq"`
+}
+
+// Purge removes the messages that match Filter: those below Seq, all but the
+// newest Keep, or all.
+type Purge struct {
+	Filter string `scn:"filter"`
+	Seq    uint64 `scn:"seq,max=1000000000000"`
+	Keep   uint64 `scn:"keep,max=1000000000000"`
+	// Outside sends a literal Filter that lies outside the stream's subjects.
+	Outside bool `scn:"outside"`
+	// EmptyJSON sends {} where the request would have no body.
+	EmptyJSON bool `scn:"empty-json"`
+}
+
+// Delete removes one message. Erase also overwrites it.
+type Delete struct {
+	Seq   uint64 `scn:"seq,positional,required,min=1,max=1000000000000"`
+	Erase bool   `scn:"erase"`
+}
+
+// Get reads one message from the leader, by sequence or as the last on a subject.
+type Get struct {
+	Seq  uint64 `scn:"seq,positional,max=1000000000000"`
+	Last string `scn:"last"`
+}
+
+// KV is one call of nats.go's key-value API.
+type KV struct {
+	Call string `scn:"call,positional,required,oneof=put|delete|purge|purge-deletes"`
+	Key  string `scn:"key,positional"`
+	// KeepMarkers makes purge-deletes keep the recent delete markers, as it
+	// does by default, which is a purge by subject and keep.
+	KeepMarkers bool `scn:"keep-markers"`
+}
+
+// Object is one call of nats.go's object store API.
+type Object struct {
+	Call string `scn:"call,positional,required,oneof=put|delete"`
+	Name string `scn:"name,positional,required"`
+}
+
+// Nodes, as faults name them.
+const (
+	Leader   = "leader"
+	Follower = "follower"
+	All      = "all"
+)
+
+// Crash kills a node with no clean shutdown, and starts it again. Like every
+// fault it first waits for the replicas to catch up. With Inflight it does not,
+// and strikes while the request of the step before it is unanswered.
+type Crash struct {
+	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|leader|follower|all"`
+	Inflight bool   `scn:"inflight"`
+}
+
+// Restart shuts a node down cleanly, and starts it again.
+type Restart Crash
+
+// Stop shuts a node down until Start. Kill leaves out the clean shutdown.
+type Stop struct {
+	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|leader|follower|all"`
+	Kill     bool   `scn:"kill"`
+	Inflight bool   `scn:"inflight"`
+}
+
+// Start starts a stopped node, or every stopped node.
+type Start struct {
+	Node string `scn:"node,positional,oneof=n1|n2|n3|leader|follower|all"`
+}
+
+// Stepdown makes the stream's leader give way to another replica.
+type Stepdown struct {
+	Inflight bool `scn:"inflight"`
+}
+
+// Expect pins what the stream holds, or the reply to the request before it.
+type Expect struct {
+	// Messages are the sequences that every running replica holds.
+	Messages []uint64 `scn:"messages"`
+	FirstSeq *uint64  `scn:"first-seq"`
+	LastSeq  *uint64  `scn:"last-seq"`
+
+	Seq       *uint64 `scn:"seq"`
+	Duplicate *bool   `scn:"duplicate"`
+	Purged    *uint64 `scn:"purged"`
+	// Error is the reply's err_code, or 0 for success.
+	Error *uint16 `scn:"error"`
+}
+
+// Verb implements conformance.Step.
+func (Server) Verb() string { return "server" }
+
+// Verb implements conformance.Step.
+func (Stream) Verb() string { return "stream" }
+
+// Verb implements conformance.Step.
+func (Update) Verb() string { return "update" }
+
+// Verb implements conformance.Step.
+func (Publish) Verb() string { return "publish" }
+
+// Verb implements conformance.Step.
+func (Purge) Verb() string { return "purge" }
+
+// Verb implements conformance.Step.
+func (Delete) Verb() string { return "delete" }
+
+// Verb implements conformance.Step.
+func (Get) Verb() string { return "get" }
+
+// Verb implements conformance.Step.
+func (KV) Verb() string { return "kv" }
+
+// Verb implements conformance.Step.
+func (Object) Verb() string { return "object" }
+
+// Verb implements conformance.Step.
+func (Crash) Verb() string { return "crash" }
+
+// Verb implements conformance.Step.
+func (Restart) Verb() string { return "restart" }
+
+// Verb implements conformance.Step.
+func (Stop) Verb() string { return "stop" }
+
+// Verb implements conformance.Step.
+func (Start) Verb() string { return "start" }
+
+// Verb implements conformance.Step.
+func (Stepdown) Verb() string { return "stepdown" }
+
+// Verb implements conformance.Step.
+func (Expect) Verb() string { return "expect" }

@@ -1,0 +1,141 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner/target"
+)
+
+// round is one call of Play. A batch in it is a list of scenario indexes, in
+// which a race appears once for each attempt.
+type round struct {
+	*Session
+	scenarios []*conformance.Scenario
+	hooks     Hooks
+
+	mu       sync.Mutex
+	outcomes []Outcome
+	races    map[int]*race
+}
+
+// race gathers the attempts at one scenario.
+type race struct {
+	attempts int
+	rate     results.Rate
+	telling  Outcome
+}
+
+// The most telling attempt at a race stands for all of them.
+var leastTellingFirst = []conformance.Verdict{"", conformance.Skipped, conformance.Inconclusive, conformance.Pass, conformance.Error, conformance.Fail}
+
+func (r *round) plan() (batches [][]int) {
+	type group struct {
+		protocol *conformance.Protocol
+		batch    string
+	}
+	filling := map[group]int{}
+	r.races = map[int]*race{}
+	for index, scenario := range r.scenarios {
+		plan := target.Plan{Skip: r.target.Name() + " does not speak " + scenario.Protocol.Name}
+		if r.Speaks(scenario.Protocol) {
+			plan = r.target.Plan(scenario)
+		}
+		if plan.Skip != "" {
+			r.finish(index, Outcome{Judgement: conformance.Judgement{Verdict: conformance.Skipped, Reason: plan.Skip}})
+			continue
+		}
+		if plan.Attempts > 1 {
+			r.races[index] = &race{attempts: plan.Attempts}
+		}
+		for range max(plan.Attempts, 1) {
+			key := group{scenario.Protocol, plan.Batch}
+			at, started := filling[key]
+			if !started || len(batches[at]) == r.info.BatchSize {
+				at, batches = len(batches), append(batches, nil)
+				filling[key] = at
+			}
+			batches[at] = append(batches[at], index)
+		}
+	}
+	return batches
+}
+
+func (r *round) playBatch(ctx context.Context, members []int) error {
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-ctx.Done():
+	}
+	for len(members) > 0 && ctx.Err() == nil {
+		trials := make([]*target.Trial, len(members))
+		for i, index := range members {
+			trials[i] = r.newTrial(index)
+		}
+		started := time.Now()
+		lost := r.target.Play(ctx, trials)
+		share := time.Since(started) / time.Duration(len(trials))
+		var regrouped []int
+		for i, trial := range trials {
+			switch cutShort := lost != nil || ctx.Err() != nil; {
+			case cutShort && (trial.Err != nil || !trial.History.Finished()):
+			case errors.Is(trial.Err, target.ErrRegroup) && len(regrouped) < len(members)-1:
+				regrouped = append(regrouped, members[i])
+			default:
+				r.finish(members[i], Outcome{Judgement: r.judge(context.WithoutCancel(ctx), trial), Elapsed: share})
+			}
+		}
+		if lost != nil {
+			return lost
+		}
+		members = regrouped
+	}
+	return context.Cause(ctx)
+}
+
+func (r *round) newTrial(index int) *target.Trial {
+	var trace func(conformance.Frame)
+	if r.hooks.Trace != nil {
+		trace = r.hooks.Trace(index)
+	}
+	trial := &target.Trial{Scenario: r.scenarios[index], History: conformance.NewHistory(r.scenarios[index], trace)}
+	if r.hooks.Reached != nil {
+		trial.Reached = func(state string) { r.hooks.Reached(index, state) }
+	}
+	return trial
+}
+
+func (r *round) finish(index int, outcome Outcome) {
+	if race := r.races[index]; race != nil {
+		r.mu.Lock()
+		last := race.add(outcome)
+		outcome = race.telling
+		r.mu.Unlock()
+		if !last {
+			return
+		}
+	}
+	r.outcomes[index] = outcome
+	if r.hooks.Done != nil {
+		r.hooks.Done(index, outcome)
+	}
+}
+
+// add reports whether that was the last attempt.
+func (r *race) add(attempt Outcome) bool {
+	r.rate.Tries++
+	if attempt.Verdict == conformance.Pass || attempt.Verdict == conformance.Fail {
+		r.rate.Hits++
+	}
+	elapsed := r.telling.Elapsed + attempt.Elapsed
+	if slices.Index(leastTellingFirst, attempt.Verdict) > slices.Index(leastTellingFirst, r.telling.Verdict) {
+		r.telling = attempt
+	}
+	r.telling.Raced, r.telling.Elapsed = &r.rate, elapsed
+	return r.rate.Tries == r.attempts
+}

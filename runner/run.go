@@ -1,0 +1,209 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/internal/version"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner/target"
+)
+
+// Options adjust Run. The zero value is usable.
+type Options struct {
+	// Known lists the failures to expect.
+	Known conformance.KnownFailures
+	// Replays is how often a failure on a real server is played again, to say
+	// how well it reproduces.
+	Replays int
+	// CaptureDir, if set, receives the traffic of each failing case as a pcap
+	// file under captures/.
+	CaptureDir string
+	// Progress, if not nil, hears how the run is going, one call at a time.
+	Progress func(Progress)
+}
+
+// Progress is the state of a run on one target.
+type Progress struct {
+	Target string
+	// Doing is "starting", "running", "replaying failures" or "cleaning up".
+	Doing               string
+	Done, Total, Failed int
+}
+
+// Run plays the scenarios on each target in turn. A target that cannot be
+// reached is noted in the report, and what ran before ctx ended is kept.
+func Run(ctx context.Context, targets []target.Target, scenarios []*conformance.Scenario, options Options) *results.Report {
+	started := time.Now()
+	report := &results.Report{Schema: results.Schema, Kit: version.Kit(), Started: started.UTC().Truncate(time.Second), Cases: []results.Case{}}
+	for _, t := range targets {
+		if ctx.Err() != nil {
+			break
+		}
+		run := &targetRun{options: options, described: results.Target{Name: t.Name()}}
+		if err := run.play(ctx, t, scenarios); err != nil {
+			run.described.Error = err.Error()
+		}
+		report.Targets = append(report.Targets, run.described)
+		report.Cases = append(report.Cases, run.cases...)
+	}
+	var spoken []*conformance.Protocol
+	for _, scenario := range scenarios {
+		if !slices.Contains(spoken, scenario.Protocol) {
+			spoken = append(spoken, scenario.Protocol)
+			for _, rule := range scenario.Protocol.Rules() {
+				report.Rules = append(report.Rules, *rule)
+			}
+		}
+	}
+	report.Interrupted, report.Seconds = ctx.Err() != nil, time.Since(started).Seconds()
+	return report
+}
+
+// targetRun is the part of a run that one target plays.
+type targetRun struct {
+	options   Options
+	described results.Target
+	progress  progress
+	known     conformance.KnownFailures
+	cases     []results.Case
+	// scenarios has an entry for each of the cases.
+	scenarios []*conformance.Scenario
+}
+
+func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conformance.Scenario) error {
+	unlessInterrupted := func(err error) error {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	r.progress.start(t.Name(), r.options.Progress)
+	session, err := Open(ctx, t)
+	if err != nil {
+		return unlessInterrupted(err)
+	}
+	info := session.Info()
+	r.described = results.Target{Name: t.Name(), Product: info.Product, Version: info.Version, Seed: info.Seed, Flags: info.Flags}
+	r.known = r.options.Known.For(t.Name(), info.Product, info.Version)
+	scenarios = slices.DeleteFunc(slices.Clone(scenarios), func(s *conformance.Scenario) bool { return !session.Speaks(s.Protocol) })
+
+	err = r.playAll(ctx, session, scenarios)
+	if err == nil && !info.Deterministic {
+		err = r.replayFailures(ctx, session)
+	}
+	r.progress.update(func(p *Progress) { p.Doing = "cleaning up" })
+	return errors.Join(unlessInterrupted(err), session.Close())
+}
+
+func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*conformance.Scenario) error {
+	r.progress.update(func(p *Progress) { p.Doing, p.Total = "running", len(scenarios) })
+	captures := newCaptures(r.options.CaptureDir, r.described.Name, scenarios)
+	cases := make([]results.Case, len(scenarios))
+	_, lost := session.Play(ctx, scenarios, Hooks{
+		Trace: captures.trace,
+		Done: func(index int, outcome Outcome) {
+			cases[index] = r.newCase(scenarios[index], outcome)
+			cases[index].Capture = captures.finish(index, len(outcome.Findings) > 0)
+			r.progress.count(cases[index].Verdict)
+		},
+	})
+	for index, scenario := range scenarios {
+		if cases[index].Verdict == "" {
+			captures.finish(index, false)
+			if ctx.Err() != nil {
+				continue
+			}
+			cases[index] = r.newCase(scenario, Outcome{Judgement: conformance.Judgement{Verdict: conformance.Error, Reason: "not finished, because the target was lost"}})
+		}
+		r.cases, r.scenarios = append(r.cases, cases[index]), append(r.scenarios, scenario)
+	}
+	return errors.Join(lost, captures.err())
+}
+
+func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) results.Case {
+	c := results.Case{
+		Target: r.described.Name, Name: scenario.Name, Source: scenario.File,
+		Verdict: outcome.Verdict, Reason: outcome.Reason, Rules: outcome.Rules,
+		Findings: append([]conformance.Finding{}, outcome.Findings...),
+		Raced:    outcome.Raced, Seconds: outcome.Elapsed.Seconds(),
+	}
+	if expected := r.known.OfCase(scenario.Name); len(expected) > 0 && (c.Verdict == conformance.Pass || c.Verdict == conformance.Fail) {
+		c.Verdict, c.Reason = againstKnown(outcome, expected)
+	}
+	if len(c.Findings) > 0 {
+		c.Scenario = scenario.String()
+	}
+	if c.Verdict != conformance.Pass && c.Verdict != conformance.Skipped {
+		c.Replay = r.replayCommand(scenario, c.Verdict)
+	}
+	return c
+}
+
+func againstKnown(outcome Outcome, expected conformance.KnownFailures) (conformance.Verdict, string) {
+	for _, finding := range outcome.Findings {
+		if len(expected.OfRule(finding.Rule)) == 0 {
+			return conformance.Fail, finding.Rule + " is not the failure that is known here"
+		}
+	}
+	var reasons []string
+	for _, entry := range expected {
+		switch {
+		case outcome.Breaks(entry.Rule):
+			reasons = append(reasons, entry.Reason)
+		case !entry.Sometimes:
+			return conformance.Fail, fmt.Sprintf("%s lists this case as failing %s, but it no longer does; remove the entry", entry.Source, entry.Rule)
+		}
+	}
+	if len(reasons) == 0 {
+		return conformance.Pass, ""
+	}
+	return conformance.Known, strings.Join(slices.Compact(reasons), "; ")
+}
+
+func (r *targetRun) replayCommand(scenario *conformance.Scenario, verdict conformance.Verdict) string {
+	words := append([]string{"conform", "run", "--target", r.described.Name}, r.described.Flags...)
+	if verdict == conformance.Known {
+		words = append(words, "--known", "none")
+	}
+	switch {
+	case isBuiltIn(scenario):
+		words = append(words, "--run", scenario.Name)
+	case scenario.File == "":
+		return ""
+	case strings.HasPrefix(scenario.File, "-"):
+		words = append(words, "--", scenario.File)
+	default:
+		words = append(words, scenario.File)
+	}
+	return text.Command(words...)
+}
+
+func (r *targetRun) replayFailures(ctx context.Context, session *Session) error {
+	var failed []*results.Case
+	var scenarios []*conformance.Scenario
+	var rules []string
+	for i := range r.cases {
+		// A race was already repeated.
+		if c := &r.cases[i]; c.Verdict == conformance.Fail && len(c.Findings) > 0 && c.Raced == nil {
+			failed, scenarios, rules = append(failed, c), append(scenarios, r.scenarios[i]), append(rules, c.Findings[0].Rule)
+		}
+	}
+	if len(failed) == 0 || r.options.Replays < 1 {
+		return nil
+	}
+	r.progress.update(func(p *Progress) { p.Doing = "replaying failures" })
+	rates, err := session.Replay(ctx, scenarios, rules, r.options.Replays)
+	for i, c := range failed {
+		if rates[i].Tries > 0 {
+			c.Reproduced = &rates[i]
+		}
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+// Package runner plays scenarios on targets and on the reference, and gives
+// verdicts on them.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner/target"
+)
+
+// Session is an open target. Its methods may be called from several goroutines.
+type Session struct {
+	target    target.Target
+	info      target.Info
+	reference target.Target
+	// slots bounds the batches under way, over all calls of Play.
+	slots chan struct{}
+}
+
+// Outcome is how one scenario went. Its Verdict is empty if it did not finish
+// because the context ended or the target was lost.
+type Outcome struct {
+	conformance.Judgement
+	// Raced is set if the scenario was repeated because it rests on a race.
+	Raced   *results.Rate
+	Elapsed time.Duration
+}
+
+// Hooks let the caller of Play watch. Each may be nil, gets the index of a
+// scenario, and may be called for different scenarios at once.
+type Hooks struct {
+	// Reached hears of the states that the scenario takes the reference to.
+	Reached func(index int, state string)
+	// Trace returns the receiver of a scenario's frames, or nil.
+	Trace func(index int) func(conformance.Frame)
+	// Done gets each outcome as soon as it is known.
+	Done func(index int, outcome Outcome)
+}
+
+// Open starts or reaches a target. On an error there is nothing to close.
+func Open(ctx context.Context, t target.Target) (*Session, error) {
+	reference, err := inprocess.New(inprocess.Options{})
+	if err != nil {
+		return nil, err
+	}
+	info, err := t.Open(ctx)
+	if err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	info.BatchSize, info.Parallel = max(info.BatchSize, 1), max(info.Parallel, 1)
+	return &Session{target: t, info: info, reference: reference, slots: make(chan struct{}, info.Parallel)}, nil
+}
+
+// Info describes the target.
+func (s *Session) Info() target.Info { return s.info }
+
+// Close removes all that the target created.
+func (s *Session) Close() error { return s.target.Close() }
+
+// Speaks reports whether scenarios of a protocol are the target's business.
+func (s *Session) Speaks(protocol *conformance.Protocol) bool {
+	return slices.Contains(s.info.Protocols, protocol.Name)
+}
+
+// Play runs scenarios in as few batches as the target allows, and returns an
+// outcome for each. An error means that ctx ended or the target was lost; the
+// outcomes reached until then are still returned.
+func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, hooks Hooks) ([]Outcome, error) {
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	r := &round{Session: s, scenarios: scenarios, hooks: hooks, outcomes: make([]Outcome, len(scenarios))}
+	batches := r.plan()
+	queue := make(chan []int, len(batches))
+	for _, members := range batches {
+		queue <- members
+	}
+	close(queue)
+	var workers sync.WaitGroup
+	for range min(s.info.Parallel, len(batches)) {
+		workers.Go(func() {
+			for members := range queue {
+				if err := r.playBatch(ctx, members); err != nil {
+					abandon(err)
+					return
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return r.outcomes, context.Cause(ctx)
+}
+
+// Replay plays each scenario several times, and counts for each how often it
+// broke the rule of the same index.
+func (s *Session) Replay(ctx context.Context, scenarios []*conformance.Scenario, rules []string, tries int) ([]results.Rate, error) {
+	outcomes, err := s.Play(ctx, slices.Repeat(scenarios, tries), Hooks{})
+	rates := make([]results.Rate, len(scenarios))
+	for i, outcome := range outcomes {
+		at := i % len(scenarios)
+		if outcome.Verdict != "" {
+			rates[at].Tries++
+		}
+		if outcome.Breaks(rules[at]) {
+			rates[at].Hits++
+		}
+	}
+	return rates, err
+}
+
+// Breaks reports whether a rule is among the findings.
+func (o Outcome) Breaks(rule string) bool {
+	return slices.ContainsFunc(o.Findings, func(f conformance.Finding) bool { return f.Rule == rule })
+}
+
+// judge compares a finished trial with the reference's playing of it.
+func (s *Session) judge(ctx context.Context, trial *target.Trial) conformance.Judgement {
+	if trial.Err != nil && !trial.History.Failed() {
+		return conformance.Judgement{Verdict: conformance.Error, Reason: trial.Err.Error()}
+	}
+	if s.info.IsReference || trial.Err != nil {
+		return trial.History.Judge(nil)
+	}
+	model := &target.Trial{Scenario: trial.Scenario, History: conformance.NewHistory(trial.Scenario, nil), Reached: trial.Reached}
+	err := errors.Join(s.reference.Play(ctx, []*target.Trial{model}), model.Err)
+	if err == nil && model.History.Failed() {
+		// Either the rules or the reference are wrong, so neither may accuse the target.
+		broken := model.History.Judge(nil).Findings[0]
+		err = fmt.Errorf("it breaks %s: %s", broken.Rule, broken.Message)
+	}
+	if err != nil {
+		return conformance.Judgement{Verdict: conformance.Error, Reason: "a fault in conform, not in the target: the reference cannot play this scenario: " + err.Error()}
+	}
+	return trial.History.Judge(model.History)
+}

@@ -1,0 +1,74 @@
+package runner
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/runner/target"
+)
+
+// TargetOptions holds the settings of every kind of target. Each kind reads
+// those that concern it.
+type TargetOptions struct {
+	// Bugs are the reference's switches to turn on.
+	Bugs []string
+	// Freedoms, if not 0, seeds the reference's use of legal freedoms.
+	Freedoms uint64
+	// ServerSettings go into the configuration of each nats-server that the kit
+	// starts, such as "sync_interval: always".
+	ServerSettings []string
+	// CAFile holds the certificates to trust for tls:// and couchbases://.
+	CAFile string
+	// CertFile and KeyFile hold a client certificate for a running NATS server.
+	CertFile, KeyFile string
+	// CredsFile holds a NATS user's JWT and seed.
+	CredsFile string
+	// Remote names the other side of XDCR. By default it is the same cluster.
+	Remote string
+	// AllowClusterChanges permits changes beyond the kit's own buckets.
+	AllowClusterChanges bool
+}
+
+// TargetKind describes one way of naming a target.
+type TargetKind struct {
+	// Form is how it is written, with the variable part in capitals.
+	Form    string
+	Summary string
+
+	create func(name string, options TargetOptions) (target.Target, error)
+}
+
+// TargetKinds lists the targets that NewTarget knows.
+func TargetKinds() []TargetKind {
+	return []TargetKind{
+		{"reference", "The reference, in process; all protocols; --bug applies to it", newReference},
+	}
+}
+
+var variablePart = regexp.MustCompile(`[A-Z]+$`)
+
+// NewTarget returns the target that a name such as "nats@v2.9.25" stands for.
+// It starts nothing.
+func NewTarget(name string, options TargetOptions) (target.Target, error) {
+	var forms []string
+	for _, kind := range TargetKinds() {
+		prefix := variablePart.ReplaceAllString(kind.Form, "")
+		if len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) && (prefix != kind.Form || len(name) == len(prefix)) {
+			return kind.create(prefix+name[len(prefix):], options)
+		}
+		forms = append(forms, kind.Form)
+	}
+	// What follows the scheme of a mistyped address may be a password.
+	if scheme, _, isAddress := strings.Cut(name, "://"); isAddress {
+		name = scheme + "://HOST"
+	} else if at := strings.LastIndex(name, "@"); at >= 0 && strings.Contains(name[:at], ":") {
+		name = name[at+1:]
+	}
+	return nil, text.Unknown("target", name, forms)
+}
+
+func newReference(_ string, options TargetOptions) (target.Target, error) {
+	return inprocess.New(inprocess.Options{Bugs: options.Bugs, Seed: options.Freedoms})
+}
