@@ -1,7 +1,12 @@
 // Package protocols lists the protocols that the kit speaks.
 package protocols
 
-import "github.com/conform/conform/conformance"
+import (
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/jetstream"
+)
 
 // All is in the order in which lists and reports show them.
-var All = []*conformance.Protocol{}
+var All = []*conformance.Protocol{
+	jetstream.Protocol,
+}
