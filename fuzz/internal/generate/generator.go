@@ -57,9 +57,6 @@ type turn struct {
 	seed uint64
 }
 
-// Len returns the number of moves.
-func (r Recipe) Len() int { return len(r.turns) }
-
 // Recipes generates a Recipe around a skeleton.
 func (g *Generator) Recipes(skeleton Skeleton) gopter.Gen {
 	return func(parameters *gopter.GenParameters) *gopter.GenResult {

@@ -60,6 +60,24 @@ func simplifications(steps []conformance.Step) []edit {
 	return edits
 }
 
+// relocations simplifies a setting and, at the same time, every fault: one that
+// names the third node stands in the way of a lone server.
+func relocations(protocol *conformance.Protocol, steps []conformance.Step) []edit {
+	var plainFaults, edits []edit
+	arguments := argumentsOf(steps)
+	for _, argument := range arguments {
+		if protocol.RoleOf(steps[argument.step]) == conformance.Fault && argument.OneOf != nil && argument.in(steps).Kind() == reflect.String {
+			plainFaults = append(plainFaults, argument.set(reflect.ValueOf(argument.OneOf[0])))
+		}
+	}
+	for _, argument := range arguments {
+		if plainFaults != nil && protocol.RoleOf(steps[argument.step]) == conformance.Setting && !argument.Required {
+			edits = append(edits, together(together(plainFaults...), argument.set(reflect.Zero(argument.in(steps).Type()))))
+		}
+	}
+	return edits
+}
+
 // countDown lowers the numbers in later steps, which may be positions that
 // counted a write that is now gone.
 func countDown(from int, by uint64) edit {

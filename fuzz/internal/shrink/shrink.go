@@ -81,7 +81,7 @@ func measured(scenario *conformance.Scenario) candidate {
 func (s *search) rebase(steps []conformance.Step) {
 	protocol := s.best.scenario.Protocol
 	s.base, s.improved = slices.Clone(steps), false
-	s.waiting = slices.Concat(removals(steps), simplifications(steps), renamings(steps))
+	s.waiting = slices.Concat(relocations(protocol, steps), removals(steps), simplifications(steps), renamings(steps))
 	// Room that a round has to spare anyway goes to long shots.
 	s.waiting = append(s.waiting, subsets(s.dice, protocol, steps, s.Width-len(s.waiting))...)
 	s.costly = func() []edit { return slices.Concat(pairs(steps), swaps(steps)) }

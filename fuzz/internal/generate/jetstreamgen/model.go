@@ -1,0 +1,81 @@
+package jetstreamgen
+
+import (
+	"slices"
+
+	"github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/internal/natswire"
+)
+
+var allSubjects = []string{"a", "b", "c.x", "c.y"}
+
+// model guesses what the stream holds. It knows nothing of faults, and of
+// refusals only those that would otherwise put its sequences off for good.
+type model struct {
+	stream   jetstream.Stream
+	subjects []string
+
+	stored []message
+	holes  []uint64
+	last   uint64
+	ids    []string
+}
+
+type message struct {
+	seq     uint64
+	subject string
+}
+
+func (m *model) subject(d *generate.Draft) string { return generate.Pick(d, m.subjects...) }
+
+func (m *model) filter(d *generate.Draft) string {
+	if d.Uses("odd filters") && d.OneIn(2) {
+		return generate.Pick(d, ">", "*", "c.*", "c.>", "*.x", "nothing", "a.>", "c..x")
+	}
+	return m.subject(d)
+}
+
+// seq is a sequence at an edge of the stream, or at one of its holes.
+func (m *model) seq(d *generate.Draft) uint64 {
+	first := m.last + 1
+	if len(m.stored) > 0 {
+		first = m.stored[0].seq
+	}
+	return d.Edge(first, m.last, m.holes...)
+}
+
+// matching returns the stored sequences that a filter covers, oldest first.
+func (m *model) matching(filter string) []uint64 {
+	var seqs []uint64
+	for _, message := range m.stored {
+		if filter == "" || natswire.Matches(filter, message.subject) {
+			seqs = append(seqs, message.seq)
+		}
+	}
+	return seqs
+}
+
+func (m *model) remove(seqs ...uint64) {
+	m.holes = append(m.holes, seqs...)
+	m.stored = slices.DeleteFunc(m.stored, func(message message) bool { return slices.Contains(seqs, message.seq) })
+}
+
+// trim keeps the newest few that match. A limit of 0 keeps all.
+func (m *model) trim(filter string, limit int) {
+	if seqs := m.matching(filter); limit > 0 && len(seqs) > limit {
+		m.remove(seqs[:len(seqs)-limit]...)
+	}
+}
+
+func (m *model) store(subject string, count int) {
+	for range max(count, 1) {
+		if m.stream.Discard == "new" && m.stream.MaxMsgs > 0 && len(m.stored) >= int(m.stream.MaxMsgs) {
+			break
+		}
+		m.last++
+		m.stored = append(m.stored, message{m.last, subject})
+	}
+	m.trim(subject, int(m.stream.MaxMsgsPerSubject))
+	m.trim("", int(m.stream.MaxMsgs))
+}

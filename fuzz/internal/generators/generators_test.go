@@ -1,0 +1,100 @@
+package generators
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/leanovate/gopter"
+	"github.com/leanovate/gopter/prop"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/internal/lines"
+	"github.com/conform/conform/internal/protocols"
+)
+
+func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
+	for _, generator := range All {
+		t.Run(generator.Protocol.Name, func(t *testing.T) { test(t, generator) })
+	}
+}
+
+func TestEveryStepAndArgumentIsGenerated(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
+		seen := map[string]bool{}
+		dice := generate.NewDice(1)
+		for range 5000 {
+			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
+				seen[step.Verb()] = true
+				for _, field := range lines.Fields(reflect.TypeOf(step)) {
+					if _, given := field.Text(reflect.ValueOf(step)); given {
+						seen[step.Verb()+"."+field.Name] = true
+					}
+				}
+			}
+		}
+		for _, kind := range g.Protocol.Kinds {
+			if kind.Role == conformance.Expectation {
+				continue
+			}
+			features := []string{kind.Zero.Verb()}
+			for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
+				features = append(features, kind.Zero.Verb()+"."+field.Name)
+			}
+			for _, feature := range features {
+				if !seen[feature] {
+					t.Errorf("%s is never generated", feature)
+				}
+			}
+		}
+	})
+}
+
+func TestGeneratedScenariosSurviveSaving(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
+		parameters := gopter.DefaultTestParametersWithSeed(1)
+		parameters.MinSuccessfulTests = 1000
+		properties := gopter.NewProperties(parameters)
+		properties.Property("it parses as itself", prop.ForAll(func(scenario *conformance.Scenario) (bool, error) {
+			if len(scenario.Steps) == 0 {
+				return true, nil
+			}
+			parsed, err := conformance.Parse("generated", []byte(scenario.String()), protocols.All...)
+			return err == nil && parsed.String() == scenario.String(), err
+		}, g.Scenarios()))
+		properties.TestingRun(t)
+	})
+}
+
+func TestARecipeAlwaysGivesTheSameScenario(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
+		dice := generate.NewDice(2)
+		for range 300 {
+			recipe := g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})
+			first := g.Write(recipe).String()
+			g.Write(g.Mutate(dice, recipe, recipe))
+			if second := g.Write(recipe).String(); second != first {
+				t.Fatalf("first:\n%s\nthen:\n%s", first, second)
+			}
+		}
+	})
+}
+
+func TestMostScenariosOfASkeletonShareTheirFaults(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
+		const bodies = 50
+		dice := generate.NewDice(3)
+		for seed := range uint64(40) {
+			counts, commonest := map[string]int{}, 0
+			for range bodies {
+				faults := batch.Faults(g.Write(g.Draw(dice, generate.Skeleton{Seed: seed, Cluster: seed%2 == 0})))
+				counts[faults]++
+				commonest = max(commonest, counts[faults])
+			}
+			if commonest < bodies/2 {
+				t.Errorf("skeleton %d: %v", seed, counts)
+			}
+		}
+	})
+}
