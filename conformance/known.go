@@ -75,7 +75,7 @@ func parseKnownLine(line lines.Line, protocols []*Protocol) (KnownFailure, error
 		return entry, err
 	}
 	entry.Rule = rule.ID
-	return entry, protocol.vetShape(entry.Shape)
+	return entry, protocol.VetShape(entry.Shape)
 }
 
 // FindRule looks a rule up by its id, in any letter case.
@@ -92,8 +92,9 @@ func FindRule(id string, protocols ...*Protocol) (*Protocol, *Rule, error) {
 	return nil, nil, text.Unknown("rule", id, ids)
 }
 
-// vetShape also puts the names in a shape into lower case.
-func (p *Protocol) vetShape(shape Shape) error {
+// VetShape refuses a shape with a feature that no step has, and puts its names
+// into lower case.
+func (p *Protocol) VetShape(shape Shape) error {
 	var names []string
 	for _, kind := range p.Kinds {
 		names = append(names, kind.Zero.Verb())

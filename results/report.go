@@ -101,6 +101,8 @@ type Fuzz struct {
 	Seed      uint64  `json:"seed"`
 	Scenarios int     `json:"scenarios"`
 	Seconds   float64 `json:"seconds"`
+	// Undecided counts the scenarios that were skipped or inconclusive.
+	Undecided int `json:"undecided,omitempty"`
 	// Rules and States are those that the campaign exercised, sorted.
 	Rules  []string `json:"rules,omitempty"`
 	States []string `json:"states,omitempty"`

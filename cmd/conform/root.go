@@ -33,6 +33,7 @@ Exit codes:
 	})
 	root.AddCommand(
 		newRunCommand(),
+		newFuzzCommand(),
 		newListCommand(),
 		newExplainCommand(),
 	)

@@ -1,0 +1,188 @@
+package fuzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+	"github.com/conform/conform/runner/target"
+)
+
+var errNothingToPlay = errors.New("nothing to fuzz")
+
+// campaign plays waves of scenarios, taking turns among the protocols, and
+// hands the failures to its triage.
+type campaign struct {
+	options  Options
+	name     string
+	session  *runner.Session
+	sources  []*source
+	triage   *triage
+	progress *progress
+
+	verdicts  map[conformance.Verdict]int
+	played    int
+	exercised map[string]bool
+}
+
+func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *progress) *campaign {
+	info := session.Info()
+	c := &campaign{
+		options: options, name: t.Name(), session: session, progress: progress,
+		verdicts: map[conformance.Verdict]int{}, exercised: map[string]bool{},
+	}
+	c.triage = &triage{
+		options: options, name: t.Name(), session: session, progress: progress, started: time.Now(),
+		known: options.Known.For(t.Name(), info.Product, info.Version), backlogs: map[string]*backlog{},
+	}
+	for _, generator := range chosen {
+		if session.Speaks(generator.Protocol) {
+			c.sources = append(c.sources, &source{
+				generator: generator, pool: generate.NewPool(generator),
+				dice:    generate.NewDice(generate.Mix(options.Seed, uint64(options.Shard), hash(generator.Protocol.Name))),
+				session: session, with: options.With, without: options.Without,
+			})
+		}
+	}
+	return c
+}
+
+func hash(text string) uint64 {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(text))
+	return sum.Sum64()
+}
+
+// run returns an error if the target was lost or there is nothing to play.
+func (c *campaign) run(ctx context.Context) error {
+	if len(c.sources) == 0 {
+		return fmt.Errorf("%w: %s speaks none of the chosen protocols", errNothingToPlay, c.name)
+	}
+	searching, shrinking := ctx, ctx
+	if c.options.Time > 0 {
+		var endSearching, endShrinking context.CancelFunc
+		deadline := time.Now().Add(c.options.Time)
+		searching, endSearching = context.WithDeadline(ctx, deadline)
+		defer endSearching()
+		shrinking, endShrinking = context.WithDeadline(ctx, deadline.Add(c.options.ShrinkTime))
+		defer endShrinking()
+	}
+	turns := slices.Clone(c.sources)
+	for searching.Err() == nil && !c.triage.full() && (c.options.Count == 0 || c.played < c.options.Count) {
+		if len(turns) == 0 {
+			return fmt.Errorf("%w: no scenario that %s can play has the chosen features", errNothingToPlay, c.name)
+		}
+		source := turns[0]
+		turns = turns[1:]
+		wave := source.wave()
+		if len(wave) == 0 {
+			if source.waves > 1 {
+				turns = append(turns, source)
+			}
+			continue
+		}
+		turns = append(turns, source)
+		failures, lost := c.play(searching, source, wave)
+		if searching.Err() != nil {
+			lost = nil
+		}
+		if err := c.triage.take(searching, shrinking, failures, lost); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *campaign) play(ctx context.Context, source *source, wave []specimen) ([]failure, error) {
+	if c.options.Count > 0 {
+		wave = wave[:min(len(wave), c.options.Count-c.played)]
+	}
+	scenarios := make([]*conformance.Scenario, len(wave))
+	for i := range wave {
+		scenarios[i] = wave[i].scenario
+	}
+	c.progress.doing("fuzzing " + source.generator.Protocol.Name)
+	outcomes, reached, err := c.observe(ctx, scenarios)
+	var failures []failure
+	for i, outcome := range outcomes {
+		if outcome.Verdict == "" {
+			continue
+		}
+		c.played++
+		c.verdicts[outcome.Verdict]++
+		for _, rule := range outcome.Rules {
+			c.exercised[rule] = true
+		}
+		source.pool.Learn(wave[i].recipe, reached[i])
+		failures = append(failures, failuresOf(scenarios[i], outcome)...)
+	}
+	states := len(c.states())
+	c.progress.update(func(p *Progress) { p.Scenarios, p.States = c.played, states })
+	return failures, err
+}
+
+// observe plays scenarios, and lists the states that each takes the reference to.
+func (c *campaign) observe(ctx context.Context, scenarios []*conformance.Scenario) ([]runner.Outcome, [][]string, error) {
+	reached := make([][]string, len(scenarios))
+	hooks := runner.Hooks{Reached: func(index int, state string) {
+		if !slices.Contains(reached[index], state) {
+			reached[index] = append(reached[index], state)
+		}
+	}}
+	if !c.session.Info().Deterministic {
+		// The session leaves out the reference's run after a real server's
+		// hiccup, which must have no say in the scenarios that follow.
+		if err := playOnReference(ctx, scenarios, hooks); err != nil {
+			return nil, nil, err
+		}
+		hooks = runner.Hooks{Done: func(int, runner.Outcome) { c.progress.update(func(p *Progress) { p.Scenarios++ }) }}
+	}
+	outcomes, err := c.session.Play(ctx, scenarios, hooks)
+	return outcomes, reached, err
+}
+
+func playOnReference(ctx context.Context, scenarios []*conformance.Scenario, hooks runner.Hooks) error {
+	reference, err := inprocess.New(inprocess.Options{})
+	if err != nil {
+		return err
+	}
+	session, err := runner.Open(ctx, reference)
+	if err != nil {
+		return err
+	}
+	_, err = session.Play(ctx, scenarios, hooks)
+	return errors.Join(err, session.Close())
+}
+
+func (c *campaign) states() []string {
+	var states []string
+	for _, source := range c.sources {
+		states = append(states, source.pool.States()...)
+	}
+	slices.Sort(states)
+	return slices.Compact(states)
+}
+
+func (c *campaign) describe(report *results.Report) {
+	info := c.session.Info()
+	report.Targets[0] = results.Target{Name: c.name, Product: info.Product, Version: info.Version, Seed: info.Seed, Flags: info.Flags}
+	for _, source := range c.sources {
+		for _, rule := range source.generator.Protocol.Rules() {
+			report.Rules = append(report.Rules, *rule)
+		}
+	}
+	for _, found := range c.triage.groups {
+		report.Cases = append(report.Cases, c.triage.caseOf(found))
+	}
+	report.Fuzz.Scenarios, report.Fuzz.Undecided = c.played, c.verdicts[conformance.Skipped]+c.verdicts[conformance.Inconclusive]
+	report.Fuzz.Rules, report.Fuzz.States = slices.Sorted(maps.Keys(c.exercised)), c.states()
+}

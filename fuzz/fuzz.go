@@ -1,0 +1,173 @@
+// Package fuzz generates scenarios, plays them on a target, and shrinks those
+// that break a rule. Package conformtest does the same from go test.
+package fuzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leanovate/gopter"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/fuzz/internal/generators"
+	"github.com/conform/conform/internal/protocols"
+	"github.com/conform/conform/internal/version"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+	"github.com/conform/conform/runner/target"
+)
+
+// DefaultShrinkTime is what a zero Options.ShrinkTime stands for.
+const DefaultShrinkTime = 90 * time.Second
+
+// Options adjust a campaign. With no Count, Time or MaxFindings it goes on until
+// its context ends.
+type Options struct {
+	// Protocols names those to fuzz. The default is all that the target speaks.
+	Protocols []string
+	// Seed and Shard decide the scenarios. Campaigns that differ in either play
+	// different ones.
+	Seed  uint64
+	Shard int
+
+	// Count is the most scenarios to generate, and Time the longest to go on.
+	Count int
+	Time  time.Duration
+	// MaxFindings ends the campaign at so many findings that are not known.
+	MaxFindings int
+	// ShrinkTime bounds the shrinking of one finding, and all shrinking after Time.
+	ShrinkTime time.Duration
+
+	// With and Without keep the campaign to scenarios that have all the features
+	// of the one, and none of the other.
+	With, Without conformance.Shape
+	// Rules, if not empty, are the ids of the only rules whose failures count.
+	Rules []string
+	// Known lists the failures to expect. Only its entries with a shape apply.
+	Known conformance.KnownFailures
+
+	// Progress, if not nil, hears how the campaign is going, and Found of each
+	// finding that is not known, once shrunk. They are called one at a time.
+	Progress func(Progress)
+	Found    func(results.Case)
+}
+
+// Progress is the state of a campaign.
+type Progress struct {
+	// Doing is a few words, such as "fuzzing dcp".
+	Doing string
+	// Scenarios counts the generated ones played, and States those of the
+	// reference's that they reached.
+	Scenarios, States int
+	// Findings leaves out the Known ones.
+	Findings, Known int
+}
+
+// Run fuzzes a target and closes it. The report has a case for each finding,
+// and keeps them if ctx ends or the target is lost. An error means that the
+// options make no sense, alone or for this target.
+func Run(ctx context.Context, t target.Target, options Options) (*results.Report, error) {
+	chosen, err := options.resolve()
+	if err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	report := &results.Report{
+		Schema: results.Schema, Kit: version.Kit(), Started: started.UTC().Truncate(time.Second),
+		Targets: []results.Target{{Name: t.Name()}}, Cases: []results.Case{}, Fuzz: &results.Fuzz{Seed: options.Seed},
+	}
+	progress := &progress{listener: options.Progress}
+	progress.doing("starting")
+	session, err := runner.Open(ctx, t)
+	if err == nil {
+		c := newCampaign(t, session, chosen, options, progress)
+		err = c.run(ctx)
+		c.describe(report)
+		progress.doing("cleaning up")
+		if ctx.Err() != nil {
+			err = nil
+		}
+		err = errors.Join(err, session.Close())
+	} else if ctx.Err() != nil {
+		err = nil
+	}
+	if errors.Is(err, errNothingToPlay) {
+		return nil, err
+	}
+	if err != nil {
+		report.Targets[0].Error = err.Error()
+	}
+	report.Interrupted, report.Seconds = ctx.Err() != nil, time.Since(started).Seconds()
+	report.Fuzz.Seconds = report.Seconds
+	return report, nil
+}
+
+// resolve checks the options, puts their names into standard form, and returns
+// the generators that they select.
+func (o *Options) resolve() ([]*generate.Generator, error) {
+	if o.Count < 0 || o.Time < 0 || o.MaxFindings < 0 || o.ShrinkTime < 0 {
+		return nil, errors.New("a count or a time cannot be negative")
+	}
+	if o.ShrinkTime == 0 {
+		o.ShrinkTime = DefaultShrinkTime
+	}
+	chosen := slices.Clone(generators.All)
+	keepOnly := func(wanted []*conformance.Protocol) {
+		if len(wanted) > 0 {
+			chosen = slices.DeleteFunc(chosen, func(g *generate.Generator) bool { return !slices.Contains(wanted, g.Protocol) })
+		}
+	}
+	var named, ruled []*conformance.Protocol
+	for _, name := range o.Protocols {
+		generator, err := generators.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		named = append(named, generator.Protocol)
+	}
+	o.Rules = slices.Clone(o.Rules)
+	for i, id := range o.Rules {
+		protocol, rule, err := conformance.FindRule(id, protocols.All...)
+		if err != nil {
+			return nil, err
+		}
+		o.Rules[i], ruled = rule.ID, append(ruled, protocol)
+	}
+	keepOnly(named)
+	keepOnly(ruled)
+	if len(chosen) == 0 {
+		return nil, errors.New("none of the rules belongs to one of the protocols")
+	}
+	o.With, o.Without = slices.Clone(o.With), slices.Clone(o.Without)
+	return chosen, errors.Join(vetFeatures(o.With, chosen), vetFeatures(o.Without, chosen))
+}
+
+// vetFeatures requires each feature to exist in some protocol.
+func vetFeatures(shape conformance.Shape, chosen []*generate.Generator) error {
+	for i := range shape {
+		var err error
+		for _, generator := range chosen {
+			if err = generator.Protocol.VetShape(shape[i : i+1]); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("in the features to fuzz with or without: %w", err)
+		}
+	}
+	return nil
+}
+
+// Scenarios returns a generator of a protocol's *conformance.Scenario, for
+// gopter properties of one's own. It has no shrinker; see Shrink.
+func Scenarios(protocol string) (gopter.Gen, error) {
+	generator, err := generators.Find(protocol)
+	if err != nil {
+		return nil, err
+	}
+	return generator.Scenarios(), nil
+}

@@ -1,0 +1,115 @@
+package fuzz
+
+import (
+	"slices"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/runner"
+)
+
+// The sizes of waves are constants, since the scenarios must not depend on the
+// number of cores.
+const (
+	inProcessWave = 128
+	unbatchedWave = 8
+	// A batching target gets this many skeletons in a wave, each filling a batch.
+	loneSkeletons    = 4
+	clusterSkeletons = 2
+	// A cluster's wave takes far longer than a lone server's, so it is rarer.
+	wavesPerClusterWave = 6
+	// skeletonTries and recipeTries bound the search for what the target can
+	// play and the options allow.
+	skeletonTries = 64
+	recipeTries   = 16
+)
+
+// source produces one protocol's scenarios, a wave at a time. It learns only
+// between waves, so that timing has no say in what comes next.
+type source struct {
+	generator *generate.Generator
+	pool      *generate.Pool
+	dice      generate.Dice
+	waves     int
+
+	session       *runner.Session
+	with, without conformance.Shape
+}
+
+// specimen is a generated scenario and the way to make it again.
+type specimen struct {
+	recipe   generate.Recipe
+	scenario *conformance.Scenario
+	batch    string
+}
+
+// wave is empty only if hardly any scenario of the protocol is acceptable.
+func (s *source) wave() []specimen {
+	s.waves++
+	if s.session.Info().BatchSize == 1 {
+		return s.loose()
+	}
+	cluster := s.waves%wavesPerClusterWave == 0
+	if wave := s.batches(cluster); len(wave) > 0 {
+		return wave
+	}
+	return s.batches(!cluster)
+}
+
+// loose gives each scenario a skeleton of its own.
+func (s *source) loose() []specimen {
+	size := unbatchedWave
+	if s.session.Info().Deterministic {
+		size = inProcessWave
+	}
+	var wave []specimen
+	for tries := 0; len(wave) < size && tries < (size+skeletonTries)*recipeTries; tries++ {
+		skeleton := generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: s.dice.NextBool()}
+		if next, ok := s.write(s.pool.Next(s.dice, skeleton)); ok {
+			wave = append(wave, next)
+		}
+	}
+	return wave
+}
+
+func (s *source) batches(cluster bool) []specimen {
+	wanted := loneSkeletons
+	if cluster {
+		wanted = clusterSkeletons
+	}
+	var wave []specimen
+	for tries := 0; wanted > 0 && tries < skeletonTries; tries++ {
+		if batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}); len(batch) > 0 {
+			wave, wanted = append(wave, batch...), wanted-1
+		}
+	}
+	return wave
+}
+
+// batch draws bodies around one skeleton until those of one plan fill a batch.
+// The few whose bodies changed the plan are dropped: each would cost a restart.
+func (s *source) batch(skeleton generate.Skeleton) []specimen {
+	byPlan := map[string][]specimen{}
+	var fullest []specimen
+	size := s.session.Info().BatchSize
+	for tries := 0; len(fullest) < size && tries < size*recipeTries; tries++ {
+		recipe := s.pool.Next(s.dice, skeleton)
+		recipe.Skeleton = skeleton
+		if next, ok := s.write(recipe); ok {
+			if byPlan[next.batch] = append(byPlan[next.batch], next); len(byPlan[next.batch]) > len(fullest) {
+				fullest = byPlan[next.batch]
+			}
+		}
+	}
+	return fullest
+}
+
+func (s *source) write(recipe generate.Recipe) (specimen, bool) {
+	scenario := s.generator.Write(recipe)
+	has := func(feature string) bool { return scenario.Has(conformance.Shape{feature}) }
+	if len(scenario.Steps) == 0 || len(s.with) > 0 && !scenario.Has(s.with) || slices.ContainsFunc(s.without, has) {
+		return specimen{}, false
+	}
+	plan := s.session.Plan(scenario)
+	return specimen{recipe, scenario, plan.Batch}, plan.Skip == ""
+}

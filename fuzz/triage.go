@@ -1,0 +1,251 @@
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fuzz/internal/shrink"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+)
+
+const (
+	// One bug has many shapes. After each that is shrunk for a rule, the next
+	// must wait for this many times more failures that no shape explains.
+	backoff = 8
+	// maxSuspects bounds the failures of a group that get a second look at once.
+	maxSuspects = 16
+	replays     = 5
+)
+
+// triage sorts failures into groups by rule and shape, and decides which are
+// worth the cost of shrinking.
+type triage struct {
+	options  Options
+	name     string
+	session  *runner.Session
+	known    conformance.KnownFailures
+	progress *progress
+	started  time.Time
+
+	groups   []*group
+	findings int
+	backlogs map[string]*backlog
+}
+
+// group is one finding: its smallest failure stands for all with its shape.
+type group struct {
+	failure
+	shape      conformance.Shape
+	known      *conformance.KnownFailure
+	reproduced results.Rate
+	hits       int
+	// after is how long the campaign had run when it first failed.
+	after time.Duration
+	// suspects are its latest hits, and waves counts the waves that had any.
+	suspects []failure
+	waves    uint
+}
+
+// backlog counts a rule's unexplained failures, up to the one to shrink next.
+type backlog struct{ failures, due int }
+
+func (t *triage) full() bool {
+	return t.options.MaxFindings > 0 && t.findings >= t.options.MaxFindings
+}
+
+// take handles the failures of a wave, and returns an error if the target is
+// lost. Once it is, or shrinking has ended, failures are kept as they are.
+func (t *triage) take(searching, shrinking context.Context, failures []failure, lost error) error {
+	if lost = t.sort(shrinking, failures, lost); lost != nil || t.full() {
+		return lost
+	}
+	others, lost := t.lookAgain(searching)
+	if searching.Err() != nil {
+		lost = nil
+	}
+	return t.sort(shrinking, others, lost)
+}
+
+func (t *triage) sort(ctx context.Context, failures []failure, lost error) error {
+	slices.SortStableFunc(failures, func(a, b failure) int { return cmp.Compare(len(a.scenario.Steps), len(b.scenario.Steps)) })
+	for _, f := range failures {
+		if f.rule != unplayable && len(t.options.Rules) > 0 && !slices.Contains(t.options.Rules, f.rule) {
+			continue
+		}
+		if t.explain(f) || t.full() {
+			continue
+		}
+		canShrink := lost == nil && ctx.Err() == nil
+		if !t.isDue(f.rule, canShrink) {
+			continue
+		}
+		found := &group{failure: f, hits: 1, after: time.Since(t.started)}
+		if canShrink {
+			lost = t.investigate(ctx, found)
+		}
+		if found.shape = found.scenario.Shape(); !t.explain(found.failure) {
+			t.add(found)
+		}
+	}
+	return lost
+}
+
+// explain counts a failure toward the group that it seems to belong to, if any.
+func (t *triage) explain(f failure) bool {
+	at := slices.IndexFunc(t.groups, func(g *group) bool { return g.covers(f) })
+	if at < 0 {
+		entries := t.known.OfRule(f.rule).OfShape(f.scenario)
+		if len(entries) == 0 {
+			return false
+		}
+		at = len(t.groups)
+		t.add(&group{failure: f, shape: entries[0].Shape, known: &entries[0], after: time.Since(t.started)})
+	}
+	g := t.groups[at]
+	g.hits++
+	if len(g.suspects) < maxSuspects {
+		g.suspects = append(g.suspects, f)
+	}
+	if g.known != nil && len(f.scenario.Steps) < len(g.scenario.Steps) {
+		g.failure = f
+	}
+	return true
+}
+
+// A shrunk finding also covers the other rules that it breaks. A known one
+// covers only the rule on the list.
+func (g *group) covers(f failure) bool {
+	return g.scenario.Protocol == f.scenario.Protocol &&
+		(g.rule == f.rule || g.known == nil && g.outcome.Breaks(f.rule)) && f.scenario.Has(g.shape)
+}
+
+func (t *triage) isDue(rule string, canShrink bool) bool {
+	b := t.backlogs[rule]
+	if b == nil {
+		t.backlogs[rule] = &backlog{due: backoff}
+		return true
+	}
+	if b.failures++; b.failures < b.due || !canShrink {
+		return false
+	}
+	b.failures, b.due = 0, b.due*backoff
+	return true
+}
+
+func (t *triage) add(found *group) {
+	t.groups = append(t.groups, found)
+	if found.known == nil {
+		t.findings++
+		if t.options.Found != nil {
+			t.options.Found(t.caseOf(found))
+		}
+	}
+	t.progress.update(func(p *Progress) { p.Findings, p.Known = t.findings, len(t.groups)-t.findings })
+}
+
+// investigate shrinks a group's failure and replays the result.
+func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
+	what := cmp.Or(found.rule, "an error")
+	announce := func(smaller *conformance.Scenario) {
+		t.progress.doing(fmt.Sprintf("shrinking %s, now %s", what, text.Count(len(smaller.Steps), "step")))
+	}
+	announce(found.scenario)
+	budget, cancel := context.WithTimeout(ctx, t.options.ShrinkTime)
+	defer cancel()
+	if found.failure, lost = found.shrunk(budget, t.session, announce); lost != nil {
+		return lost
+	}
+	t.progress.doing("replaying " + what)
+	tries := replays
+	if t.session.Info().Deterministic {
+		tries = 1
+	}
+	outcomes, lost := t.session.Play(ctx, slices.Repeat([]*conformance.Scenario{found.scenario}, tries), runner.Hooks{})
+	for _, outcome := range outcomes {
+		if outcome.Verdict != "" {
+			found.reproduced.Tries++
+		}
+		if found.recursIn(outcome) {
+			found.reproduced.Hits++
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return lost
+}
+
+// lookAgain keeps one bug from hiding another with the same rule. It takes each
+// feature of a group's shape out of the group's latest failures: what fails even
+// so has another cause. The looks grow rarer, so that they cost little in all.
+func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
+	var variants []*conformance.Scenario
+	for _, g := range t.groups {
+		suspects := g.suspects
+		if g.suspects = nil; len(suspects) == 0 {
+			continue
+		}
+		if g.waves++; bits.OnesCount(g.waves) != 1 {
+			continue
+		}
+		for _, suspect := range suspects {
+			for _, feature := range g.shape {
+				if variant := shrink.Without(suspect.scenario, feature); len(variant.Steps) > 0 {
+					variants = append(variants, variant)
+				}
+			}
+		}
+	}
+	if len(variants) == 0 {
+		return nil, nil
+	}
+	t.progress.doing("looking behind the failures seen before")
+	outcomes, err := t.session.Play(ctx, variants, runner.Hooks{})
+	var failures []failure
+	for i, outcome := range outcomes {
+		failures = append(failures, failuresOf(variants[i], outcome)...)
+	}
+	// These are no generated scenarios, so only the news among them counts.
+	return slices.DeleteFunc(failures, func(f failure) bool {
+		return slices.ContainsFunc(t.groups, func(g *group) bool { return g.covers(f) })
+	}), err
+}
+
+func (t *triage) caseOf(g *group) results.Case {
+	shape := strings.Join(g.shape, ",")
+	c := results.Case{
+		Target: t.name, Verdict: g.outcome.Verdict, Rules: g.outcome.Rules, Findings: []conformance.Finding{},
+		Fuzzed: true, Seconds: g.after.Seconds(),
+		Name:   fmt.Sprintf("%s/fuzz/%s-%06x", g.scenario.Protocol.Name, path.Base(cmp.Or(g.rule, "error")), hash(shape)&0xffffff),
+		Reason: fmt.Sprintf("%s had the shape %s", text.Count(g.hits, "failing scenario"), shape),
+	}
+	switch {
+	case g.known != nil:
+		c.Verdict, c.Reason = conformance.Known, fmt.Sprintf("%s (%s)", g.known.Reason, c.Reason)
+	case g.rule == unplayable:
+		c.Reason = g.outcome.Reason
+	}
+	if g.reproduced.Tries > 0 {
+		c.Reproduced = &g.reproduced
+	}
+	saved := g.scenario.With(g.scenario.Steps)
+	saved.Story = []string{fmt.Sprintf("Found by conform fuzz on %s with seed %d: %s", t.name, t.options.Seed, cmp.Or(g.rule, "it could not be played"))}
+	c.Scenario = saved.String()
+	for _, finding := range g.findings() {
+		if g.known == nil || finding.Rule == g.rule {
+			finding.PrintedLine += len(saved.Story)
+			finding.Line = finding.PrintedLine
+			c.Findings = append(c.Findings, finding)
+		}
+	}
+	return c
+}
