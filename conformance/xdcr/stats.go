@@ -1,5 +1,7 @@
 package xdcr
 
+import "fmt"
+
 // Counters are one pipeline's public stats on one node.
 type Counters struct {
 	Received       int64 // docs_received_from_dcp
@@ -56,14 +58,38 @@ type Conflict struct {
 	SourceCAS, TargetCAS uint64
 }
 
-// Link is the connection that a replicator's frame travels on.
-type Link struct {
-	// From is the side that the replication starts from.
-	From Side
-	// Node is the replicator's node, if known, and Peer the bucket's.
-	Node, Peer string
-	// Backfill says that it is known to belong to the backfill pipeline.
-	Backfill bool
-	// Connection tells the connections of one replication apart.
-	Connection int
+// Idle reports whether no pipeline has changes left.
+func (s Stats) Idle() bool {
+	for _, nodes := range s {
+		for _, node := range nodes {
+			if node.Main.ChangesLeft != 0 || node.Backfill.ChangesLeft != 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func totals(nodes []NodeStats) (main, backfill Counters) {
+	for _, node := range nodes {
+		main, backfill = main.plus(node.Main), backfill.plus(node.Backfill)
+	}
+	return main, backfill
+}
+
+func (c Counters) plus(d Counters) Counters {
+	return Counters{
+		c.Received + d.Received, c.Written + d.Written, c.FailedAtSource + d.FailedAtSource, c.FailedAtTarget + d.FailedAtTarget,
+		c.Filtered + d.Filtered, c.Skipped + d.Skipped, c.CASChanged + d.CASChanged,
+		c.Processed + d.Processed, c.Checked + d.Checked, c.ChangesLeft + d.ChangesLeft,
+	}
+}
+
+// outcomes counts the events that have one. Losses at the target are among
+// those written.
+func (c Counters) outcomes() int64 { return c.Written + c.FailedAtSource + c.Filtered + c.Skipped }
+
+func (c Counters) summary() string {
+	return fmt.Sprintf("%d received, %d written, %d lost to conflict resolution (%d at the source, %d at the target), %d filtered, %d skipped, changes_left %d",
+		c.Received, c.Written, c.FailedAtSource+c.FailedAtTarget, c.FailedAtSource, c.FailedAtTarget, c.Filtered, c.Skipped, c.ChangesLeft)
 }

@@ -1,0 +1,85 @@
+package xdcr
+
+import "strings"
+
+// policy is all that decides where an event goes: the settings, and which of
+// the target's collections exist.
+type policy struct {
+	Replicate
+	// turnovers counts the drops and creations of each collection on the target.
+	turnovers map[string]int
+}
+
+// route is a place in one life of its collection.
+type route struct {
+	Place
+	turnovers int
+}
+
+func (p policy) exists(collection string) bool { return p.turnovers[collection]%2 == 0 }
+
+// destination returns the place to which the settings map a document.
+func (p policy) destination(origin Place) (Place, bool) {
+	if origin.Side == Target && !p.TwoWay {
+		return Place{}, false
+	}
+	if p.Map == nil {
+		return Place{origin.Side.Other(), origin.Collection, origin.Key}, true
+	}
+	for _, mapping := range p.Map {
+		if mapping.From == origin.Collection {
+			return Place{Target, mapping.To, origin.Key}, true
+		}
+	}
+	return Place{}, false
+}
+
+// route is the destination, unless its mapping is broken.
+func (p policy) route(origin Place) (route, bool) {
+	place, mapped := p.destination(origin)
+	if !mapped || !p.exists(place.Collection) {
+		return route{}, false
+	}
+	return route{place, p.turnovers[place.Collection]}, true
+}
+
+// reroutes reports whether a document has a route that it lacked earlier.
+func (p policy) reroutes(earlier policy, origin Place) bool {
+	before, _ := earlier.route(origin)
+	now, ok := p.route(origin)
+	return ok && now != before
+}
+
+// restreams reports whether coming from earlier settings starts at seqno 0.
+func (p policy) restreams(earlier policy) bool {
+	return p.KeyPrefix != earlier.KeyPrefix || (p.Map == nil) != (earlier.Map == nil)
+}
+
+// filter names the filter that drops a version, leaving the expression aside.
+func (p policy) filter(v *version) string {
+	switch {
+	case strings.HasPrefix(v.Key, "_txn:atr-"), v.Key == "_txn:client-record":
+		return "the filter on transaction records"
+	case p.Mobile && strings.HasPrefix(v.Key, "_sync:") && !strings.HasPrefix(v.Key, "_sync:att"):
+		return "mobile's filter on _sync: keys"
+	case p.FilterBinary && v.Binary:
+		return "filterBinary"
+	case p.FilterDeletion && v.Kind == Deletion:
+		return "filterDeletion"
+	case p.FilterExpiration && v.Kind == expiration:
+		return "filterExpiration"
+	}
+	return ""
+}
+
+// exclusion names what keeps a version from a place, if anything must.
+func (p policy) exclusion(v *version, place Place) string {
+	if destination, mapped := p.destination(v.Place); !mapped || destination != place {
+		return "the mapping"
+	}
+	// Releases differ in whether an expression applies to tombstones.
+	if !strings.HasPrefix(v.Key, p.KeyPrefix) && !v.isTombstone() {
+		return "the filter expression"
+	}
+	return p.filter(v)
+}

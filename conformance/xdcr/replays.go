@@ -1,0 +1,191 @@
+package xdcr
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/text"
+)
+
+const mostNamed = 5
+
+// replays follows the reasons that a replication may have to stream old events
+// again, and the signs that it did.
+type replays struct {
+	// due says that a backfill has a cause and is not proven to have finished.
+	due bool
+	// basis is the policy under which none was last due.
+	basis      policy
+	failedOver bool
+	// ran has the source nodes seen to run a backfill since one fell due.
+	ran []string
+	// floors has each node's docs_checked before the last resume.
+	floors [2]map[string]int64
+
+	// streams are the backfill streams of this window that had no cause.
+	streams []stream
+	// stragglers arrived in this window and were written in an earlier one.
+	stragglers []*version
+}
+
+type stream struct {
+	mcbp.StreamRequest
+	vbucket uint16
+	request glimpse
+}
+
+func (j *Judge) backfillRequested(link Link, frame *mcbp.Frame) {
+	request, err := mcbp.ParseStreamRequest(frame.Extras)
+	switch {
+	case err != nil:
+	case j.replays.due:
+		j.replays.sawRun(link.Node)
+	case len(j.replays.streams) < mostNamed:
+		j.replays.streams = append(j.replays.streams, stream{request, frame.VBucket, glimpseOf(link, frame, Delivered)})
+	}
+}
+
+func (r *replays) sawRun(node string) {
+	if !slices.Contains(r.ran, node) {
+		r.ran = append(r.ran, node)
+	}
+}
+
+// Resuming takes in the stats at the end of a pause, when every place has been
+// read.
+func (j *Judge) Resuming(stats Stats) {
+	if len(j.versions) > 0 && j.versions[len(j.versions)-1].pause == j.pause {
+		j.history.Exercise(pauseStopsWrites)
+	}
+	if j.window.restream || j.replays.failedOver {
+		return
+	}
+	for from, nodes := range stats {
+		j.replays.floors[from] = make(map[string]int64, len(nodes))
+		for _, node := range nodes {
+			j.replays.floors[from][node.Node] = node.Main.Checked
+		}
+	}
+}
+
+func (j *Judge) checkReplays(stats Stats) {
+	if j.replays.due {
+		j.proveBackfill(stats[Source])
+	} else {
+		j.checkNoBackfill(stats[Source])
+	}
+	if stats.Idle() {
+		j.checkFloors(stats)
+	}
+	j.replays.streams, j.replays.stragglers = nil, nil
+}
+
+// backfilled reports whether a node's backfill counters have moved since the
+// last settle. They may linger after a backfill, or start again from 0.
+func (j *Judge) backfilled(node NodeStats) bool {
+	now := node.Backfill
+	return now.Received > 0 && !slices.ContainsFunc(j.stats[Source], func(last NodeStats) bool {
+		was := last.Backfill
+		return last.Node == node.Node && was.Received == now.Received && was.Written == now.Written && was.FailedAtSource == now.FailedAtSource
+	})
+}
+
+// proveBackfill ends a backfill's cause once each node with documents to
+// backfill has been seen at it. changes_left is also 0 before one has begun.
+func (j *Judge) proveBackfill(nodes []NodeStats) {
+	r := &j.replays
+	for _, node := range nodes {
+		if j.backfilled(node) {
+			r.sawRun(node.Node)
+		}
+	}
+	for _, v := range r.stragglers {
+		r.sawRun(v.Node)
+	}
+	// A restream takes a backfill's place, and a failover moves the documents.
+	if !j.window.restream && !r.failedOver {
+		for _, v := range j.versions {
+			if v.Side != Source || !j.policy.reroutes(r.basis, v.Place) || slices.Contains(r.ran, v.Node) {
+				continue
+			}
+			// The main pipeline may have had the new mapping in time for a recent one.
+			if v.window < j.window.number && j.policy.reroutes(j.window.policies[0], v.Place) {
+				j.history.Doubt(fmt.Sprintf("neither the stats nor the target show that %s ran a backfill of %s", v.Node, v.Collection))
+			}
+			return
+		}
+	}
+	r.due, r.basis, r.ran = false, j.policy, nil
+}
+
+func (j *Judge) checkNoBackfill(nodes []NodeStats) {
+	if j.window.restarts > 0 {
+		j.history.Exercise(noNeedlessBackfill)
+	}
+	for _, node := range nodes {
+		var (
+			signs  []string
+			frames []glimpse
+		)
+		for _, s := range j.replays.streams {
+			if s.request.link.Node == node.Node {
+				signs = append(signs, fmt.Sprintf("vbucket %d from seqno %d to %d", s.vbucket, s.Start, s.End))
+				frames = append(frames, s.request)
+			}
+		}
+		if signs != nil {
+			signs = []string{"it streamed " + strings.Join(signs, " and ")}
+		} else if j.backfilled(node) {
+			signs = []string{"its backfill pipeline received " + text.Count(int(node.Backfill.Received), "event")}
+		}
+		leaked := slices.DeleteFunc(slices.Clone(j.replays.stragglers), func(v *version) bool { return v.Side != Source || v.Node != node.Node })
+		// Otherwise an older checkpoint, a rollback or a restream may have sent them.
+		mainIdle := node.Main.Received == 0 && j.window.restarts <= 1 && !j.window.restream && !j.replays.failedOver
+		if signs == nil && (len(leaked) == 0 || !mainIdle) {
+			continue
+		}
+		if len(leaked) > 0 {
+			signs = append(signs, nameLeaked(leaked)+", filtered the first time, reached the target")
+			trail := leaked[0].record.trail
+			frames = append(frames, trail[max(0, len(trail)-2):]...)
+		}
+		j.history.Fail(noNeedlessBackfill, conformance.Finding{
+			Message:  fmt.Sprintf("%s ran a backfill that nothing called for: %s", node.Node, strings.Join(signs, "; ")),
+			Expected: "no backfill, since every earlier one had finished and no mapping or collection has changed",
+			Actual:   "backfill pipeline: " + node.Backfill.summary(),
+			Frames:   describe(frames),
+		})
+	}
+}
+
+func nameLeaked(leaked []*version) string {
+	var names []string
+	for _, v := range leaked[:min(len(leaked), mostNamed)] {
+		names = append(names, fmt.Sprintf("%s in vbucket %d", v.name(), v.VBucket))
+	}
+	if len(leaked) > mostNamed {
+		names = append(names, "…")
+	}
+	noun := "binary document"
+	if slices.ContainsFunc(leaked, func(v *version) bool { return !v.Binary }) {
+		noun = "document"
+	}
+	return fmt.Sprintf("%s (%s)", text.Count(len(leaked), noun), strings.Join(names, ", "))
+}
+
+// checkFloors requires that a resumed pipeline received no more events than
+// there are seqnos above its checkpoints.
+func (j *Judge) checkFloors(stats Stats) {
+	for _, from := range j.policy.Origins() {
+		for _, node := range stats[from] {
+			floor := j.replays.floors[from][node.Node]
+			if above := node.Main.Processed - floor; floor > 0 && node.Main.Received > above {
+				j.failCounters(noNeedlessBackfill, from, node.Node+" resumed from below its checkpoints and streamed old events again",
+					fmt.Sprintf("at most %d received, since docs_checked was %d and docs_processed is %d", above, floor, node.Main.Processed), node.Main)
+			}
+		}
+	}
+}

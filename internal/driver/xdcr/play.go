@@ -1,0 +1,201 @@
+package xdcr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/internal/hlv"
+)
+
+// errOver ends a scenario whose verdict is already in its history.
+var errOver = errors.New("nothing more can be learned")
+
+type player struct {
+	site    Site
+	timing  Timing
+	tap     *Tap
+	history *conformance.History
+	judge   *xdcr.Judge
+	buckets xdcr.Buckets
+
+	settings            xdcr.Replicate
+	replicating, paused bool
+	// settled says that nothing has happened since the last settle.
+	settled bool
+	// lag is how long the steps since the last settle may take to act.
+	lag time.Duration
+
+	writes     int
+	lastWriter xdcr.Side
+	locks      []lock
+	readings   map[xdcr.Place]reading
+	scratch    []byte
+}
+
+// Play runs a scenario on a site and judges it into its history. The tap is nil
+// if the site cannot show the replicator's frames.
+func Play(ctx context.Context, site Site, tap *Tap, scenario *conformance.Scenario, history *conformance.History) error {
+	needs := NeedsOf(scenario)
+	if _, offered := site.(Internals); needs.Internals != "" && !offered {
+		history.Skip("needs " + needs.Internals)
+		return nil
+	}
+	if needs.Frames && tap == nil {
+		history.Skip("needs the replicator's frames")
+		return nil
+	}
+	p := &player{
+		site: site, timing: site.Timing(), tap: cmp.Or(tap, &Tap{}), history: history,
+		buckets: BucketsOf(scenario), readings: map[xdcr.Place]reading{},
+	}
+	p.judge = xdcr.NewJudge(history, p.buckets, [2]hlv.Source{site.Bucket(xdcr.Source).Source(), site.Bucket(xdcr.Target).Source()})
+	if err := p.playAll(ctx, scenario.Steps); !errors.Is(err, errOver) {
+		return err
+	}
+	return nil
+}
+
+func (p *player) playAll(ctx context.Context, steps []conformance.Step) error {
+	for i, step := range steps {
+		p.history.Begin(i)
+		if err := p.play(ctx, step); err != nil {
+			return fmt.Errorf("%s: %w", conformance.FormatStep(step), err)
+		}
+	}
+	p.history.Begin(len(steps))
+	for _, step := range p.closingSteps() {
+		if err := p.play(ctx, step); err != nil {
+			return fmt.Errorf("the final %s: %w", step.Verb(), err)
+		}
+	}
+	return nil
+}
+
+func (p *player) closingSteps() []conformance.Step {
+	switch {
+	case p.settled:
+		return nil
+	case !p.replicating:
+		return []conformance.Step{xdcr.Replicate{}, xdcr.Settle{}}
+	case p.paused:
+		return []conformance.Step{xdcr.Resume{}, xdcr.Settle{}}
+	}
+	return []conformance.Step{xdcr.Settle{}}
+}
+
+func (p *player) play(ctx context.Context, step conformance.Step) error {
+	p.settled = p.settled && xdcr.Protocol.RoleOf(step) == conformance.Expectation
+	p.readTap()
+	if err := p.perform(ctx, step); err != nil {
+		return err
+	}
+	p.judge.Did(step)
+	p.readTap()
+	return context.Cause(ctx)
+}
+
+func (p *player) perform(ctx context.Context, step conformance.Step) error {
+	switch step := step.(type) {
+	case xdcr.Replicate:
+		p.settings, p.replicating = step, true
+		return p.control(step, func(from xdcr.Side) error { return p.site.Replicate(ctx, from, p.settings) })
+	case xdcr.Change:
+		p.settings = p.settings.After(step)
+		return p.control(step, func(from xdcr.Side) error { return p.site.Change(ctx, from, p.settings) })
+	case xdcr.Pause:
+		p.paused = true
+		return p.control(step, func(from xdcr.Side) error { return p.site.SetPaused(ctx, from, true) })
+	case xdcr.Resume:
+		return p.resume(ctx)
+	case xdcr.Set:
+		return p.set(ctx, step)
+	case xdcr.Delete:
+		return p.delete(ctx, xdcr.At(step.On, step.In, step.Key))
+	case xdcr.Expire:
+		return p.expire(ctx, xdcr.At(step.On, step.In, step.Key))
+	case xdcr.Lock:
+		return p.lock(ctx, xdcr.At(xdcr.Target, step.In, step.Key))
+	case xdcr.Unlock:
+		return p.unlock(ctx, func(l lock) bool { return l.place == xdcr.At(xdcr.Target, step.In, step.Key) })
+	case xdcr.DropCollection:
+		return p.turnOver(ctx, step, step.Name, Bucket.DropCollection)
+	case xdcr.CreateCollection:
+		return p.turnOver(ctx, step, step.Name, Bucket.CreateCollection)
+	case xdcr.Hold, xdcr.Refuse, xdcr.Lose:
+		p.tap.set(trapFor(step))
+	case xdcr.Await:
+		return p.await(ctx, step.Key)
+	case xdcr.Release:
+		p.release()
+	case xdcr.Restart:
+		return p.upset(step.Owner, "replicator killed and started", Internals.Restart)
+	case xdcr.Failover:
+		return p.upset(step.Owner, "failed over", Internals.Failover)
+	case xdcr.Wait:
+		return p.wait(ctx, step.For)
+	case xdcr.Settle:
+		return p.settle(ctx)
+	case xdcr.Expect:
+		p.judge.Expect(step)
+	case xdcr.ExpectStats:
+		p.judge.ExpectStats(step)
+	case xdcr.ExpectConflict:
+		p.judge.ExpectConflict(step, p.site.(Internals).Conflicts())
+	}
+	return nil
+}
+
+// control does one thing to the replication in each of its directions.
+func (p *player) control(step conformance.Step, act func(from xdcr.Side) error) error {
+	p.history.Note("replicator", conformance.FormatStep(step))
+	p.lag = max(p.lag, p.timing.Lag)
+	for _, from := range p.settings.Origins() {
+		if err := act(from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resume first gives a replicator that ignores the pause time to show it.
+func (p *player) resume(ctx context.Context) error {
+	stats, err := p.statsAfter(ctx, p.timing.Refresh)
+	if err != nil {
+		return err
+	}
+	if err := p.readAll(ctx); err != nil {
+		return err
+	}
+	p.judge.Resuming(stats)
+	p.paused = false
+	return p.control(xdcr.Resume{}, func(from xdcr.Side) error { return p.site.SetPaused(ctx, from, false) })
+}
+
+func (p *player) turnOver(ctx context.Context, step conformance.Step, collection string, act func(Bucket, context.Context, string) error) error {
+	p.history.Note(xdcr.Target.String(), conformance.FormatStep(step))
+	if p.replicating {
+		p.lag = p.timing.ManifestPoll + p.timing.Lag
+	}
+	clear(p.readings)
+	return act(p.site.Bucket(xdcr.Target), ctx, collection)
+}
+
+func (p *player) upset(key, what string, act func(Internals, string) error) error {
+	_, node := p.site.Bucket(xdcr.Source).Locate(key)
+	p.history.Note(node, what)
+	p.lag = max(p.lag, p.timing.Lag)
+	return act(p.site.(Internals), node)
+}
+
+func (p *player) wait(ctx context.Context, d time.Duration) error {
+	stats, err := p.statsAfter(ctx, d)
+	if err == nil && d >= p.timing.Refresh {
+		p.judge.Sampled(stats)
+	}
+	return err
+}
