@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -92,25 +91,6 @@ func FindRule(id string, protocols ...*Protocol) (*Protocol, *Rule, error) {
 	return nil, nil, text.Unknown("rule", id, ids)
 }
 
-// VetShape refuses a shape with a feature that no step has, and puts its names
-// into lower case.
-func (p *Protocol) VetShape(shape Shape) error {
-	var names []string
-	for _, kind := range p.Kinds {
-		names = append(names, kind.Zero.Verb())
-		for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
-			names = append(names, kind.Zero.Verb()+"."+field.Name)
-		}
-	}
-	for i := range shape {
-		shape[i] = strings.ToLower(shape[i])
-		if name, _, _ := strings.Cut(shape[i], ":"); !slices.Contains(names, name) {
-			return text.Unknown("step or argument", name, names)
-		}
-	}
-	return nil
-}
-
 // String prints the entry as its line.
 func (k KnownFailure) String() string { return lines.Format(knownVerb, reflect.ValueOf(k)) }
 
@@ -179,7 +159,7 @@ func (v *Versions) UnmarshalText(data []byte) error {
 		to = from
 	}
 	for _, end := range []string{from, to} {
-		if end != "" && (semver.Canonical(semantic(end)) != semantic(end) || strings.Contains(end, "-")) {
+		if (end != "" || !isRange) && (semver.Canonical(semantic(end)) != semantic(end) || strings.Contains(end, "-")) {
 			return fmt.Errorf("%q is not a version such as 2.10.7, or a range such as 2.10.7..2.15.4", data)
 		}
 	}

@@ -64,6 +64,9 @@ func parseHeader(line lines.Line, protocols []*Protocol) (*Protocol, error) {
 }
 
 func (p *Protocol) parseStep(line lines.Line, vet func(Step) error) (Step, error) {
+	if line.Verb == "protocol" {
+		return nil, errors.New("a file holds one scenario, with one protocol line")
+	}
 	kind, ok := p.kind(line.Verb)
 	if !ok {
 		verbs := make([]string, len(p.Kinds))

@@ -3,8 +3,10 @@ package conformance
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/conform/conform/internal/lines"
+	"github.com/conform/conform/internal/text"
 )
 
 // Shape is what findings of one bug have in common. Each feature is a verb
@@ -42,6 +44,35 @@ func (s *Scenario) Has(shape Shape) bool {
 		})
 	}
 	return !slices.ContainsFunc(shape, func(feature string) bool { return !features[feature] })
+}
+
+// VetShape refuses a shape with a feature that no step has, and puts its
+// keywords into lower case.
+func (p *Protocol) VetShape(shape Shape) error {
+	var names []string
+	choices := map[string][]string{}
+	for _, kind := range p.Kinds {
+		names = append(names, kind.Zero.Verb())
+		for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
+			name := kind.Zero.Verb() + "." + field.Name
+			names, choices[name] = append(names, name), field.OneOf
+		}
+	}
+	for i, feature := range shape {
+		name, value, hasValue := strings.Cut(feature, ":")
+		if name = strings.ToLower(name); !slices.Contains(names, name) {
+			return text.Unknown("step or argument", name, names)
+		}
+		if hasValue && choices[name] != nil {
+			if value = strings.ToLower(value); !slices.Contains(choices[name], value) {
+				return text.Unknown("value of "+name, value, choices[name])
+			}
+		}
+		if shape[i] = name; hasValue {
+			shape[i] += ":" + value
+		}
+	}
+	return nil
 }
 
 func eachArgument(step Step, visit func(field lines.Field, name, value string)) {

@@ -109,7 +109,7 @@ func fieldFor(word Word, fields []Field, given []bool) (int, error) {
 	case len(fields) == 0:
 		return 0, fmt.Errorf("takes no arguments, but has %q", text.Clip(word.Key+word.Value, longestEcho))
 	case word.Key == "":
-		return 0, fmt.Errorf("unexpected word %q; write arguments as key=value, with no spaces", text.Clip(word.Value, longestEcho))
+		return 0, fmt.Errorf("unexpected word %q; write arguments as key=value, and put quotes around a value with spaces", text.Clip(word.Value, longestEcho))
 	case at < 0:
 		return 0, text.Unknown("argument", word.Key, names)
 	case given[at]:

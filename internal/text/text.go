@@ -3,6 +3,7 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -66,7 +67,9 @@ func nearest(name string, known []string) (string, bool) {
 	name = strings.ToLower(name)
 	best, bestDistance := "", max(2, len(name)/3)+1
 	for _, candidate := range known {
-		distance := levenshtein.ComputeDistance(name, candidate)
+		// People leave out the protocol that starts a rule's id.
+		_, short, _ := strings.Cut(candidate, "/")
+		distance := min(levenshtein.ComputeDistance(name, candidate), levenshtein.ComputeDistance(name, cmp.Or(short, candidate)))
 		if len(name) > 3 && strings.Contains(candidate, name) {
 			distance = min(distance, 2)
 		}
