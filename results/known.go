@@ -2,7 +2,8 @@ package results
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,9 +16,24 @@ const knownHeader = `# Known failures, for conform run --known FILE.
 
 var globEscapes = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
 
+// PrepareKnown checks, before a run, that WriteKnown could write to path.
+func PrepareKnown(path string) error {
+	if err := replaceable(path); err != nil {
+		return knownError(path, err)
+	}
+	return knownError(path, probe(filepath.Dir(path)))
+}
+
 // WriteKnown saves the known-failure list under which the run that made the
-// report would have passed: an entry for each rule that a case breaks.
+// report would have passed: an entry for each rule that a case breaks. It
+// refuses a run that was cut short, whose list would have holes.
 func WriteKnown(path string, report *Report) error {
+	if report.warnings() != nil {
+		return knownError(path, errors.New("the run is incomplete"))
+	}
+	if err := PrepareKnown(path); err != nil {
+		return err
+	}
 	var entries []string
 	for i := range report.Cases {
 		c := &report.Cases[i]
@@ -29,10 +45,11 @@ func WriteKnown(path string, report *Report) error {
 		}
 	}
 	slices.Sort(entries)
-	if err := writeFile(path, strings.NewReader(knownHeader+strings.Join(slices.Compact(entries), ""))); err != nil {
-		return fmt.Errorf("cannot write the known failures to %s: %w", path, err)
-	}
-	return nil
+	return knownError(path, writeFile(path, strings.NewReader(knownHeader+strings.Join(slices.Compact(entries), ""))))
+}
+
+func knownError(path string, err error) error {
+	return cannotWrite("the known failures", path, err)
 }
 
 func knownEntry(target Target, c *Case, rule string) conformance.KnownFailure {

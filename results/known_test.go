@@ -35,3 +35,10 @@ func TestAWrittenKnownListCoversItsRunAndNoMore(t *testing.T) {
 		t.Errorf("these entries cover too much: %v", wider)
 	}
 }
+
+func TestAKnownListIsNotOverwrittenByARunCutShort(t *testing.T) {
+	path := fileWith(t, "# mine")
+	if err := WriteKnown(path, &Report{Interrupted: true}); err == nil || contents(t, path) != "# mine" {
+		t.Errorf("got %v, and the file holds %q", err, contents(t, path))
+	}
+}

@@ -30,10 +30,7 @@ var formats = []struct {
 // Prepare creates dir and checks that Write could fill it, so that a bad
 // folder is found before a run and not after.
 func Prepare(dir string) error {
-	if err := prepare(dir); err != nil {
-		return writeError(dir, err)
-	}
-	return nil
+	return cannotWrite("the report", dir, prepare(dir))
 }
 
 func prepare(dir string) error {
@@ -43,9 +40,18 @@ func prepare(dir string) error {
 		}
 	}
 	for _, format := range formats {
-		if info, err := os.Stat(filepath.Join(dir, format.file)); err == nil && info.IsDir() {
-			return fmt.Errorf("%s is a folder", format.file)
+		if err := replaceable(filepath.Join(dir, format.file)); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// Writing replaces what is at a path, which must never happen to a device or
+// to a link such as /dev/stdout.
+func replaceable(path string) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", filepath.Base(path))
 	}
 	return nil
 }
@@ -68,10 +74,7 @@ func probe(folder string) error {
 // The findings of the report that it replaces are removed, unless they have
 // been edited since or the new report replays one of them.
 func Write(dir string, report *Report) error {
-	if err := write(dir, report); err != nil {
-		return writeError(dir, err)
-	}
-	return nil
+	return cannotWrite("the report", dir, write(dir, report))
 }
 
 func write(dir string, report *Report) error {
@@ -97,8 +100,11 @@ func write(dir string, report *Report) error {
 	return removeStale(dir, replaced, report)
 }
 
-func writeError(dir string, err error) error {
-	return fmt.Errorf("cannot write the report to %s: %w", dir, err)
+func cannotWrite(what, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write %s to %s: %w", what, path, err)
 }
 
 func writeFile(path string, content io.Reader) error {

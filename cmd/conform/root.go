@@ -34,8 +34,10 @@ Exit codes:
 	root.AddCommand(
 		newRunCommand(),
 		newFuzzCommand(),
+		newReportCommand(),
 		newListCommand(),
 		newExplainCommand(),
+		newVersionCommand(),
 	)
 	return root
 }

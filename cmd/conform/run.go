@@ -21,7 +21,7 @@ type runFlags struct {
 	known             knownFlag
 	run, skip         []string
 	shard             shard.Shard
-	out               string
+	out, writeKnown   string
 	replays           uint8
 	allowInconclusive bool
 	pcap, verbose     bool
@@ -47,6 +47,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringArrayVar(&f.skip, "skip", nil, "leave out the cases whose names match `GLOB`; repeatable")
 	flags.Var(&f.shard, "shard", "run only part I of N")
 	flags.StringVarP(&f.out, "out", "o", "", "write the reports to `DIR`")
+	flags.StringVar(&f.writeKnown, "write-known", "", "write the failures to `FILE` as a list for --known")
 	flags.BoolVar(&f.pcap, "pcap", false, "save each failing case's traffic under --out, for Wireshark")
 	flags.Uint8Var(&f.replays, "replays", 3, "replay a failure on a real server `N` times")
 	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "exit 0 even if a case was inconclusive")
@@ -79,6 +80,12 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	if err := finishReport(command, report, f.out); err != nil {
 		return err
 	}
+	if f.writeKnown != "" {
+		if err := results.WriteKnown(f.writeKnown, report); err != nil {
+			return err
+		}
+		fmt.Fprintln(command.OutOrStdout(), "Known failures are in "+text.Printable(f.writeKnown))
+	}
 	code := exitFor(report, f.allowInconclusive)
 	if code == exitOK && len(report.Cases) == 0 {
 		return errors.New("nothing ran: no target speaks the protocol of a selected scenario")
@@ -98,6 +105,9 @@ func (f *runFlags) options() (options runner.Options, err error) {
 	}
 	if f.out != "" {
 		err = results.Prepare(f.out)
+	}
+	if err == nil && f.writeKnown != "" {
+		err = results.PrepareKnown(f.writeKnown)
 	}
 	return options, err
 }
