@@ -12,6 +12,7 @@ const (
 	CmdDcpCommit      memd.CmdCode = 0x62
 	CmdDcpAbort       memd.CmdCode = 0x63
 	CmdSetParam       memd.CmdCode = 0x82
+	CmdGetFailoverLog memd.CmdCode = 0x96
 	CmdAddMeta        memd.CmdCode = 0xa4
 	CmdCompact        memd.CmdCode = 0xb3
 	CmdMutateWithMeta memd.CmdCode = 0x4b

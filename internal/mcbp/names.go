@@ -13,7 +13,7 @@ var opcodeNames = map[memd.CmdCode]string{
 	memd.CmdGetAllVBSeqnos: "ALL_VB_SEQNOS", CmdSetParam: "SET_PARAM", memd.CmdSelectBucket: "SELECT_BUCKET",
 	CmdCompact: "COMPACT", memd.CmdGetClusterConfig: "GET_CONFIG", memd.CmdGetErrorMap: "ERROR_MAP",
 	memd.CmdCollectionsGetManifest: "GET_MANIFEST", memd.CmdCollectionsGetID: "GET_COLLECTION_ID",
-	memd.CmdGetLocked: "GET_AND_LOCK", memd.CmdUnlockKey: "UNLOCK",
+	CmdGetFailoverLog: "GET_FAILOVER_LOG", memd.CmdGetLocked: "GET_AND_LOCK", memd.CmdUnlockKey: "UNLOCK",
 
 	memd.CmdGetMeta: "GET_META", memd.CmdSetMeta: "SET_WITH_META", CmdAddMeta: "ADD_WITH_META", memd.CmdDelMeta: "DEL_WITH_META",
 	CmdMutateWithMeta: "MUTATE_WITH_META", memd.CmdSubDocMultiLookup: "SUBDOC_LOOKUP", memd.CmdSubDocMultiMutation: "SUBDOC_MUTATION",

@@ -1,0 +1,210 @@
+package bucket
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// itemsPerStep bounds how long one backfill keeps everything else waiting.
+const itemsPerStep = 2048
+
+type backfillPhase uint8
+
+const (
+	opening backfillPhase = iota
+	scanning
+	completing
+)
+
+// backfill reads a snapshot of storage for a stream.
+type backfill struct {
+	phase backfillPhase
+	// items were in storage when the scan opened, and the first next are queued.
+	items []*item
+	next  int
+	// end is where the snapshot ends, and last is the greatest seqno in items.
+	end, last  uint64
+	outOfOrder bool
+	starved    bool
+}
+
+func (st *stream) advanceBackfill() {
+	switch bf := st.backfill; {
+	case bf.phase == opening && st.vb.hold != BeforeScan:
+		st.openScan(bf)
+	case bf.phase == scanning:
+		st.scan(bf)
+	case bf.phase == completing && st.vb.hold != BeforeCompletion && (st.ready.len() == 0 || !bf.drainedFirst(st)):
+		if st.ready.len() == 0 {
+			st.knobs.Reach("dcp/backfill-completed-after-drain")
+		}
+		st.backfill = nil
+		st.wake()
+	}
+}
+
+// drainedFirst reports whether completion waits for the ready queue to empty.
+func (bf *backfill) drainedFirst(st *stream) bool {
+	return bf.phase == completing && (st.vb.hold == UntilDrained || st.producer.cluster.options.LandRaces)
+}
+
+func (st *stream) openScan(bf *backfill) {
+	vb := st.vb
+	skip := st.maySkipBackfill()
+	if !skip && st.overtakenByPurge() {
+		st.end(mcbp.StreamEndRollback)
+		return
+	}
+	from := st.lastRead
+	st.cursor, st.lastRead = vb.high, vb.high
+	st.hasCursor = !st.has(memd.DcpStreamAddFlagDiskOnly)
+	vb.bucket.watchMemory()
+	st.schedule()
+	if skip {
+		st.knobs.Reach("dcp/backfill-skipped")
+		bf.phase = completing
+		return
+	}
+	bf.phase, bf.end = scanning, vb.high
+	st.collect(bf, from)
+	switch {
+	case st.filter.kind == defaultOnly && len(bf.items) == 0:
+		// Such a client could not be told that an empty snapshot is over.
+		bf.phase = completing
+	case from == 0 && st.mayGoOutOfOrder():
+		st.knobs.Reach("dcp/out-of-order-snapshot")
+		bf.outOfOrder = true
+		slices.SortStableFunc(bf.items, inKeyOrder)
+		st.enqueue(message{opcode: memd.CmdDcpOsoSnapshot, number: uint64(mcbp.OSOBegin)})
+	default:
+		if st.filter.kind == defaultOnly && !vb.bucket.spec.Ephemeral {
+			bf.end = vb.collectionHighs[0]
+		}
+		st.mark(from+1, bf.end, mcbp.MarkerDisk|mcbp.MarkerCheckpoint)
+	}
+}
+
+func (st *stream) collect(bf *backfill, after uint64) {
+	skipDeletes := after == 0 && st.producer.has(mcbp.OpenSkipDeletes)
+	unfiltered := st.knobs.Has(bugBackfillIgnoresFilter) && st.filter.kind != defaultOnly
+	for _, it := range st.vb.between(after, st.vb.high) {
+		if it.stored() && (st.filter.read(it) || unfiltered) && (!it.deleted || !skipDeletes) {
+			bf.items, bf.last = append(bf.items, it), it.seqno
+		}
+	}
+}
+
+// inKeyOrder leaves system events, which have no name, ahead of all documents.
+func inKeyOrder(a, b *item) int { return cmp.Compare(a.key.name, b.key.name) }
+
+func (st *stream) mayGoOutOfOrder() bool {
+	filtered := st.filter.kind == someCollections || st.filter.kind == oneScope
+	return st.producer.outOfOrder && filtered && !st.vb.bucket.spec.Ephemeral && !st.producer.cluster.sometimes(4)
+}
+
+// maySkipBackfill reports whether the filter rules out every item unread.
+func (st *stream) maySkipBackfill() bool {
+	c := st.producer.cluster
+	able := c.since(V76)
+	if st.vb.bucket.spec.Ephemeral {
+		// The releases with the rollback loop had no such shortcut to hide it.
+		able = c.since(V80) && !st.knobs.Has(bugEphemeralRollbackLoop)
+	}
+	return able && st.filter.nothingAfter(st.vb, st.lastRead) && !st.owesSnapshotEnd()
+}
+
+// overtakenByPurge is the second check: tombstones that the stream still needs
+// may have been purged since it was accepted. It must exempt every request that
+// the first check did, or the client is accepted and ended over and over.
+func (st *stream) overtakenByPurge() bool {
+	vb := st.vb
+	if st.lastRead == 0 || st.lastRead >= vb.purgeSeqno {
+		return false
+	}
+	st.knobs.Reach("dcp/backfill-behind-purge")
+	caughtUp := st.filter.unchangedSince(vb, st.Start)
+	knowsPurge := st.knownPurge == vb.purgeSeqno
+	if vb.bucket.spec.Ephemeral {
+		caughtUp = caughtUp && !st.knobs.Has(bugEphemeralRollbackLoop)
+		knowsPurge = knowsPurge && !st.knobs.Has(bugEphemeralPurgeSeqnoLoop)
+	}
+	exempt := caughtUp || knowsPurge || st.has(mcbp.StreamIgnorePurgedTombstones)
+	return !exempt && !st.knobs.Has(bugBackfillIgnoresPurge)
+}
+
+func (st *stream) scan(bf *backfill) {
+	p := st.producer
+	stop := len(bf.items)
+	if st.vb.hold == MidScan {
+		stop /= 2
+	}
+	for budget := itemsPerStep >> p.cluster.knobs.Choose(12); bf.next < stop; budget-- {
+		if budget == 0 {
+			st.schedule()
+			return
+		}
+		if p.backfillBytes >= st.vb.bucket.params.backfillBytes {
+			st.starve(bf)
+			return
+		}
+		st.queueFromBackfill(bf)
+	}
+	if st.vb.hold != MidScan {
+		st.finishScan(bf)
+	}
+}
+
+func (st *stream) queueFromBackfill(bf *backfill) {
+	it := bf.items[bf.next]
+	if bf.next > 0 && !bf.outOfOrder && st.producer.cluster.sometimes(8) {
+		st.advanceTo(bf.items[bf.next-1].seqno, it.seqno-1)
+	}
+	bf.next++
+	st.backfillBytes += it.bytes()
+	st.producer.backfillBytes += it.bytes()
+	st.enqueue(message{item: it, fromBackfill: true})
+}
+
+// starve pauses the scan until the connection has sent some of what was read.
+func (st *stream) starve(bf *backfill) {
+	st.knobs.Reach("dcp/backfill-buffer-full")
+	if bf.outOfOrder && st.knobs.Has(bugOutOfOrderScanRestarts) {
+		bf.next = 0
+	}
+	if !bf.starved {
+		bf.starved = true
+		st.producer.starved.push(st)
+	}
+}
+
+func (st *stream) releaseBackfillBytes(bytes int) {
+	p := st.producer
+	st.backfillBytes -= bytes
+	p.backfillBytes -= bytes
+	for p.starved.len() > 0 && p.backfillBytes <= st.vb.bucket.params.backfillBytes/2 {
+		if waiting, _ := p.starved.pop(); waiting.backfill != nil {
+			waiting.backfill.starved = false
+			waiting.schedule()
+		}
+	}
+}
+
+func (st *stream) finishScan(bf *backfill) {
+	if !bf.outOfOrder || st.producer.advancesAfterOSO {
+		st.advanceTo(bf.last, bf.end)
+	}
+	if bf.outOfOrder {
+		st.marked, st.markedUpTo = true, bf.end
+		st.enqueue(message{opcode: memd.CmdDcpOsoSnapshot, number: uint64(mcbp.OSOEnd)})
+	}
+	bf.phase, bf.items = completing, nil
+	if st.producer.cluster.sometimes(2) {
+		st.advanceBackfill()
+	} else {
+		st.schedule()
+	}
+}

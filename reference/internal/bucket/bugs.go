@@ -1,0 +1,100 @@
+package bucket
+
+import "github.com/conform/conform/reference/internal/knobs"
+
+// Bugs lists the switches of the DCP producer.
+var Bugs = []*knobs.Bug{
+	bugEphemeralRollbackLoop, bugMissedStreamEnd, bugEphemeralPurgeSeqnoLoop, bugBackfillIgnoresPurge,
+	bugPurgeComparedWithSnapshot, bugDeadVBucketAnsweredTwice, bugDuplicateRequestTakesCursor, bugResumedSnapshotUnfinished,
+	bugStreamIDUncounted, bugSeqnoAdvancedWithoutStreamID, bugOutOfOrderScanRestarts, bugGapAfterCursorDrop,
+	bugItemsAfterStreamEnd, bugMarkerStartGoesBack, bugEphemeralDeleteTimeLost, bugNoEndWithStreamIDs,
+	bugResumeRepeatsStart, bugNoDeduplication, bugBackfillIgnoresFilter, bugNoopsPileUp,
+	bugIdleNeverClosed,
+}
+
+var (
+	bugEphemeralRollbackLoop = &knobs.Bug{
+		ID: "dcp-ephemeral-rollback-loop", Rule: "dcp/no-rollback-loop", Upstream: "Couchbase MB-62940",
+		Summary: "An ephemeral backfill does not exempt a filtered stream that has seen every change to its collections from the purge check.",
+	}
+	bugMissedStreamEnd = &knobs.Bug{
+		ID: "dcp-missed-stream-end", Rule: "dcp/stream-end-arrives", Upstream: "Couchbase MB-31481",
+		Summary: "A stream that needs no second backfill after a cursor drop reports nothing to send without looking at its queue again.",
+	}
+	bugEphemeralPurgeSeqnoLoop = &knobs.Bug{
+		ID: "dcp-ephemeral-purge-seqno-loop", Rule: "dcp/no-rollback-loop", Upstream: "Couchbase kv_engine backfill_memory.cc (read in the source, never observed)",
+		Summary: "An ephemeral backfill does not exempt a request that named the current purge seqno from the purge check.",
+	}
+	bugBackfillIgnoresPurge = &knobs.Bug{
+		ID: "dcp-backfill-ignores-purge", Rule: "dcp/no-silent-purge", Upstream: "Couchbase MB-29480, MB-29512",
+		Summary: "A backfill does not check whether a purge has overtaken its stream.",
+	}
+	bugPurgeComparedWithSnapshot = &knobs.Bug{
+		ID: "dcp-purge-compared-with-snapshot", Rule: "dcp/request-decision", Upstream: "Couchbase MB-27604",
+		Summary: "A request's snapshot start, not its start, is compared with the purge seqno.",
+	}
+	bugDeadVBucketAnsweredTwice = &knobs.Bug{
+		ID: "dcp-dead-vbucket-answered-twice", Rule: "dcp/one-response", Upstream: "Couchbase MB-25820",
+		Summary: "A stream request is accepted before its vbucket is found to be dead.",
+	}
+	bugDuplicateRequestTakesCursor = &knobs.Bug{
+		ID: "dcp-duplicate-request-takes-cursor", Rule: "dcp/request-isolation", Upstream: "Couchbase MB-38356",
+		Summary: "Refusing a second request for a vbucket removes the cursor of the first stream.",
+	}
+	bugResumedSnapshotUnfinished = &knobs.Bug{
+		ID: "dcp-resumed-snapshot-unfinished", Rule: "dcp/snapshot-end-reached", Upstream: "Couchbase MB-47009",
+		Summary: "A stream resumed in mid-snapshot is not carried to the snapshot's end when its filter leaves nothing there.",
+	}
+	bugStreamIDUncounted = &knobs.Bug{
+		ID: "dcp-stream-id-uncounted", Rule: "dcp/flow-control", Upstream: "Couchbase MB-40277",
+		Summary: "Flow control leaves out the three bytes of each frame's stream id.",
+	}
+	bugSeqnoAdvancedWithoutStreamID = &knobs.Bug{
+		ID: "dcp-seqno-advanced-without-stream-id", Rule: "dcp/negotiated-format", Upstream: "Couchbase MB-40277",
+		Summary: "Seqno-advanced messages are framed without their stream id.",
+	}
+	bugOutOfOrderScanRestarts = &knobs.Bug{
+		ID: "dcp-oso-scan-restarts", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-40365",
+		Summary: "An out-of-order scan that pauses on a full buffer resumes from its first key.",
+	}
+	bugGapAfterCursorDrop = &knobs.Bug{
+		ID: "dcp-gap-after-cursor-drop", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-22960",
+		Summary: "A cursor placed after a drop is trusted to follow on from the last change read.",
+	}
+	bugItemsAfterStreamEnd = &knobs.Bug{
+		ID: "dcp-items-after-stream-end", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-18625",
+		Summary: "A checkpoint read that was pending when its stream closed still runs.",
+	}
+	bugMarkerStartGoesBack = &knobs.Bug{
+		ID: "dcp-marker-start-goes-back", Rule: "dcp/marker-order", Upstream: "Couchbase MB-50543",
+		Summary: "Each later marker of a batch of checkpoints starts where a stream's first marker would.",
+	}
+	bugEphemeralDeleteTimeLost = &knobs.Bug{
+		ID: "dcp-ephemeral-delete-time-lost", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-34262",
+		Summary: "An ephemeral backfill does not copy a tombstone's delete time.",
+	}
+	bugNoEndWithStreamIDs = &knobs.Bug{
+		ID: "dcp-no-end-with-stream-ids", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-42309",
+		Summary: "A change of vbucket state or history removes streams that have ids without ending them.",
+	}
+	bugResumeRepeatsStart = &knobs.Bug{
+		ID: "dcp-resume-repeats-start", Rule: "dcp/seqno-order",
+		Summary: "A resumed stream reads from its start seqno, not from the one after.",
+	}
+	bugNoDeduplication = &knobs.Bug{
+		ID: "dcp-no-deduplication", Rule: "dcp/key-once-per-snapshot",
+		Summary: "A checkpoint keeps every version of a key.",
+	}
+	bugBackfillIgnoresFilter = &knobs.Bug{
+		ID: "dcp-backfill-ignores-filter", Rule: "dcp/collection-filter",
+		Summary: "A backfill does not apply its stream's collection filter.",
+	}
+	bugNoopsPileUp = &knobs.Bug{
+		ID: "dcp-noops-pile-up", Rule: "dcp/noop",
+		Summary: "A noop is sent although the last one has not been answered.",
+	}
+	bugIdleNeverClosed = &knobs.Bug{
+		ID: "dcp-idle-never-closed", Rule: "dcp/noop",
+		Summary: "A client's silence is not timed.",
+	}
+)

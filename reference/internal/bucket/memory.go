@@ -1,0 +1,107 @@
+package bucket
+
+import (
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// readCheckpoints queues a snapshot for each checkpoint ahead of the cursor.
+func (st *stream) readCheckpoints() {
+	c := st.producer.cluster
+	batchStart := st.cursor
+	for st.behind() {
+		if st.cursor > batchStart {
+			st.knobs.Reach("dcp/batch-spans-checkpoints")
+		}
+		st.readCheckpoint(st.vb.checkpointEnd(st.cursor), st.cursor > batchStart)
+		if !st.owesSnapshotEnd() && c.sometimes(3) {
+			break
+		}
+	}
+	if st.state != dead && !st.endIfFinished() {
+		st.noticeWrite()
+	}
+}
+
+func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
+	var items []*item
+	for _, it := range st.vb.between(st.cursor, checkpointEnd) {
+		replaced := it.replacedAt != 0 && it.replacedAt <= checkpointEnd
+		if (!replaced || st.knobs.Has(bugNoDeduplication)) && st.filter.read(it) {
+			items = append(items, it)
+		}
+	}
+	var first, last uint64
+	if len(items) > 0 {
+		first, last = items[0].seqno, items[len(items)-1].seqno
+	}
+	end := st.memorySnapshotEnd(last, checkpointEnd)
+	st.cursor, st.lastRead = checkpointEnd, checkpointEnd
+	if end == 0 {
+		st.knobs.Reach("dcp/checkpoint-filtered-out")
+		return
+	}
+	if first == 0 {
+		first = end
+	}
+	if laterInBatch && st.knobs.Has(bugMarkerStartGoesBack) {
+		// Whether a marker has been sent is noted only once for each batch.
+		st.marked = false
+	}
+	flags := mcbp.MarkerMemory
+	if !st.producer.cluster.sometimes(3) {
+		flags |= mcbp.MarkerCheckpoint
+	}
+	st.mark(first, end, flags)
+	for _, it := range items {
+		st.enqueue(message{item: it})
+	}
+	st.advanceTo(last, end)
+}
+
+// memorySnapshotEnd chooses the end of a snapshot whose last item is given. It
+// returns 0 if there is to be no snapshot.
+func (st *stream) memorySnapshotEnd(last, checkpointEnd uint64) uint64 {
+	if st.owesSnapshotEnd() && st.SnapEnd <= checkpointEnd && last < st.SnapEnd {
+		st.knobs.Reach("dcp/resumed-snapshot-filtered-out")
+		if st.knobs.Has(bugResumedSnapshotUnfinished) {
+			return last
+		}
+		return st.SnapEnd
+	}
+	if (last > 0 || st.filter.kind != defaultOnly) && st.producer.cluster.sometimes(3) {
+		return checkpointEnd
+	}
+	return last
+}
+
+// owesSnapshotEnd reports whether the client resumed in mid-snapshot and can be
+// told, whatever the filter leaves, when it has reached that snapshot's end.
+func (st *stream) owesSnapshotEnd() bool {
+	return st.filter.kind != defaultOnly && st.lastRead < st.SnapEnd
+}
+
+// mark queues a snapshot marker. A stream's first covers the snapshot in which
+// the client stopped.
+func (st *stream) mark(start, end uint64, flags mcbp.MarkerFlag) {
+	switch {
+	case !st.marked:
+		start = min(start, st.SnapStart)
+	case st.producer.cluster.sometimes(3):
+		start = st.markedUpTo + 1
+	}
+	st.marked, st.markedUpTo = true, end
+	marker := &mcbp.Marker{Start: start, End: end, Flags: flags}
+	if flags&mcbp.MarkerDisk != 0 && st.producer.markerV22 {
+		marker.Version, marker.MaxVisible, marker.Purge = mcbp.MarkerV22, end, st.vb.purgeSeqno
+	}
+	st.enqueue(message{opcode: memd.CmdDcpSnapshotMarker, marker: marker})
+}
+
+// advanceTo tells the client about a seqno that no item has brought it to.
+func (st *stream) advanceTo(reached, seqno uint64) {
+	if reached < seqno && st.filter.kind != defaultOnly {
+		st.enqueue(message{opcode: memd.CmdDcpSeqNoAdvanced, number: seqno})
+	}
+}

@@ -1,0 +1,117 @@
+package bucket
+
+import (
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// message waits in a ready queue. It is an item, or else has an opcode.
+type message struct {
+	item         *item
+	marker       *mcbp.Marker
+	number       uint64
+	opcode       memd.CmdCode
+	fromBackfill bool
+}
+
+// encode returns a frame that is valid until the connection's next one.
+func (st *stream) encode(m message) mcbp.Frame {
+	scratch := &st.producer.scratch
+	scratch.framing = mcbp.AppendStreamID(scratch.framing[:0], st.id)
+	frame := mcbp.Frame{Opcode: m.opcode, VBucket: st.vb.id, Opaque: st.opaque, Framing: scratch.framing}
+	switch {
+	case m.item != nil && m.item.event != nil:
+		e := m.item.event.SystemEvent
+		e.Seqno = m.item.seqno
+		frame.Opcode, frame.Key = memd.CmdDcpEvent, []byte(m.item.event.name)
+		frame.Extras, frame.Value = e.Encode(nil)
+	case m.item != nil:
+		st.encodeDocument(&frame, m)
+	case m.marker != nil:
+		frame.Extras, frame.Value = m.marker.Encode(nil)
+	case m.opcode == memd.CmdDcpSeqNoAdvanced:
+		frame.Extras = mcbp.Uint64(m.number)
+		if st.knobs.Has(bugSeqnoAdvancedWithoutStreamID) {
+			frame.Framing = nil
+		}
+	default:
+		frame.Extras = mcbp.Uint32(uint32(m.number))
+	}
+	return frame
+}
+
+func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
+	p, it := st.producer, m.item
+	scratch := &p.scratch
+	if p.session.hasCollections() {
+		scratch.key = mcbp.AppendKey(scratch.key[:0], it.key.collection, it.key.name)
+	} else {
+		scratch.key = append(scratch.key[:0], it.key.name...)
+	}
+	frame.Key, frame.CAS = scratch.key, it.cas
+	frame.Value, frame.Datatype = p.valueOf(it)
+	if it.deleted {
+		deletion := st.deletionOf(m)
+		frame.Opcode, scratch.extras = deletion.Layout.Opcode(), deletion.Append(scratch.extras[:0])
+	} else {
+		mutation := mcbp.Mutation{Seqno: it.seqno, Rev: it.rev, Flags: it.flags, Expiry: it.expiry, NRU: uint8(st.knobs.Choose(4))}
+		if m.fromBackfill && st.scansKeysOnly() && p.cluster.sometimes(2) {
+			frame.CAS, mutation.Flags, mutation.Expiry = 0, 0, 0
+		}
+		frame.Opcode, scratch.extras = memd.CmdDcpMutation, mutation.Append(scratch.extras[:0])
+	}
+	frame.Extras = scratch.extras
+}
+
+// scansKeysOnly reports whether a backfill need not read documents from disk.
+func (st *stream) scansKeysOnly() bool {
+	p := st.producer
+	return !st.vb.bucket.spec.Ephemeral && p.has(memd.DcpOpenFlagNoValue) && !p.has(memd.DcpOpenFlagIncludeXattrs)
+}
+
+func (st *stream) deletionOf(m message) mcbp.Deletion {
+	p, it := st.producer, m.item
+	deletion := mcbp.Deletion{Seqno: it.seqno, Rev: it.rev, DeleteTime: it.expiry}
+	if p.has(memd.DcpOpenFlagIncludeDeleteTimes) {
+		deletion.Layout = mcbp.DeletionV2
+		if it.expired && p.expirations {
+			deletion.Layout = mcbp.Expiration
+		}
+	}
+	if m.fromBackfill && st.vb.bucket.spec.Ephemeral && st.knobs.Has(bugEphemeralDeleteTimeLost) {
+		deletion.DeleteTime = 0
+	}
+	return deletion
+}
+
+// valueOf returns the parts of an item that the client asked for.
+func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
+	xattrs, body := it.split()
+	datatype := it.datatype & p.session.datatypes() & mcbp.JSON
+	switch {
+	case !p.has(memd.DcpOpenFlagIncludeXattrs):
+		xattrs = nil
+	case it.deleted && !p.has(mcbp.OpenDeletedUserXattrs):
+		xattrs = systemXattrs(it)
+	}
+	switch {
+	case p.has(mcbp.OpenNoValueWithDatatype):
+		return xattrs, datatype | it.datatype&p.session.datatypes()&mcbp.Xattrs
+	case p.has(memd.DcpOpenFlagNoValue):
+		body, datatype = nil, 0
+	}
+	value := body
+	if len(xattrs) > 0 {
+		datatype |= mcbp.Xattrs
+		if value = it.value; len(xattrs)+len(body) != len(value) {
+			value = append(xattrs[:len(xattrs):len(xattrs)], body...)
+		}
+	}
+	if len(body) > 0 && (p.forceCompression || (p.session.features.has(memd.FeatureSnappy) && p.cluster.sometimes(3))) {
+		if compressed := mcbp.Compress(value); len(compressed) <= maxBodyBytes {
+			return compressed, datatype | mcbp.Snappy
+		}
+	}
+	return value, datatype
+}
