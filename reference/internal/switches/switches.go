@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
 // All lists every switch.
-var All = slices.Concat(jetstream.Bugs)
+var All = slices.Concat(bucket.Bugs, jetstream.Bugs)
 
 // Find looks switches up by id, in any letter case.
 func Find(ids []string) ([]*knobs.Bug, error) {
