@@ -93,7 +93,7 @@ func TestOnlyProofMakesTheBadgeGreen(t *testing.T) {
 		{Report{Cases: of(pass), Interrupted: true}, "incomplete", false},
 		{Report{Cases: of(pass), Missing: []string{"shard 2/2"}}, "incomplete", false},
 		{Report{Cases: of(conformance.Skipped)}, "nothing ran", false},
-		{Report{Fuzz: &Fuzz{}}, "nothing ran", false},
+		{Report{Fuzz: &Fuzz{Scenarios: 9, Undecided: 9}}, "nothing ran", false},
 	} {
 		var svg strings.Builder
 		must(t, renderBadge(&svg, &test.report))

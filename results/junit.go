@@ -78,7 +78,7 @@ func renderJUnit(out io.Writer, report *Report) error {
 // quietCampaigns stands in for fuzzing that found nothing, since CI servers
 // take a file with no test cases for a mistake.
 func (r *Report) quietCampaigns(target Target) []*Case {
-	if r.Fuzz == nil || r.Fuzz.Scenarios == 0 || target.Error != "" || len(r.casesOf(target.Name)) > 0 {
+	if r.Fuzz.Decided() == 0 || target.Error != "" || len(r.casesOf(target.Name)) > 0 {
 		return nil
 	}
 	return []*Case{{Name: "fuzz", Verdict: conformance.Pass, Seconds: r.Fuzz.Seconds}}

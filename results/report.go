@@ -108,6 +108,14 @@ type Fuzz struct {
 	States []string `json:"states,omitempty"`
 }
 
+// Decided returns how many scenarios came to a verdict. f may be nil.
+func (f *Fuzz) Decided() int {
+	if f == nil {
+		return 0
+	}
+	return f.Scenarios - f.Undecided
+}
+
 // Count returns how many cases have a verdict.
 func (r *Report) Count(verdict conformance.Verdict) int {
 	count := 0

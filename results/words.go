@@ -67,8 +67,8 @@ func (r *Report) status() status {
 		return status{conformance.Pass, fmt.Sprintf("%d passed, with %s", passed, text.Count(known, "known failure")), fmt.Sprintf("%d passed, %d known", passed, known)}
 	case passed > 0:
 		return status{conformance.Pass, text.Count(passed, "case") + " passed", fmt.Sprintf("%d passed", passed)}
-	case r.Fuzz != nil && r.Fuzz.Scenarios > 0:
-		return status{conformance.Pass, "No rule broke in " + text.Count(r.Fuzz.Scenarios, "fuzzed scenario"), "no findings"}
+	case r.Fuzz.Decided() > 0:
+		return status{conformance.Pass, "No rule broke in " + text.Count(r.Fuzz.Decided(), "fuzzed scenario"), "no findings"}
 	}
 	return status{conformance.Inconclusive, "Nothing was tested", "nothing ran"}
 }

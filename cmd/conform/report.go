@@ -121,7 +121,7 @@ func (f *reportFlags) exit(report *results.Report) exitCode {
 		return exitViolation
 	case code != exitOK:
 		return code
-	case incomplete && !f.allowInconclusive, len(report.Cases) == 0 && report.Fuzz == nil:
+	case incomplete && !f.allowInconclusive, len(report.Cases) == 0 && report.Fuzz.Decided() == 0:
 		return exitUnproven
 	}
 	return exitOK
