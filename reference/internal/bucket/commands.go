@@ -29,7 +29,7 @@ type command struct {
 	run func(s *session, request *mcbp.Frame) mcbp.Frame
 }
 
-var commands = byOpcode(slices.Concat(connectionCommands, documentCommands, bucketCommands, dcpCommands))
+var commands = byOpcode(slices.Concat(connectionCommands, documentCommands, lockCommands, metaCommands, subdocCommands, bucketCommands, dcpCommands))
 
 func byOpcode(list []command) (table [256]*command) {
 	for i := range list {

@@ -42,6 +42,9 @@ func (n *node) claimVBuckets() {
 			n.owned = append(n.owned, vbucket)
 		}
 	}
+	if len(n.owned) == 0 {
+		n.counters = [pipelineKinds]Stats{}
+	}
 }
 
 func (n *node) start() {
