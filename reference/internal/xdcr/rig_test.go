@@ -155,7 +155,10 @@ func (s *site) plant(address kv.Address, rev, cas uint64, body string, xattrs ..
 
 // value returns "" for a key with no live document.
 func (s *site) value(address kv.Address) string {
-	return string(s.call(memd.CmdGet, address, nil, 0, nil).Value)
+	if reply := s.call(memd.CmdGet, address, nil, 0, nil); reply.Status == memd.StatusSuccess {
+		return string(reply.Value)
+	}
+	return ""
 }
 
 func (s *site) xattr(address kv.Address, name string) string {
