@@ -4,23 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
-	"path/filepath"
-	"regexp"
 	"sync"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/pcap"
-	"github.com/conform/conform/internal/text"
 )
-
-const capturesFolder = "captures"
 
 // captures spills each case's full traffic to disk while it runs, and keeps
 // that of the cases which fail. With no folder it does nothing.
 type captures struct {
-	dir, target string
-	scenarios   []*conformance.Scenario
+	dir       string
+	scenarios []*conformance.Scenario
 
 	mu     sync.Mutex
 	open   map[int]*capture
@@ -32,8 +26,8 @@ type capture struct {
 	writer *pcap.Writer
 }
 
-func newCaptures(dir, target string, scenarios []*conformance.Scenario) *captures {
-	return &captures{dir: dir, target: target, scenarios: scenarios, open: map[int]*capture{}}
+func newCaptures(dir string, scenarios []*conformance.Scenario) *captures {
+	return &captures{dir: dir, scenarios: scenarios, open: map[int]*capture{}}
 }
 
 // trace gives all attempts at a scenario the same file.
@@ -44,7 +38,7 @@ func (c *captures) trace(index int) func(conformance.Frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open[index] == nil {
-		file, err := os.CreateTemp(c.dir, ".capture-*")
+		file, err := os.CreateTemp(c.dir, "*.pcap")
 		if err != nil {
 			c.failed = err
 			return nil
@@ -59,11 +53,8 @@ func (c *captures) trace(index int) func(conformance.Frame) {
 	}
 }
 
-var unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
-
-// finish returns the path of a kept capture, relative to the folder.
+// finish returns the path of a kept capture.
 func (c *captures) finish(index int, keep bool) string {
-	const longestStem = 150
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	spilled := c.open[index]
@@ -71,22 +62,15 @@ func (c *captures) finish(index int, keep bool) string {
 		return ""
 	}
 	delete(c.open, index)
-	defer func() { _ = os.Remove(spilled.file.Name()) }()
 	err := errors.Join(spilled.writer.Flush(), spilled.file.Close())
-	if !keep {
-		return ""
+	if keep && err == nil {
+		return spilled.file.Name()
 	}
-	stem := unsafeInFileName.ReplaceAllString(text.Clip(c.target+"-"+c.scenarios[index].Name, longestStem), "-")
-	name := path.Join(capturesFolder, fmt.Sprintf("%s-%d.pcap", stem, index+1))
-	err = errors.Join(err, os.MkdirAll(filepath.Join(c.dir, capturesFolder), 0o777), os.Chmod(spilled.file.Name(), 0o644))
-	if err == nil {
-		err = os.Rename(spilled.file.Name(), filepath.Join(c.dir, name))
-	}
-	if err != nil {
+	if keep {
 		c.failed = err
-		return ""
 	}
-	return name
+	_ = os.Remove(spilled.file.Name())
+	return ""
 }
 
 func (c *captures) err() error {

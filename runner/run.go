@@ -23,7 +23,7 @@ type Options struct {
 	// how well it reproduces.
 	Replays int
 	// CaptureDir, if set, receives the traffic of each failing case as a pcap
-	// file under captures/.
+	// file, which the case names as its CaptureSource.
 	CaptureDir string
 	// Progress, if not nil, hears how the run is going, one call at a time.
 	Progress func(Progress)
@@ -104,13 +104,13 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 
 func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*conformance.Scenario) error {
 	r.progress.update(func(p *Progress) { p.Doing, p.Total = "running", len(scenarios) })
-	captures := newCaptures(r.options.CaptureDir, r.described.Name, scenarios)
+	captures := newCaptures(r.options.CaptureDir, scenarios)
 	cases := make([]results.Case, len(scenarios))
 	_, lost := session.Play(ctx, scenarios, Hooks{
 		Trace: captures.trace,
 		Done: func(index int, outcome Outcome) {
 			cases[index] = r.newCase(scenarios[index], outcome)
-			cases[index].Capture = captures.finish(index, len(outcome.Findings) > 0)
+			cases[index].CaptureSource = captures.finish(index, len(outcome.Findings) > 0)
 			r.progress.count(cases[index].Verdict)
 		},
 	})

@@ -104,7 +104,6 @@ func (t terminal) failure(c *results.Case) {
 		}
 		t.finding(c.Source, finding)
 	}
-	t.field("capture", c.Capture)
 	t.field("replay", c.Replay)
 	t.line("")
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -70,6 +71,12 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	if f.pcap {
+		if options.CaptureDir, err = os.MkdirTemp(f.out, ".captures-"); err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(options.CaptureDir) }()
+	}
 	status := startStatus(command.ErrOrStderr())
 	options.Progress = func(p runner.Progress) { status.set(describeProgress(p)) }
 	report := runner.Run(command.Context(), targets, scenarios, options)
@@ -98,10 +105,8 @@ func (f *runFlags) options() (options runner.Options, err error) {
 	if options.Known, err = f.known.load(); err != nil {
 		return options, err
 	}
-	if f.pcap {
-		if options.CaptureDir = f.out; f.out == "" {
-			return options, errors.New("--pcap needs --out")
-		}
+	if f.pcap && f.out == "" {
+		return options, errors.New("--pcap needs --out")
 	}
 	if f.out != "" {
 		err = results.Prepare(f.out)
