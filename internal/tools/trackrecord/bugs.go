@@ -1,0 +1,90 @@
+package main
+
+import "github.com/conform/conform/conformance"
+
+var releases = []string{"2.8.4", "2.9.25", "2.10.7", "2.10.22", "2.11.4", "2.12.1", "2.15.3"}
+
+// realBug is a bug in nats-server, or a control that no release should fail.
+type realBug struct {
+	title, upstream string
+	// cases is a glob of the scenarios that show it, below jetstream/.
+	cases string
+	// rule is the one that shows this bug. Breaking another is noted apart.
+	rule string
+	// affected holds the releases expected to have it, and is nil for a control.
+	// The page lists every measurement that disagrees.
+	affected *conformance.Versions
+}
+
+func between(from, to string) *conformance.Versions {
+	return &conformance.Versions{From: from, To: to}
+}
+
+var realBugs = []realBug{
+	{
+		title: "A crashed replica replays a partial purge as a full one", upstream: "issue 4196, PRs 4212 and 4213",
+		cases: "crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
+	},
+	{
+		title: "The same after a clean restart", upstream: "issue 4196",
+		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
+	},
+	{
+		title: "A crashed replica forgets a purge with keep", upstream: "PR 6685",
+		cases: "crash/{keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
+	},
+	{
+		title: "The same with `sync_interval: always`", upstream: "no report found",
+		cases: "sync-always/*keep-purge", rule: "jetstream/no-resurrection", affected: between("2.15.3", ""),
+	},
+	{
+		title: "A purge below sequence 1 removes everything, in files", upstream: "issue 4696, PR 8241",
+		cases: "bugs/purge{,-subject}-below-one", rule: "jetstream/no-over-purge", affected: between("", "2.12.1"),
+	},
+	{
+		title: "The same in memory", upstream: "issue 4696, PR 4698",
+		cases: "bugs/purge-below-one-in-memory", rule: "jetstream/no-over-purge", affected: between("", "2.9.25"),
+	},
+	{
+		title: "A crash undoes a partial purge or a rollup", upstream: "PR 6685",
+		cases: "bugs/crash-undoes-{purge,rollup}", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
+	},
+	{
+		title: "A crash undoes a delete", upstream: "probably PR 4450",
+		cases: "bugs/crash-undoes-delete", rule: "jetstream/no-resurrection", affected: between("", "2.9.25"),
+	},
+	{
+		title: "A restart empties a stream with a first sequence", upstream: "PR 6753",
+		cases: "bugs/restart-empties-first-seq", rule: "jetstream/no-lost-message", affected: between("2.10.7", "2.10.22"),
+	},
+	{
+		title: "A purge up to a deleted sequence is refused", upstream: "PR 5264",
+		cases: "bugs/purge-up-to-hole", rule: "jetstream/correct-reply", affected: between("", "2.10.7"),
+	},
+	{
+		title: "A newly set limit per subject is not applied", upstream: "PR 8254",
+		cases: "bugs/new-subject-limit", rule: "jetstream/limits-hold", affected: between("", "2.12.1"),
+	},
+	{
+		title: "Subject counts outlive a purge", upstream: "PR 3860",
+		cases: "bugs/subject-counts-outlive-purge", rule: "jetstream/counters-agree", affected: between("", "2.9.10"),
+	},
+	{
+		title: "The same for a purge past the end", upstream: "PR 6187",
+		cases: "bugs/subject-counts-outlive-far-purge", rule: "jetstream/counters-agree", affected: between("", "2.10.22"),
+	},
+	{
+		title: "A crash breaks the limit per subject", upstream: "PR 3579",
+		cases: "bugs/crash-breaks-subject-limit", rule: "jetstream/no-resurrection", affected: between("", "2.8.4"),
+	},
+	{
+		title: "A delete past the end is never answered", upstream: "issue 7308, PR 7348",
+		cases: "bugs/delete-past-end", rule: "jetstream/requests-answered", affected: between("2.9.10", "2.11.4"),
+	},
+	{
+		title: "A crash revives a message that a limit evicted", upstream: "issue 8505",
+		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", affected: between("2.10.7", ""),
+	},
+	{title: "Control: a full purge, then a crash", cases: "crash/full-purge-then-writes-*"},
+	{title: "Control: an eviction, then a clean restart", cases: "bugs/restart-keeps-evicted-away"},
+}
