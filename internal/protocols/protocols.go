@@ -4,9 +4,11 @@ package protocols
 import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/conformance/xdcr"
 )
 
 // All is in the order in which lists and reports show them.
 var All = []*conformance.Protocol{
+	xdcr.Protocol,
 	jetstream.Protocol,
 }

@@ -23,7 +23,9 @@ import (
 // on them.
 type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error
 
-var players = map[string]player{}
+var players = map[string]player{
+	"xdcr": playXDCR,
+}
 
 // Options set up the reference. The zero value is correct and plain.
 type Options struct {

@@ -6,11 +6,13 @@ import (
 
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
+	"github.com/conform/conform/fuzz/internal/generate/xdcrgen"
 	"github.com/conform/conform/internal/text"
 )
 
 // All is in the order in which a campaign takes turns among them.
 var All = []*generate.Generator{
+	xdcrgen.Generator,
 	jetstreamgen.Generator,
 }
 

@@ -133,9 +133,9 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	case xdcr.Release:
 		p.release()
 	case xdcr.Restart:
-		return p.upset(step.Owner, "replicator killed and started", Internals.Restart)
+		p.upset(step.Owner, "replicator killed and started", Internals.Restart)
 	case xdcr.Failover:
-		return p.upset(step.Owner, "failed over", Internals.Failover)
+		p.upset(step.Owner, "failed over", Internals.Failover)
 	case xdcr.Wait:
 		return p.wait(ctx, step.For)
 	case xdcr.Settle:
@@ -185,11 +185,11 @@ func (p *player) turnOver(ctx context.Context, step conformance.Step, collection
 	return act(p.site.Bucket(xdcr.Target), ctx, collection)
 }
 
-func (p *player) upset(key, what string, act func(Internals, string) error) error {
+func (p *player) upset(key, what string, act func(Internals, string)) {
 	_, node := p.site.Bucket(xdcr.Source).Locate(key)
 	p.history.Note(node, what)
 	p.lag = max(p.lag, p.timing.Lag)
-	return act(p.site.(Internals), node)
+	act(p.site.(Internals), key)
 }
 
 func (p *player) wait(ctx context.Context, d time.Duration) error {

@@ -70,10 +70,10 @@ type Bucket interface {
 // Internals is what a Site offers beyond a server's public interface. Only
 // scenarios that need Internals use it.
 type Internals interface {
-	// Restart kills and starts the replicator on a source node.
-	Restart(node string) error
-	// Failover promotes the replicas of a source node's vbuckets.
-	Failover(node string) error
+	// Restart kills and starts the replicator on the source node that owns a key.
+	Restart(key string)
+	// Failover promotes the replicas of that node's vbuckets.
+	Failover(key string)
 	// Conflicts returns the conflict log of the replication from the source.
 	Conflicts() []xdcr.Conflict
 }

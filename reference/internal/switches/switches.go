@@ -9,10 +9,11 @@ import (
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
+	"github.com/conform/conform/reference/internal/xdcr"
 )
 
 // All lists every switch.
-var All = slices.Concat(bucket.Bugs, jetstream.Bugs)
+var All = slices.Concat(bucket.Bugs, xdcr.Bugs, jetstream.Bugs)
 
 // Find looks switches up by id, in any letter case.
 func Find(ids []string) ([]*knobs.Bug, error) {
