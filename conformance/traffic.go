@@ -73,6 +73,11 @@ func (h *History) Latest(limit int, matters func(Frame) bool) []Message {
 	return h.latest(limit, func(e *entry) bool { return matters == nil || e.note != "" || matters(e.Frame) })
 }
 
+// LatestFrames is Latest without the notes.
+func (h *History) LatestFrames(limit int, matters func(Frame) bool) []Message {
+	return h.latest(limit, func(e *entry) bool { return e.note == "" && matters(e.Frame) })
+}
+
 func (h *History) latest(limit int, wanted func(*entry) bool) []Message {
 	var messages []Message
 	for back := 1; back <= len(h.window.entries) && len(messages) < limit; back++ {

@@ -169,7 +169,7 @@ func plainName(name string) bool {
 
 func (v *vetter) expect(step Expect) error {
 	switch {
-	case !step.readsStream() && !step.readsReply():
+	case !step.NeedsReading() && !step.readsReply():
 		return errors.New("states nothing; give messages, first-seq, last-seq, seq, duplicate, purged or error")
 	case step.readsReply() && !v.replied:
 		return errors.New("seq, duplicate, purged and error are about a reply, so they must follow a request")
@@ -179,7 +179,8 @@ func (v *vetter) expect(step Expect) error {
 	return nil
 }
 
-func (e Expect) readsStream() bool { return e.Messages != nil || e.FirstSeq != nil || e.LastSeq != nil }
+// NeedsReading reports whether the step is about the stream, not just a reply.
+func (e Expect) NeedsReading() bool { return e.Messages != nil || e.FirstSeq != nil || e.LastSeq != nil }
 
 func (e Expect) readsReply() bool {
 	return e.Seq != nil || e.Duplicate != nil || e.Purged != nil || e.Error != nil

@@ -40,6 +40,14 @@ type Reply struct {
 	Error *APIError `json:"error,omitempty"`
 }
 
+// Refusal returns the reply's error, if it has one.
+func (r Reply) Refusal() error {
+	if r.Error == nil {
+		return nil
+	}
+	return r.Error
+}
+
 // SuccessReply answers a delete, a step-down or a purge.
 type SuccessReply struct {
 	Reply

@@ -33,7 +33,12 @@ func (RealTime) Sleep(ctx context.Context, d time.Duration) error {
 // Poll calls done, with growing pauses, until it returns true or an error. It
 // returns false once limit has passed.
 func Poll(ctx context.Context, clock Clock, limit time.Duration, done func() (bool, error)) (bool, error) {
-	const firstPause, longestPause = 2 * time.Millisecond, 400 * time.Millisecond
+	return PollEvery(ctx, clock, limit, 400*time.Millisecond, done)
+}
+
+// PollEvery is Poll with a bound of the caller's on the pauses.
+func PollEvery(ctx context.Context, clock Clock, limit, longestPause time.Duration, done func() (bool, error)) (bool, error) {
+	const firstPause = 2 * time.Millisecond
 	deadline := clock.Now().Add(limit)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		if ok, err := done(); ok || err != nil {

@@ -1,0 +1,302 @@
+package jetstream
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/conform/conform/conformance"
+)
+
+const (
+	maxWorlds    = 256
+	maxLandmarks = 6
+)
+
+// Judge holds one stream's requests and readings against the rules.
+type Judge struct {
+	history   *conformance.History
+	clustered bool
+	worlds    []*world
+	// unsure says that a request went unanswered, and free that the server had
+	// a choice of states. After either, the reference may rightly differ.
+	unsure, free bool
+	lostTrack    bool
+	latest       *Reply
+	// dispute is a wrong reply, held back until a reading has had the chance to
+	// name the damage behind it.
+	dispute *verdict
+	// landmarks are the latest frames and faults that could remove a message.
+	landmarks []conformance.Message
+}
+
+// verdict is a finding with its rule.
+type verdict struct {
+	rule *conformance.Rule
+	conformance.Finding
+}
+
+// NewJudge starts judging a newly created stream.
+func NewJudge(history *conformance.History, stream Stream, clustered bool) *Judge {
+	history.Exercise(wellFormed)
+	return &Judge{history: history, clustered: clustered, worlds: []*world{newWorld(stream)}}
+}
+
+// Done reports whether there is no point in going on. After a broken rule the
+// stream's state is unknown, and more findings would only echo the first.
+func (j *Judge) Done() bool { return j.lostTrack || j.history.Failed() }
+
+// Recreated says that the stream was made anew, having rightly vanished.
+func (j *Judge) Recreated(stream Stream) { j.worlds = []*world{newWorld(stream)} }
+
+// Fault records that a node went down or came back.
+func (j *Judge) Fault(node, what string) {
+	j.history.Note(node, what)
+	j.mark(1)
+	for _, w := range j.worlds {
+		w.faults++
+	}
+}
+
+func (j *Judge) mark(frames int) {
+	j.landmarks = append(j.landmarks, j.history.Latest(frames, nil)...)
+	j.landmarks = j.landmarks[max(0, len(j.landmarks)-maxLandmarks):]
+}
+
+// Unanswered records a request that may have taken effect, or may yet.
+func (j *Judge) Unanswered(request Request) {
+	j.latest = nil
+	switch request.Step.(type) {
+	case Get, Stepdown:
+		return
+	}
+	j.unsure = true
+	for _, w := range j.worlds {
+		w.pending = append(w.pending, request)
+	}
+	j.adopt(j.worlds)
+}
+
+// adopt makes the possible worlds these, and those that their pending requests
+// lead to.
+func (j *Judge) adopt(worlds []*world) {
+	j.worlds = nil
+	add := func(w *world) {
+		if !slices.ContainsFunc(j.worlds, w.same) {
+			j.worlds = append(j.worlds, w)
+		}
+	}
+	for _, w := range worlds {
+		add(w)
+	}
+	for i := 0; i < len(j.worlds); i++ {
+		if len(j.worlds) > maxWorlds {
+			j.lostTrack = true
+			j.history.Doubt("too many requests went unanswered to tell what the stream should hold")
+			return
+		}
+		for at, request := range j.worlds[i].pending {
+			for _, possible := range j.worlds[i].outcomes(request, j.clustered) {
+				if possible.effect != nil {
+					next := j.worlds[i].clone()
+					next.pending = slices.Delete(next.pending, at, at+1)
+					possible.effect(next)
+					add(next)
+				}
+			}
+		}
+	}
+}
+
+// Answered judges a reply. If it returns false, the reply is wrong, and the
+// judge needs a reading to say which rule that breaks.
+func (j *Judge) Answered(request Request, reply Reply) bool {
+	j.history.Exercise(requestsAnswered)
+	j.history.Exercise(correctReply)
+	switch request.Step.(type) {
+	case Purge, Delete, Update:
+		j.mark(2)
+	}
+	description := reply.Description
+	reply.Description = ""
+	j.latest = &reply
+
+	var next []*world
+	var legal []outcome
+	for i, w := range j.worlds {
+		outcomes := w.outcomes(request, j.clustered)
+		if i == 0 {
+			legal = outcomes
+		}
+		next = append(next, successors(w, outcomes, reply)...)
+	}
+	if next == nil {
+		j.contest(request, reply, description, legal)
+		return false
+	}
+	j.adopt(next)
+	choseReply := slices.ContainsFunc(legal, func(o outcome) bool { return o.reply != reply })
+	j.free = j.free || len(j.worlds) > 1 || (choseReply && slices.ContainsFunc(legal, func(o outcome) bool { return o.effect != nil }))
+	if !choseReply {
+		j.observe("the reply", describeReply(request, reply))
+	}
+	return true
+}
+
+// successors may change w itself, since copying it for each of many thousand
+// publishes would be slow.
+func successors(w *world, outcomes []outcome, reply Reply) (next []*world) {
+	var effects []func(*world)
+	for _, possible := range outcomes {
+		if possible.reply == reply {
+			effects = append(effects, possible.effect)
+		}
+	}
+	for i, effect := range effects {
+		changed := w
+		if i < len(effects)-1 {
+			changed = w.clone()
+		}
+		if effect != nil {
+			effect(changed)
+		}
+		next = append(next, changed)
+	}
+	return next
+}
+
+func (j *Judge) contest(request Request, reply Reply, description string, legal []outcome) {
+	right := legal[0].reply
+	wrong := &verdict{correctReply, conformance.Finding{
+		Message:  "wrong reply to " + quoted(request.Step),
+		Expected: describeReply(request, right),
+		Actual:   describeReply(request, reply),
+		Frames:   j.history.Latest(2, nil),
+	}}
+	if description != "" {
+		wrong.Actual += " (" + description + ")"
+	}
+	if publish, ok := request.Step.(Publish); ok {
+		// The message went where no reading could make sense of it.
+		switch accepted := reply.Error == 0; {
+		case accepted && !reply.Duplicate && j.worlds[0].isFullFor(publish.Subject):
+			wrong.rule, wrong.Message = limitsHold, "a full stream with discard=new accepted "+quoted(publish)
+		case accepted && right.Error == 0 && !reply.Duplicate:
+			wrong.rule, wrong.Message = sequencesAdvance, "wrong sequence for "+quoted(publish)
+		}
+		j.fail(*wrong)
+		return
+	}
+	if j.dispute = wrong; reply.Error != 0 {
+		return
+	}
+	if right.Error != 0 {
+		if _, isGet := request.Step.(Get); !isGet {
+			j.fail(*wrong)
+		}
+		return
+	}
+	// It claims success, so the reading is held against what it should have done.
+	var next []*world
+	for _, w := range j.worlds {
+		outcomes := w.outcomes(request, j.clustered)
+		next = append(next, successors(w, outcomes, outcomes[0].reply)...)
+	}
+	j.adopt(next)
+}
+
+func describeReply(request Request, reply Reply) string {
+	if reply.Error != 0 {
+		return fmt.Sprintf("error %d", reply.Error)
+	}
+	switch request.Step.(type) {
+	case Publish:
+		if reply.Duplicate {
+			return fmt.Sprintf("a duplicate of sequence %d", reply.Seq)
+		}
+		return "stored as sequence " + strconv.FormatUint(reply.Seq, 10)
+	case Purge:
+		return fmt.Sprintf("%d purged", reply.Purged)
+	case Get:
+		return describeMessage(reply.Message)
+	}
+	return "success"
+}
+
+func (j *Judge) observe(name, value string) {
+	// The object store's subjects and bodies hold ids that nats.go draws at random.
+	random := j.worlds[0].config.Kind == "object" && name == "the reply"
+	if !j.unsure && !j.free && !random {
+		j.history.Observe(name, value)
+	}
+}
+
+func (j *Judge) fail(v verdict) { j.history.Fail(v.rule, v.Finding) }
+
+// Ignored says that a healthy stream left a request without a reply.
+func (j *Judge) Ignored(request Request, frames []conformance.Message) {
+	j.fail(verdict{requestsAnswered, conformance.Finding{
+		Message:  "no reply to " + quoted(request.Step) + ", while the same leader went on answering other requests",
+		Expected: describeReply(request, j.worlds[0].outcomes(request, j.clustered)[0].reply),
+		Actual:   "silence",
+		Frames:   frames,
+	}})
+}
+
+// Malformed says that the server sent something that cannot be read.
+func (j *Judge) Malformed(cause error) {
+	j.fail(verdict{wellFormed, conformance.Finding{Message: "the server sent something that cannot be read", Actual: cause.Error()}})
+}
+
+// Stalled says that the stream did not recover in time, although the server
+// still answers.
+func (j *Judge) Stalled(what string) {
+	j.fail(verdict{replicasCatchUp, conformance.Finding{Message: what, Expected: "a leader, with every running replica current"}})
+}
+
+// Vanished says that the server insists that the stream does not exist.
+func (j *Judge) Vanished() {
+	j.fail(verdict{noLostMessage, conformance.Finding{
+		Message: "the whole stream is gone", Expected: describeSeqs(seqsOf(j.worlds[0].messages)), Actual: "stream not found",
+	}})
+}
+
+// Expect checks an expect step. The reading is needed only if the step
+// NeedsReading.
+func (j *Judge) Expect(step Expect, reading Reading) {
+	claim := func(what, expected, actual string) {
+		if expected != actual && j.unsure {
+			j.history.Doubt("a request went unanswered, so the expected " + what + " may rightly differ")
+		}
+		j.history.Expect(what, expected, actual)
+	}
+	number := func(what string, expected *uint64, actual uint64) {
+		if expected != nil {
+			claim(what, strconv.FormatUint(*expected, 10), strconv.FormatUint(actual, 10))
+		}
+	}
+	if step.Messages != nil {
+		for _, replica := range reading.Replicas {
+			claim("messages on "+replica.Node, describeSeqs(slices.Sorted(slices.Values(step.Messages))), describeSeqs(seqsOf(replica.Messages)))
+		}
+	}
+	if counters := reading.Counters; counters.LastSeq > 0 || step.FirstSeq == nil || *step.FirstSeq > 1 {
+		number("first sequence", step.FirstSeq, counters.FirstSeq)
+	}
+	number("last sequence", step.LastSeq, reading.Counters.LastSeq)
+	if !step.readsReply() {
+		return
+	}
+	if j.latest == nil {
+		j.history.Doubt("the request before " + quoted(step) + " went unanswered")
+		return
+	}
+	number("sequence", step.Seq, max(j.latest.Seq, j.latest.Message.Seq))
+	number("number purged", step.Purged, j.latest.Purged)
+	if step.Duplicate != nil {
+		claim("duplicate flag", strconv.FormatBool(*step.Duplicate), strconv.FormatBool(j.latest.Duplicate))
+	}
+	if step.Error != nil {
+		claim("error code", fmt.Sprint(*step.Error), fmt.Sprint(j.latest.Error))
+	}
+}

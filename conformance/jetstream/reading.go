@@ -1,0 +1,172 @@
+package jetstream
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/conformance"
+)
+
+// Plausible reports whether the leader's counters fit a possible state. If
+// not, it takes a reading to tell what is wrong.
+func (j *Judge) Plausible(counters Counters) bool {
+	return slices.ContainsFunc(j.worlds, func(w *world) bool { return w.counterFault(counters) == nil })
+}
+
+// Assess says whether a reading is worth repeating, and records nothing.
+func (j *Judge) Assess(reading Reading) Standing {
+	_, faults := j.closest(reading)
+	switch {
+	case len(faults) == 0:
+		return Right
+	case slices.ContainsFunc(faults, func(v verdict) bool { return v.rule == replicasCatchUp }):
+		return Behind
+	}
+	return Wrong
+}
+
+// Conclude judges a reading that waiting will not improve.
+func (j *Judge) Conclude(reading Reading) {
+	w, faults := j.closest(reading)
+	j.exercise(w, reading)
+	if len(faults) > 0 && j.eachReplicaPossible(reading) {
+		faults = []verdict{disagreement(reading)}
+	}
+	for _, fault := range faults {
+		fault.Frames = slices.Concat(j.landmarks, fault.Frames)
+		j.fail(fault)
+	}
+	if j.dispute != nil && len(faults) == 0 {
+		j.fail(*j.dispute)
+	}
+	if j.history.Failed() {
+		return
+	}
+	j.adopt(slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 }))
+	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages)), reading.Counters.LastSeq))
+}
+
+func (j *Judge) exercise(w *world, reading Reading) {
+	note := func(rule *conformance.Rule, hadWork bool) {
+		if hadWork {
+			j.history.Exercise(rule)
+		}
+	}
+	note(countersAgree, true)
+	note(sequencesAdvance, w.lastSeq > 0)
+	note(noLostMessage, len(w.messages) > 0)
+	note(noOverPurge, len(w.purges) > 0)
+	note(noResurrection, len(w.removed) > 0)
+	note(limitsHold, w.config.MaxMsgs > 0 || w.config.MaxMsgsPerSubject > 0)
+	note(replicasAgree, len(reading.Replicas) > 1)
+	note(replicasCatchUp, len(reading.Replicas) > 1)
+}
+
+// closest returns the world that the reading fits best, and how it does not.
+func (j *Judge) closest(reading Reading) (best *world, faults []verdict) {
+	for _, w := range j.worlds {
+		if these := w.faultsIn(reading); best == nil || len(these) < len(faults) {
+			best, faults = w, these
+		}
+	}
+	return best, faults
+}
+
+// eachReplicaPossible reports whether the replicas differ although each of
+// them, all caught up, could be right on its own.
+func (j *Judge) eachReplicaPossible(reading Reading) bool {
+	differ := false
+	for _, replica := range reading.Replicas {
+		differ = differ || !slices.Equal(replica.Messages, reading.Replicas[0].Messages)
+		if !replica.Current || !slices.ContainsFunc(j.worlds, func(w *world) bool { return slices.Equal(w.messages, replica.Messages) }) {
+			return false
+		}
+	}
+	return differ
+}
+
+func disagreement(reading Reading) verdict {
+	copies := make([]string, len(reading.Replicas))
+	for i, replica := range reading.Replicas {
+		copies[i] = replica.Node + " holds " + describeSeqs(seqsOf(replica.Messages))
+	}
+	return verdict{replicasAgree, conformance.Finding{
+		Message: "the replicas settled an open outcome differently", Expected: "the same messages on every replica", Actual: strings.Join(copies, ", "),
+	}}
+}
+
+// faultsIn looks at the counters only if the contents are right, since wrong
+// contents make them differ too.
+func (w *world) faultsIn(reading Reading) (faults []verdict) {
+	for _, replica := range reading.Replicas {
+		if slices.Equal(replica.Messages, w.messages) && replica.Current {
+			continue
+		}
+		rule, message := w.diagnose(replica)
+		faults = append(faults, verdict{rule, conformance.Finding{
+			Message:  "replica " + replica.Node + " " + message,
+			Expected: describeSeqs(seqsOf(w.messages)) + " on every replica",
+			Actual:   describeSeqs(seqsOf(replica.Messages)) + " on " + replica.Node,
+			Frames:   replica.Frames,
+		}})
+	}
+	if faults == nil {
+		if fault := w.counterFault(reading.Counters); fault != nil {
+			return []verdict{*fault}
+		}
+	}
+	return faults
+}
+
+// diagnose names the gravest thing that is wrong with a replica.
+func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
+	missing, extra := without(w.messages, replica.Messages), without(replica.Messages, w.messages)
+	if !replica.Leader && (!replica.Current || (len(missing) > 0 && missing[0].Seq > replica.Reached)) {
+		return replicasCatchUp, "does not catch up with the leader"
+	}
+	for _, message := range extra {
+		twin := slices.IndexFunc(w.messages, func(m Message) bool { return m.Body == message.Body && m.Subject == message.Subject })
+		if _, wasRemoved := w.removed[message.Seq]; twin >= 0 && !wasRemoved && message.Body != "" {
+			return sequencesAdvance, fmt.Sprintf("holds the publish of sequence %d as sequence %d", w.messages[twin].Seq, message.Seq)
+		}
+	}
+	if len(missing) > 0 {
+		return w.diagnoseMissing(missing, replica)
+	}
+	if len(extra) == 0 {
+		return sequencesAdvance, "delivers its messages twice or out of order"
+	}
+	removed, wasRemoved := w.removed[extra[0].Seq]
+	switch {
+	case !wasRemoved:
+		return replicasAgree, "holds " + describeMessage(extra[0]) + ", which nobody published"
+	case removed.isLimit && removed.faults == w.faults:
+		return limitsHold, fmt.Sprintf("holds %s, which %s should have evicted", nameSeqs(extra[:1]), removed.by)
+	}
+	return noResurrection, fmt.Sprintf("holds %s, which was removed by %s", nameSeqs(extra[:1]), removed.by)
+}
+
+func (w *world) diagnoseMissing(missing []Message, replica Replica) (*conformance.Rule, string) {
+	if other, replaced := findSeq(replica.Messages, missing[0].Seq); replaced {
+		return noLostMessage, fmt.Sprintf("holds %s in place of %s", describeMessage(other), describeMessage(missing[0]))
+	}
+	if purge, blamed := w.purgeThatSpared(missing[0]); blamed {
+		return noOverPurge, fmt.Sprintf("is missing %s, which %s should have spared", nameSeqs(missing), quoted(purge.Purge))
+	}
+	return noLostMessage, fmt.Sprintf("is missing %s, which nothing removed", nameSeqs(missing))
+}
+
+// without returns the messages of all that are not among some.
+func without(all, some []Message) (rest []Message) {
+	excluded := make(map[Message]bool, len(some))
+	for _, message := range some {
+		excluded[message] = true
+	}
+	for _, message := range all {
+		if !excluded[message] {
+			rest = append(rest, message)
+		}
+	}
+	return rest
+}
