@@ -24,7 +24,8 @@ import (
 type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error
 
 var players = map[string]player{
-	"xdcr": playXDCR,
+	"xdcr":      playXDCR,
+	"jetstream": playJetStream,
 }
 
 // Options set up the reference. The zero value is correct and plain.

@@ -1,0 +1,240 @@
+package jetstream
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/internal/wire"
+)
+
+const (
+	greetingLimit = 10 * time.Second
+	readBytes     = 2048
+	// maxEarlyReplies bounds those kept for requests that are not being awaited.
+	maxEarlyReplies = 16
+	longestEcho     = 200
+)
+
+// Ways in which a request can fail to get its reply.
+var (
+	errSilence      = errors.New("no answer")
+	errDisconnected = errors.New("the connection was lost")
+	errNoResponders = errors.New("nothing is listening for the request")
+)
+
+// malformedError is something unreadable from the server.
+type malformedError struct{ error }
+
+// refusedError is an -ERR from the server.
+type refusedError struct{ reason string }
+
+func (e refusedError) Error() string { return "the server refused the connection: " + e.reason }
+
+// client is one synchronous connection. It records all its traffic.
+type client struct {
+	conn         net.Conn
+	clock        wire.Clock
+	history      *conformance.History
+	name, server string
+	greeting     natswire.ServerInfo
+	parser       natswire.Parser
+	buffer, out  []byte
+	release      func() bool
+	// inbox starts the subjects on which replies come.
+	inbox    string
+	requests int
+	early    map[string][]byte
+}
+
+// connect logs in, and proves with a ping that the server accepted it.
+func connect(ctx context.Context, servers *Servers, node int, history *conformance.History, name, inbox string) (*client, error) {
+	conn, err := servers.Cluster.Dial(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{
+		conn: conn, clock: servers.Clock, history: history, name: name, server: NodeName(node),
+		parser: natswire.Parser{FromServer: true}, buffer: make([]byte, readBytes), inbox: inbox,
+		release: func() bool { return true },
+	}
+	if _, simulated := servers.Clock.(*wire.Sim); !simulated {
+		c.release = context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	if err := c.logIn(ctx, servers.Login); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *client) logIn(ctx context.Context, login Login) error {
+	deadline := c.clock.Now().Add(greetingLimit)
+	op, err := c.receive(deadline)
+	if err != nil {
+		return fmt.Errorf("waiting for the server's INFO: %w", err)
+	}
+	if op.Kind != natswire.Info || json.Unmarshal(op.Payload, &c.greeting) != nil {
+		return malformedError{fmt.Errorf("the first line is not a valid INFO: %s", natswire.Describe(op.Raw))}
+	}
+	if c.greeting.ServerName != "" {
+		c.server = text.Clip(c.greeting.ServerName, 40)
+	}
+	c.history.Received(c.name, c.server, op.Raw)
+	options := natswire.ConnectOptions{Protocol: 1, Headers: true, NoResponders: true, Echo: true, Name: "conform"}
+	c.history.Sent(c.name, c.server, natswire.Append(nil, natswire.Op{Kind: natswire.Connect, Payload: encode(options)}))
+	if login != nil {
+		secured, err := login(ctx, c.conn, c.greeting, &options)
+		if err != nil {
+			return err
+		}
+		c.conn = secured
+	}
+	// This is not recorded, since it now holds the credentials.
+	if err := c.write(natswire.Append(nil, natswire.Op{Kind: natswire.Connect, Payload: encode(options)})); err != nil {
+		return err
+	}
+	if c.inbox != "" {
+		if err := c.send(natswire.Op{Kind: natswire.Sub, Subject: c.inbox + ".*", SID: "1"}); err != nil {
+			return err
+		}
+	}
+	return c.ping(deadline)
+}
+
+// encode takes only the API's plain types, which always marshal.
+func encode[T any](value T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return bytes.TrimSpace(out.Bytes())
+}
+
+func (c *client) close() {
+	c.release()
+	_ = c.conn.Close()
+}
+
+func (c *client) send(op natswire.Op) error {
+	c.out = natswire.Append(c.out[:0], op)
+	c.history.Sent(c.name, c.server, c.out)
+	return c.write(c.out)
+}
+
+func (c *client) write(data []byte) error {
+	_ = c.conn.SetWriteDeadline(c.clock.Now().Add(greetingLimit))
+	if _, err := c.conn.Write(data); err != nil {
+		return fmt.Errorf("%w: %w", errDisconnected, err)
+	}
+	return nil
+}
+
+func (c *client) receive(deadline time.Time) (natswire.Op, error) {
+	for {
+		op, ok, err := c.parser.Next()
+		if err != nil {
+			c.history.Received(c.name, c.server, c.parser.Pending())
+			return op, malformedError{err}
+		}
+		if ok {
+			return op, nil
+		}
+		_ = c.conn.SetReadDeadline(deadline)
+		n, err := c.conn.Read(c.buffer)
+		c.parser.Feed(c.buffer[:n])
+		switch {
+		case n > 0 || err == nil:
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return op, errSilence
+		default:
+			return op, fmt.Errorf("%w: %w", errDisconnected, err)
+		}
+	}
+}
+
+// next returns the next message or PONG, which is valid until the next call.
+func (c *client) next(deadline time.Time) (natswire.Op, error) {
+	for !c.clock.Now().After(deadline) {
+		op, err := c.receive(deadline)
+		if err != nil {
+			return op, err
+		}
+		c.history.Received(c.name, c.server, op.Raw)
+		switch op.Kind {
+		case natswire.Msg, natswire.Pong:
+			return op, nil
+		case natswire.Ping:
+			err = c.send(natswire.Op{Kind: natswire.Pong})
+		case natswire.Err:
+			reason := text.Clip(strings.Trim(string(op.Payload), "'"), longestEcho)
+			if err = (refusedError{reason}); strings.Contains(strings.ToLower(reason), "stale connection") {
+				err = errDisconnected
+			}
+		default:
+		}
+		if err != nil {
+			return op, err
+		}
+	}
+	return natswire.Op{}, errSilence
+}
+
+func (c *client) ping(deadline time.Time) error {
+	err := c.send(natswire.Op{Kind: natswire.Ping})
+	for op := (natswire.Op{}); err == nil && op.Kind != natswire.Pong; {
+		op, err = c.next(deadline)
+	}
+	return err
+}
+
+func (c *client) newSubject() string {
+	c.requests++
+	return c.inbox + "." + strconv.Itoa(c.requests)
+}
+
+// ask sends a request, and returns the subject on which its reply will come.
+func (c *client) ask(request natswire.Op) (string, error) {
+	request.Kind, request.Reply = natswire.Pub, c.newSubject()
+	return request.Reply, c.send(request)
+}
+
+// await returns a reply's payload. Other messages go to meanwhile if that is
+// not nil, or else are kept for a later call.
+func (c *client) await(subject string, limit time.Duration, meanwhile func(natswire.Op) error) ([]byte, error) {
+	for deadline := c.clock.Now().Add(limit); ; {
+		if payload, ok := c.early[subject]; ok {
+			delete(c.early, subject)
+			return payload, nil
+		}
+		op, err := c.next(deadline)
+		switch {
+		case err != nil:
+			return nil, err
+		case op.Kind != natswire.Msg:
+		case op.Subject == subject && op.Header.Status() == natswire.StatusNoResponders:
+			return nil, errNoResponders
+		case op.Subject == subject:
+			return op.Payload, nil
+		case meanwhile != nil:
+			if err := meanwhile(op); err != nil {
+				return nil, err
+			}
+		case op.Header.Status() == 0:
+			if c.early == nil || len(c.early) == maxEarlyReplies {
+				c.early = map[string][]byte{}
+			}
+			c.early[op.Subject] = bytes.Clone(op.Payload)
+		}
+	}
+}

@@ -1,0 +1,271 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	// lateReplyLimit is short, since the reply has had the whole fault to arrive.
+	lateReplyLimit = 100 * time.Millisecond
+	// Old releases ignore the preferred node, and may never elect it.
+	steeringTries = 4
+)
+
+// outage is a crash, restart or stop.
+type outage struct {
+	node                    string
+	kill, inflight, andBack bool
+}
+
+func (p *player) takeDown(fault outage) error {
+	if !fault.inflight && p.hasQuorum() {
+		if err := p.settle(); err != nil {
+			return err
+		}
+	}
+	nodes, err := p.resolve(fault.node)
+	if err != nil {
+		return err
+	}
+	// Meeting first puts the requests of all scenarios just before the fault.
+	if fault.inflight {
+		if err := p.member.Meet(p.ctx, func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	collect, err := p.launchHeld()
+	if err != nil {
+		return err
+	}
+	down := len(p.servers.stopped) + len(nodes)
+	if err := p.member.Meet(p.ctx, func() error { return p.servers.strike(p.ctx, nodes, fault) }); err != nil {
+		return err
+	}
+	p.forgotten = p.forgotten || (p.stream.settings.Storage == natswire.StorageMemory && 2*down > p.stream.settings.Replicas)
+	// The reply came first, so it is judged first; a reading must wait for the nodes.
+	agreed, err := collect()
+	if err != nil {
+		return err
+	}
+	p.noteFault(nodes, fault.String())
+	if !fault.andBack && agreed {
+		return p.recover(false)
+	}
+	return p.recover(true)
+}
+
+func (o outage) String() string {
+	what := "shut down cleanly"
+	if o.kill {
+		what = "killed"
+	}
+	if o.andBack {
+		what += " and started again"
+	}
+	return what
+}
+
+func (s *Servers) strike(ctx context.Context, nodes []int, fault outage) error {
+	if err := s.Cluster.Stop(ctx, nodes, fault.kill); err != nil {
+		return err
+	}
+	if fault.andBack {
+		return s.Cluster.Start(ctx, nodes)
+	}
+	s.stopped = append(s.stopped, nodes...)
+	return nil
+}
+
+func (p *player) start(name string) error {
+	nodes := slices.Clone(p.servers.stopped)
+	if node := nodeNamed(name); node >= 0 {
+		nodes = []int{node}
+	}
+	err := p.member.Meet(p.ctx, func() error {
+		p.servers.stopped = slices.DeleteFunc(p.servers.stopped, func(node int) bool { return slices.Contains(nodes, node) })
+		return p.servers.Cluster.Start(p.ctx, nodes)
+	})
+	if err != nil {
+		return err
+	}
+	p.noteFault(nodes, "started")
+	return p.recover(true)
+}
+
+func (p *player) noteFault(nodes []int, what string) {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = NodeName(node)
+	}
+	p.judge.Fault(strings.Join(names, ", "), what)
+	p.reading = nil
+	p.hangUp()
+}
+
+func (p *player) hasQuorum() bool { return 2*len(p.servers.stopped) < p.stream.settings.Replicas }
+
+// recover waits until the stream can be used again, if enough nodes run.
+func (p *player) recover(andRead bool) error {
+	if !p.hasQuorum() {
+		return nil
+	}
+	if p.forgotten {
+		if err := p.recreateStream(); err != nil {
+			return err
+		}
+	}
+	if andRead {
+		return p.verify()
+	}
+	_, err := p.awaitLeader(false)
+	return err
+}
+
+// launchHeld sends the held request, if there is one. The function that it
+// returns has the outcome judged, and reports whether that needs no reading.
+func (p *player) launchHeld() (collect func() (bool, error), err error) {
+	if p.held == nil {
+		return func() (bool, error) { return true, nil }, nil
+	}
+	request := *p.held
+	p.held, p.reading = nil, nil
+	c, err := p.connected()
+	if err != nil {
+		return nil, err
+	}
+	subject, sendErr := c.ask(p.encodeRequest(request))
+	return func() (bool, error) {
+		payload, err := c.await(subject, lateReplyLimit, nil)
+		var reply js.Reply
+		if err == nil && sendErr == nil {
+			reply, err = p.decodeReply(payload)
+		}
+		switch {
+		case errors.As(err, new(malformedError)):
+			return false, err
+		// A node that is going down may refuse for reasons of its own, even after acting.
+		case err != nil || sendErr != nil || reply.Error != 0 || p.forgotten:
+			p.judge.Unanswered(request)
+			return true, nil
+		}
+		agreed := p.judge.Answered(request, reply)
+		if p.judge.Done() {
+			return false, errOver
+		}
+		return agreed, nil
+	}, nil
+}
+
+// resolve turns a role into a node. The streams of a batch have different
+// leaders, so they agree on the node that suits most, and the others move.
+func (p *player) resolve(name string) ([]int, error) {
+	switch {
+	case !p.clustered():
+		return []int{0}, nil
+	case name == js.All:
+		return []int{0, 1, 2}, nil
+	case nodeNamed(name) >= 0:
+		return []int{nodeNamed(name)}, nil
+	}
+	leader, err := p.leader()
+	if err != nil {
+		return nil, err
+	}
+	p.servers.vote(leader)
+	if err := p.member.Meet(p.ctx, func() error { p.servers.chooseVictim(name); return nil }); err != nil {
+		return nil, err
+	}
+	victim := p.servers.victim
+	preferred := victim
+	if name == js.Follower {
+		preferred = (victim + 1) % clusterSize
+	}
+	for tries := 0; (leader == victim) != (name == js.Leader); tries++ {
+		if tries == steeringTries || p.stream.settings.Replicas == 1 {
+			return nil, target.ErrRegroup
+		}
+		if leader, err = p.steer(preferred); err != nil {
+			return nil, err
+		}
+	}
+	return []int{victim}, nil
+}
+
+func (s *Servers) vote(leader int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leaders[leader]++
+}
+
+func (s *Servers) chooseVictim(role string) {
+	best := slices.Max(s.leaders[:])
+	if role == js.Follower {
+		best = slices.Min(s.leaders[:])
+	}
+	s.victim, s.leaders = slices.Index(s.leaders[:], best), [clusterSize]int{}
+}
+
+func (p *player) leader() (int, error) {
+	info, err := p.awaitLeader(true)
+	if err == nil && nodeNamed(leaderOf(info)) < 0 {
+		err = fmt.Errorf("the leader calls itself %q, not n1, n2 or n3", leaderOf(info))
+	}
+	return nodeNamed(leaderOf(info)), err
+}
+
+// steer asks for a new leader, and returns the one elected.
+func (p *player) steer(preferred int) (int, error) {
+	subject := natswire.APIStepDown + p.stream.name
+	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: NodeName(preferred)}}
+	_, err := call[natswire.SuccessReply](&p.session, subject, encode(request), replyLimit)
+	if hasCode(err, natswire.CodeBadRequest) {
+		_, err = call[natswire.SuccessReply](&p.session, subject, nil, replyLimit)
+	}
+	if err != nil && !passing(err) && !hadNoEffect(err) {
+		return 0, err
+	}
+	return p.leader()
+}
+
+func (p *player) stepDown(step js.Stepdown) error {
+	if !step.Inflight {
+		if err := p.settle(); err != nil {
+			return err
+		}
+	}
+	collect, err := p.launchHeld()
+	if err != nil {
+		return err
+	}
+	if !p.clustered() {
+		if agreed, err := collect(); err != nil || !agreed {
+			return cmp.Or(err, p.verify())
+		}
+		return p.perform(js.Request{Step: js.Stepdown{}}, false)
+	}
+	// A leader that loses its place meanwhile may refuse in any words.
+	_, err = call[natswire.SuccessReply](&p.session, natswire.APIStepDown+p.stream.name, nil, replyLimit)
+	if err != nil && !passing(err) && !hadNoEffect(err) {
+		return err
+	}
+	if _, err := collect(); err != nil {
+		return err
+	}
+	if err != nil {
+		p.judge.Unanswered(js.Request{Step: step})
+	} else {
+		p.judge.Answered(js.Request{Step: step}, js.Reply{})
+	}
+	p.reading = nil
+	return p.verify()
+}

@@ -1,0 +1,207 @@
+package jetstream
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/internal/natswire"
+)
+
+// errOver ends a scenario whose history already says why.
+var errOver = errors.New("the scenario is over")
+
+// player plays one scenario.
+type player struct {
+	session
+	scenario *conformance.Scenario
+	member   batch.Member
+	stream   stream
+	judge    *js.Judge
+
+	published int
+	// held is the request that the next step sends just before its fault.
+	held *js.Request
+	// reading is the latest, or nil if the stream may have changed since.
+	reading *js.Reading
+	// forgotten says that a stream in memory has rightly been lost.
+	forgotten bool
+	streams   int
+}
+
+func (p *player) play() error {
+	err := p.playSteps()
+	if malformed, ok := errors.AsType[malformedError](err); ok {
+		p.judge.Malformed(malformed)
+		return nil
+	}
+	if errors.Is(err, errOver) {
+		return nil
+	}
+	return err
+}
+
+func (p *player) playSteps() error {
+	if err := p.setUp(); err != nil {
+		return err
+	}
+	steps := p.scenario.Steps
+	for i, step := range steps {
+		p.history.Begin(i)
+		if err := p.playStep(step, i+1 < len(steps) && strikesInFlight(steps[i+1])); err != nil {
+			return err
+		}
+		if p.judge.Done() {
+			return errOver
+		}
+	}
+	p.history.Begin(len(steps))
+	if len(p.servers.stopped) > 0 {
+		if err := p.start(js.All); err != nil {
+			return err
+		}
+	}
+	return p.finalReading()
+}
+
+func (p *player) setUp() error {
+	var settings js.Stream
+	for i, step := range p.scenario.Steps {
+		if given, ok := step.(js.Stream); ok {
+			settings = given
+			p.history.Begin(i)
+		}
+	}
+	p.stream = newStream(p.id, settings)
+	p.judge = js.NewJudge(p.history, p.stream.settings, p.clustered())
+	if err := p.createStream(); err != nil {
+		return err
+	}
+	if !p.servers.Fresh || !p.clustered() || !NeedsOf(p.scenario).Faults {
+		return nil
+	}
+	return p.member.Meet(p.ctx, func() error { return p.servers.addSpares(p.ctx) })
+}
+
+func (p *player) clustered() bool { return p.servers.Cluster.Size() > 1 }
+
+func (p *player) createStream() error {
+	info, err := p.create(p.stream)
+	if !p.servers.Fresh && p.stream.settings.Replicas > 1 && hasCode(err, natswire.CodeNoPeers) {
+		p.history.Skip("needs three JetStream nodes, and the cluster has no room for three replicas")
+		return errOver
+	}
+	if err != nil {
+		return err
+	}
+	if info.Config.FirstSeq != p.stream.settings.FirstSeq {
+		p.history.Skip("this server ignores first_seq, which came with nats-server 2.10")
+		return errOver
+	}
+	if p.clustered() {
+		_, err = p.awaitLeader(true)
+	}
+	return err
+}
+
+// recreateStream takes a new name, so that no trace of the old stream matters.
+func (p *player) recreateStream() error {
+	p.streams++
+	p.stream, p.forgotten = newStream(p.id+"_"+strconv.Itoa(p.streams), p.stream.settings), false
+	p.judge.Recreated(p.stream.settings)
+	return p.createStream()
+}
+
+func (p *player) playStep(step conformance.Step, hold bool) error {
+	switch step := step.(type) {
+	case js.Server, js.Stream:
+		return nil
+	case js.Expect:
+		return p.expect(step)
+	case js.Crash:
+		return p.takeDown(outage{node: step.Node, kill: true, inflight: step.Inflight, andBack: true})
+	case js.Restart:
+		return p.takeDown(outage{node: step.Node, inflight: step.Inflight, andBack: true})
+	case js.Stop:
+		return p.takeDown(outage{node: step.Node, kill: step.Kill, inflight: step.Inflight})
+	case js.Start:
+		return p.start(step.Node)
+	case js.Stepdown:
+		return p.stepDown(step)
+	case js.KV:
+		return p.callKV(step)
+	case js.Object:
+		return p.callObject(step)
+	case js.Publish:
+		return p.publish(step, hold)
+	case js.Update:
+		// The driver must know the settings, so an update is never left in flight.
+		return p.update(step)
+	default:
+		return p.perform(js.Request{Step: step}, hold)
+	}
+}
+
+func strikesInFlight(step conformance.Step) bool {
+	switch step := step.(type) {
+	case js.Crash:
+		return step.Inflight
+	case js.Restart:
+		return step.Inflight
+	case js.Stop:
+		return step.Inflight
+	case js.Stepdown:
+		return step.Inflight
+	}
+	return false
+}
+
+func (p *player) nextBody() string {
+	p.published++
+	return "m" + strconv.Itoa(p.published)
+}
+
+func (p *player) publish(step js.Publish, holdLast bool) error {
+	count := max(step.Count, 1)
+	step.Count = 0
+	for i := range count {
+		if err := p.perform(js.Request{Step: step, Body: p.nextBody()}, holdLast && i == count-1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *player) expect(step js.Expect) error {
+	var reading js.Reading
+	if step.NeedsReading() {
+		if err := p.verify(); err != nil {
+			return err
+		}
+		reading = *p.reading
+	}
+	p.judge.Expect(step, reading)
+	return nil
+}
+
+// finalReading also looks subjects up, which takes another path through a store
+// than a consumer does.
+func (p *player) finalReading() error {
+	const mostLookups = 8
+	if err := p.verify(); err != nil {
+		return err
+	}
+	var subjects []string
+	for _, step := range p.scenario.Steps {
+		if publish, ok := step.(js.Publish); ok && len(subjects) < mostLookups && !slices.Contains(subjects, publish.Subject) {
+			subjects = append(subjects, publish.Subject)
+			if err := p.perform(js.Request{Step: js.Get{Last: publish.Subject}}, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/runner/target"
+)
+
+// Wider batches only make a cluster miss its heartbeats.
+const batchWidth = 16
+
+// Servers is a cluster for the time of one batch.
+type Servers struct {
+	Cluster Cluster
+	Clock   wire.Clock
+	// Login may be nil.
+	Login Login
+	// Prefix starts the name of every stream, and is unique on the cluster.
+	Prefix string
+	// Fresh says that the cluster was just started, for this batch alone.
+	Fresh bool
+
+	mu      sync.Mutex
+	owned   []string
+	stopped []int
+	// leaders counts the streams that each node leads, before a fault on a role.
+	leaders [clusterSize]int
+	// victim is the node chosen for that role.
+	victim int
+}
+
+// Play runs trials that have the same needs and faults, each on its own stream.
+func (s *Servers) Play(ctx context.Context, trials []*target.Trial) {
+	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
+		return s.play(ctx, trials[i], i, member)
+	})
+	for i, err := range errs {
+		trials[i].Err = err
+	}
+}
+
+// PlayAlone runs one trial in the caller's goroutine.
+func (s *Servers) PlayAlone(ctx context.Context, trial *target.Trial) error {
+	return s.play(ctx, trial, 0, batch.Member{})
+}
+
+func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, member batch.Member) error {
+	p := &player{
+		session:  session{ctx: ctx, servers: s, history: trial.History, id: s.Prefix + strconv.Itoa(index+1)},
+		scenario: trial.Scenario, member: member,
+	}
+	defer p.hangUp()
+	return p.play()
+}
+
+func (s *Servers) own(stream string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owned = append(s.owned, stream)
+}
+
+// Only the action of a meeting changes stopped, while every member waits.
+func (s *Servers) isRunning(node int) bool { return !slices.Contains(s.stopped, node) }
+
+func (s *Servers) runningNode() int {
+	node := 0
+	for !s.isRunning(node) {
+		node++
+	}
+	return min(node, s.Cluster.Size()-1)
+}
+
+// aside returns a session that belongs to no scenario.
+func (s *Servers) aside(ctx context.Context) *session {
+	unread := conformance.NewHistory(&conformance.Scenario{Protocol: js.Protocol}, nil)
+	return &session{ctx: ctx, servers: s, history: unread, id: s.Prefix + "0"}
+}
+
+// Probe connects once and checks that JetStream is there. It changes nothing.
+func (s *Servers) Probe(ctx context.Context) (natswire.ServerInfo, error) {
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	var err error
+	if aside.client, err = aside.dial("client", true); err != nil {
+		if errors.As(err, new(malformedError)) {
+			err = fmt.Errorf("this does not look like a NATS server: %w", err)
+		}
+		return natswire.ServerInfo{}, err
+	}
+	greeting := aside.client.greeting
+	err = aside.retry(deafLimit, nil, func() error {
+		_, err := call[natswire.AccountInfo](aside, natswire.APIAccountInfo, nil, replyLimit)
+		if errors.Is(err, errNoResponders) && !greeting.JetStream {
+			return errors.New("JetStream is not enabled on the server; start it with -js")
+		}
+		return err
+	})
+	if passing(err) {
+		err = fmt.Errorf("JetStream does not answer within %s: %w", deafLimit, err)
+	}
+	return greeting, err
+}
+
+// StreamNames lists every stream of the account.
+func (s *Servers) StreamNames(ctx context.Context) (names []string, err error) {
+	const mostStreams = 1_000_000
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	for len(names) < mostStreams {
+		page, err := call[natswire.Streams[string]](aside, natswire.APIStreamNames, encode(natswire.StreamsRequest{Offset: len(names)}), replyLimit)
+		if names = append(names, page.Streams...); err != nil || len(page.Streams) == 0 || len(names) >= page.Total {
+			return names, err
+		}
+	}
+	return names, nil
+}
+
+// Owned lists the streams that the trials created, or tried to.
+func (s *Servers) Owned() []string { return s.owned }
+
+// Remove deletes streams, and stops at the first that it cannot.
+func (s *Servers) Remove(ctx context.Context, streams []string) error {
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	for _, name := range streams {
+		if err := aside.remove(name, deafLimit); err != nil {
+			return fmt.Errorf("removing stream %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// addSpares creates two more streams, because on some releases the streams
+// created last escape the faults of log replay.
+func (s *Servers) addSpares(ctx context.Context) error {
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	for _, name := range []string{"spare1", "spare2"} {
+		if _, err := aside.create(newStream(s.Prefix+name, js.Stream{Replicas: clusterSize})); err != nil {
+			return err
+		}
+	}
+	return nil
+}

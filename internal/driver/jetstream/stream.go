@@ -1,0 +1,102 @@
+package jetstream
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/natswire"
+)
+
+// duplicateWindow outlasts any batch, so that no id expires in a scenario.
+const duplicateWindow = time.Hour
+
+// stream is a scenario's stream under the names that keep it apart from others.
+type stream struct {
+	settings js.Stream
+	// bucket is its name without the prefix that nats.go's stores require.
+	bucket, name string
+	// prefix starts each of its subjects.
+	prefix string
+}
+
+func newStream(bucket string, settings js.Stream) stream {
+	settings.Replicas = max(settings.Replicas, 1)
+	switch settings.Kind {
+	case "kv":
+		// Enough history to give PurgeDeletes something to remove.
+		settings.MaxMsgsPerSubject, settings.Discard, settings.DenyDelete = 5, natswire.DiscardNew, true
+		return stream{settings, bucket, "KV_" + bucket, "$KV." + bucket + "."}
+	case "object":
+		settings.Discard = natswire.DiscardNew
+		return stream{settings, bucket, "OBJ_" + bucket, "$O." + bucket + "."}
+	}
+	return stream{settings, bucket, bucket, bucket + "."}
+}
+
+func (s stream) config(settings js.Stream) []byte {
+	return encode(natswire.StreamConfig{
+		Name:              s.name,
+		Subjects:          []string{s.prefix + ">"},
+		Retention:         "limits",
+		Storage:           cmp.Or(settings.Storage, natswire.StorageFile),
+		Replicas:          settings.Replicas,
+		Discard:           cmp.Or(settings.Discard, natswire.DiscardOld),
+		MaxMsgs:           int64(settings.MaxMsgs),
+		MaxMsgsPerSubject: int64(settings.MaxMsgsPerSubject),
+		FirstSeq:          settings.FirstSeq,
+		DuplicateWindow:   duplicateWindow,
+		AllowRollup:       settings.AllowsRollup(),
+		DenyPurge:         settings.DenyPurge,
+		DenyDelete:        settings.DenyDelete,
+	})
+}
+
+func (s stream) relative(subject string) string { return strings.TrimPrefix(subject, s.prefix) }
+
+// message puts a stored message into the judge's terms.
+func (s stream) message(seq uint64, subject string, body []byte) js.Message {
+	return js.Message{Seq: seq, Subject: s.relative(subject), Body: digest(body)}
+}
+
+func digest(body []byte) string {
+	const longestKept = 32
+	if len(body) <= longestKept {
+		return string(body)
+	}
+	sum := sha256.Sum256(body)
+	return fmt.Sprintf("%d bytes, sha256 %x", len(body), sum[:8])
+}
+
+// create is safe to repeat, since the same configuration is accepted twice.
+func (s *session) create(target stream) (info natswire.StreamInfo, err error) {
+	s.servers.own(target.name)
+	// A cluster that has just started may not know all its peers yet.
+	forming := func(err error) bool {
+		return s.servers.Fresh && (hasCode(err, natswire.CodeNoPeers) || hasCode(err, natswire.CodeInsufficientResources))
+	}
+	err = s.retry(recoveryLimit, forming, func() (err error) {
+		info, err = call[natswire.StreamInfo](s, natswire.APIStreamCreate+target.name, target.config(target.settings), replyLimit)
+		return err
+	})
+	if err != nil && !errors.Is(err, ErrUnreachable) {
+		err = fmt.Errorf("creating a stream: %w", err)
+	}
+	return info, err
+}
+
+// remove is content with a stream that does not exist.
+func (s *session) remove(name string, limit time.Duration) error {
+	err := s.retry(limit, nil, func() error {
+		_, err := call[natswire.SuccessReply](s, natswire.APIStreamDelete+name, nil, replyLimit)
+		return err
+	})
+	if hasCode(err, natswire.CodeStreamNotFound) {
+		return nil
+	}
+	return err
+}
