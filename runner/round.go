@@ -42,10 +42,7 @@ func (r *round) plan() (batches [][]int) {
 	filling := map[group]int{}
 	r.races = map[int]*race{}
 	for index, scenario := range r.scenarios {
-		plan := target.Plan{Skip: r.target.Name() + " does not speak " + scenario.Protocol.Name}
-		if r.Speaks(scenario.Protocol) {
-			plan = r.target.Plan(scenario)
-		}
+		plan := r.Plan(scenario)
 		if plan.Skip != "" {
 			r.finish(index, Outcome{Judgement: conformance.Judgement{Verdict: conformance.Skipped, Reason: plan.Skip}})
 			continue

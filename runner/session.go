@@ -62,6 +62,14 @@ func Open(ctx context.Context, t target.Target) (*Session, error) {
 // Info describes the target.
 func (s *Session) Info() target.Info { return s.info }
 
+// Plan says whether and with which others a scenario can run.
+func (s *Session) Plan(scenario *conformance.Scenario) target.Plan {
+	if !s.Speaks(scenario.Protocol) {
+		return target.Plan{Skip: s.target.Name() + " does not speak " + scenario.Protocol.Name}
+	}
+	return s.target.Plan(scenario)
+}
+
 // Close removes all that the target created.
 func (s *Session) Close() error { return s.target.Close() }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/runner/nats"
 	"github.com/conform/conform/runner/target"
 )
 
@@ -44,6 +45,11 @@ type TargetKind struct {
 func TargetKinds() []TargetKind {
 	return []TargetKind{
 		{"reference", "The reference, in process; all protocols; --bug applies to it", newReference},
+		{"nats", "The nats-server linked into this binary, one node or three", newLinkedNATS},
+		{"nats@VERSION", "That release of nats-server, built once with the go command and cached", newNATSRelease},
+		{"nats-bin:PATH", "Any nats-server binary, started, killed and restarted by the kit", newNATSBinary},
+		{"nats://HOST", "A running NATS server or cluster; cases that restart a node are skipped", newRunningNATS},
+		{"tls://HOST", "The same over TLS", newRunningNATS},
 	}
 }
 
@@ -71,4 +77,20 @@ func NewTarget(name string, options TargetOptions) (target.Target, error) {
 
 func newReference(_ string, options TargetOptions) (target.Target, error) {
 	return inprocess.New(inprocess.Options{Bugs: options.Bugs, Seed: options.Freedoms})
+}
+
+func newLinkedNATS(_ string, options TargetOptions) (target.Target, error) {
+	return nats.Linked(options.ServerSettings...)
+}
+
+func newNATSRelease(name string, options TargetOptions) (target.Target, error) {
+	return nats.Release(strings.TrimPrefix(name, "nats@"), options.ServerSettings...)
+}
+
+func newNATSBinary(name string, options TargetOptions) (target.Target, error) {
+	return nats.Binary(strings.TrimPrefix(name, "nats-bin:"), options.ServerSettings...)
+}
+
+func newRunningNATS(url string, options TargetOptions) (target.Target, error) {
+	return nats.Running(url, nats.Access{CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile})
 }

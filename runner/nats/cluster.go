@@ -1,0 +1,172 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	driver "github.com/conform/conform/internal/driver/jetstream"
+	"github.com/conform/conform/internal/wire"
+)
+
+const (
+	dialLimit     = 5 * time.Second
+	restartLimit  = 90 * time.Second
+	shutdownLimit = 60 * time.Second
+)
+
+// cluster is one or three nats-server processes in a temporary folder.
+type cluster struct {
+	program program
+	dir     string
+	nodes   []*node
+	// lost hears of a process that exits unasked.
+	lost func(error)
+}
+
+type node struct {
+	name          string
+	client, route port
+	process       *process
+	// stopping belongs to the current process.
+	stopping *atomic.Bool
+}
+
+func newCluster(program program, size int, settings settings, lost func(error)) (*cluster, error) {
+	dir, err := os.MkdirTemp("", "conform-nats-")
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{program: program, dir: dir, lost: lost}
+	if err := c.configure(size, settings); err != nil {
+		return nil, errors.Join(err, c.remove())
+	}
+	return c, nil
+}
+
+func (c *cluster) configure(size int, settings settings) (err error) {
+	var routes []string
+	for i := range size {
+		n := &node{name: driver.NodeName(i)}
+		c.nodes = append(c.nodes, n)
+		if n.client, err = claimPort(); err != nil {
+			return err
+		}
+		if n.route, err = claimPort(); err != nil {
+			return err
+		}
+		routes = append(routes, `"nats://`+n.route.address+`"`)
+	}
+	for _, n := range c.nodes {
+		// Paths are relative to the folder, so that its name needs no quoting.
+		config := fmt.Sprintf("server_name: %s\nlisten: %q\n%sjetstream {\nstore_dir: %[1]q\n%[4]s}\n",
+			n.name, n.client.address, settings.block(false), settings.block(true))
+		if size > 1 {
+			config += fmt.Sprintf("cluster {\nname: %q\nlisten: %q\nroutes: [%s]\n}\n", filepath.Base(c.dir), n.route.address, strings.Join(routes, ", "))
+		}
+		if err := os.WriteFile(filepath.Join(c.dir, n.configFile()), []byte(config), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) configFile() string { return n.name + ".conf" }
+
+func (c *cluster) all() []int { return []int{0, 1, 2}[:len(c.nodes)] }
+
+func (c *cluster) Size() int { return len(c.nodes) }
+
+func (c *cluster) Dial(ctx context.Context, node int) (net.Conn, error) {
+	return dial(ctx, c.nodes[node].client.address)
+}
+
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, "tcp", address)
+}
+
+func (c *cluster) Start(ctx context.Context, nodes []int) error {
+	return c.launch(ctx, nodes, restartLimit)
+}
+
+func (c *cluster) launch(ctx context.Context, nodes []int, limit time.Duration) error {
+	for _, i := range nodes {
+		if err := c.spawn(c.nodes[i]); err != nil {
+			return fmt.Errorf("cannot start it: %w", err)
+		}
+	}
+	for _, i := range nodes {
+		n := c.nodes[i]
+		listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.isListening(), nil })
+		if !listening {
+			return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.output.gist()))
+		}
+	}
+	return nil
+}
+
+// listenPause is short, since a lone server's start is most of a small batch.
+const listenPause = 10 * time.Millisecond
+
+func (c *cluster) spawn(n *node) (err error) {
+	command := exec.Command(c.program.path, "-c", n.configFile())
+	command.Dir = c.dir
+	if c.program.linked {
+		command.Env = append(os.Environ(), childVariable+"="+n.configFile())
+		if _, err := command.StdinPipe(); err != nil {
+			return err
+		}
+	}
+	child, err := startProcess(command)
+	if err != nil {
+		return err
+	}
+	stopping := new(atomic.Bool)
+	n.process, n.stopping = child, stopping
+	go func() {
+		if <-child.exited; !stopping.Load() {
+			c.lost(fmt.Errorf("the server exited by itself (%s): %s", command.ProcessState, child.output.gist()))
+		}
+	}()
+	return nil
+}
+
+func (c *cluster) Stop(ctx context.Context, nodes []int, kill bool) error {
+	for _, i := range nodes {
+		if c.nodes[i].stopping.Store(true); kill {
+			c.nodes[i].process.kill()
+		} else {
+			terminateGroup(c.nodes[i].process.command.Process)
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, shutdownLimit, fmt.Errorf("%w: it did not shut down within %s", driver.ErrUnreachable, shutdownLimit))
+	defer cancel()
+	for _, i := range nodes {
+		select {
+		case <-c.nodes[i].process.exited:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (c *cluster) remove() error {
+	var running []int
+	for i, n := range c.nodes {
+		defer n.client.release()
+		defer n.route.release()
+		if n.process != nil {
+			running = append(running, i)
+		}
+	}
+	return errors.Join(c.Stop(context.Background(), running, true), os.RemoveAll(c.dir))
+}

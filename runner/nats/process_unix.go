@@ -1,0 +1,14 @@
+//go:build unix
+
+package nats
+
+import (
+	"os"
+	"syscall"
+)
+
+// Signals go to the group, since the program may be a script around the server.
+
+func killGroup(p *os.Process) { _ = syscall.Kill(-p.Pid, syscall.SIGKILL) }
+
+func terminateGroup(p *os.Process) { _ = syscall.Kill(-p.Pid, syscall.SIGTERM) }

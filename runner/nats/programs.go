@@ -1,0 +1,142 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	serverModule = "github.com/nats-io/nats-server/v2"
+	buildLimit   = 10 * time.Minute
+)
+
+// program is a nats-server to run.
+type program struct {
+	path string
+	// linked says that path is this very binary, which must be told to serve.
+	linked bool
+}
+
+// Linked returns the nats-server that is linked into this binary. It runs as a
+// child process, so that a crash is a real kill. Each setting is a line of
+// server configuration, such as "sync_interval: always".
+func Linked(settings ...string) (target.Target, error) {
+	return newStarted(product, settings, func(context.Context) (program, error) {
+		path, err := os.Executable()
+		return program{path: path, linked: true}, err
+	})
+}
+
+// Binary returns the nats-server at a path, or with that name on the PATH.
+func Binary(path string, settings ...string) (target.Target, error) {
+	if path == "" {
+		return nil, errors.New("nats-bin: needs a path, as in nats-bin:/usr/sbin/nats-server")
+	}
+	return newStarted("nats-bin:"+path, settings, func(context.Context) (program, error) {
+		found, err := findProgram(path)
+		if err != nil {
+			return program{}, fmt.Errorf("cannot run it: %w", err)
+		}
+		found, err = filepath.Abs(found)
+		return program{path: found}, err
+	})
+}
+
+func findProgram(path string) (string, error) {
+	// No shell expands a tilde that follows "nats-bin:".
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(home, rest)
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() && filepath.Base(path) == path {
+		path = "." + string(filepath.Separator) + path
+	}
+	found, err := exec.LookPath(path)
+	if failed, ok := errors.AsType[*exec.Error](err); ok {
+		err = failed.Err
+	}
+	return found, err
+}
+
+// Release returns a published version of nats-server. It is built on first use
+// with the go command, and kept in the user's cache folder.
+func Release(version string, settings ...string) (target.Target, error) {
+	tag := "v" + strings.TrimLeft(version, "vV")
+	if semver.Canonical(tag) != tag || semver.Major(tag) != "v2" {
+		return nil, fmt.Errorf("%q is not a release of nats-server; write it as in nats@v2.9.25", version)
+	}
+	return newStarted("nats@"+tag, settings, func(ctx context.Context) (program, error) {
+		path, err := cachedRelease(ctx, tag)
+		return program{path: path}, err
+	})
+}
+
+func cachedRelease(ctx context.Context, tag string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("finding a folder to build it in: %w", err)
+	}
+	name := "nats-server"
+	if runtime.GOOS == "windows" {
+		name += ".exe"
+	}
+	cache = filepath.Join(cache, "conform")
+	path := filepath.Join(cache, tag+"-"+name)
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	if err := os.MkdirAll(cache, 0o777); err != nil {
+		return "", err
+	}
+	// Building aside keeps a half-written file from ever being taken for it.
+	aside, err := os.MkdirTemp(cache, "building-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(aside) }()
+	if err := build(ctx, tag, aside); err != nil {
+		return "", err
+	}
+	return path, os.Rename(filepath.Join(aside, name), path)
+}
+
+func build(ctx context.Context, tag, dir string) error {
+	goCommand, err := exec.LookPath("go")
+	if err != nil {
+		return errors.New("building a release needs the go command on the PATH; or use nats-bin:PATH")
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, buildLimit, fmt.Errorf("building it took longer than %s", buildLimit))
+	defer cancel()
+	command := exec.Command(goCommand, "install", serverModule+"@"+tag)
+	command.Dir = dir
+	command.Env = append(os.Environ(), "GOBIN="+dir, "GOTMPDIR="+dir, "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
+	compiler, err := startProcess(command)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-compiler.exited:
+	case <-ctx.Done():
+		compiler.kill()
+		<-compiler.exited
+		return context.Cause(ctx)
+	}
+	if compiler.result != nil {
+		return fmt.Errorf("building it failed: %s", compiler.output.gist())
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+	driver "github.com/conform/conform/internal/driver/jetstream"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	// sharedBatchSize is small, out of regard for the server's other users.
+	sharedBatchSize = 16
+	cleanUpLimit    = 30 * time.Second
+	runIDLength     = 10
+)
+
+// kitStream matches the name of every stream that any run creates.
+var kitStream = regexp.MustCompile(`^(KV_|OBJ_)?conform_[a-z2-7]{10}_\d+_\d+$`)
+
+// running is a server or cluster that the kit only connects to.
+type running struct {
+	endpoint
+	prefix    string
+	batches   atomic.Int64
+	clustered bool
+}
+
+// Running returns the server or cluster at a nats:// or tls:// URL, or at
+// several with commas between. The kit creates streams there under names of its
+// own and removes them, and skips the scenarios that take a node down.
+func Running(url string, access Access) (target.Target, error) {
+	at, err := newEndpoint(url, access)
+	if err != nil {
+		return nil, err
+	}
+	return &running{endpoint: at, prefix: "conform_" + strings.ToLower(rand.Text()[:runIDLength]) + "_"}, nil
+}
+
+func (t *running) Name() string { return t.name }
+
+// Close has nothing to do, since no stream outlives its batch.
+func (t *running) Close() error { return nil }
+
+func (t *running) servers() *driver.Servers {
+	return &driver.Servers{Cluster: t, Clock: wire.RealTime{}, Login: t.logIn, Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1))}
+}
+
+func (t *running) Open(ctx context.Context) (target.Info, error) {
+	greeting, err := t.servers().Probe(ctx)
+	t.clustered = greeting.Cluster != ""
+	return target.Info{
+		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name},
+		BatchSize: sharedBatchSize, Flags: t.access.flags(),
+	}, err
+}
+
+func (t *running) Plan(scenario *conformance.Scenario) target.Plan {
+	needs := driver.NeedsOf(scenario)
+	stepsDown := slices.ContainsFunc(scenario.Steps, func(step conformance.Step) bool { return step.Verb() == js.Stepdown{}.Verb() })
+	switch {
+	case needs.Faults:
+		return target.Plan{Skip: "needs to restart a node, which the kit does only to servers that it started"}
+	case needs.SyncAlways:
+		return target.Plan{Skip: "needs a server setting, which the kit makes only on servers that it started"}
+	case needs.Nodes > 1 && !t.clustered:
+		return target.Plan{Skip: "needs a cluster of three nodes, and this is a lone server"}
+	case needs.Nodes == 1 && t.clustered && stepsDown:
+		return target.Plan{Skip: "needs a lone server, and this is a cluster"}
+	}
+	return target.Plan{}
+}
+
+func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
+	servers := t.servers()
+	servers.Play(ctx, trials)
+	lost := unreachable(trials)
+	limit := cleanUpLimit
+	if lost != nil {
+		limit = dialLimit
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	if err := servers.Remove(ctx, servers.Owned()); err != nil {
+		return fmt.Errorf("%w; to remove the streams that are left, run: %s", cmp.Or(lost, err), text.Command("conform", "clean", "--target", t.name))
+	}
+	return lost
+}
+
+// Preview implements target.Previewer.
+func (t *running) Preview(scenarios []*conformance.Scenario) []string {
+	playable := slices.DeleteFunc(slices.Clone(scenarios), func(s *conformance.Scenario) bool {
+		return s.Protocol != js.Protocol || t.Plan(s).Skip != ""
+	})
+	if len(playable) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("create and remove %s named conform_RUN_…, at most %d at a time, and short-lived consumers on them",
+		text.Count(len(playable), "stream"), sharedBatchSize)}
+}
+
+// Leftovers implements target.Cleaner.
+func (t *running) Leftovers(ctx context.Context) (leftovers []target.Leftover, err error) {
+	servers := t.servers()
+	if _, err := servers.Probe(ctx); err != nil {
+		return nil, err
+	}
+	names, err := servers.StreamNames(ctx)
+	for _, name := range names {
+		if kitStream.MatchString(name) {
+			leftovers = append(leftovers, target.Leftover{
+				What:   "stream " + name,
+				Remove: func(ctx context.Context) error { return servers.Remove(ctx, []string{name}) },
+			})
+		}
+	}
+	return leftovers, err
+}
+
+// Size tells the driver only whether this is a cluster.
+func (t *running) Size() int {
+	if t.clustered {
+		return 3
+	}
+	return 1
+}
+
+func (t *running) Dial(ctx context.Context, _ int) (net.Conn, error) { return t.dialAny(ctx) }
+
+var errNotOurs = errors.New("the kit did not start this server")
+
+func (t *running) Stop(context.Context, []int, bool) error { return errNotOurs }
+func (t *running) Start(context.Context, []int) error      { return errNotOurs }

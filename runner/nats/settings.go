@@ -1,0 +1,77 @@
+package nats
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	driver "github.com/conform/conform/internal/driver/jetstream"
+	"github.com/conform/conform/internal/text"
+)
+
+// setting is one line of a server's configuration.
+type setting struct {
+	key, value  string
+	inJetStream bool
+}
+
+type settings []setting
+
+var (
+	settingSyntax = regexp.MustCompile(`^\s*((?i:jetstream\.)?)([\w-]+)\s*[:=]\s*(\S[^\n\r]*)$`)
+	secretKey     = regexp.MustCompile(`key|pass|token|secret|auth|account`)
+	// jetStreamKeys go into the jetstream block with no prefix.
+	jetStreamKeys = []string{"sync_interval", "sync", "max_file_store", "max_memory_store", "max_outstanding_catchup", "cipher", "key", "strict"}
+	// kitKeys keep the servers on loopback and in the kit's own folder.
+	kitKeys = []string{"listen", "host", "net", "port", "server_name", "cluster", "jetstream", "store_dir", "storedir", "store", "include"}
+)
+
+func parseSettings(given []string) (parsed settings, err error) {
+	for _, line := range given {
+		parts := settingSyntax.FindStringSubmatch(line)
+		if parts == nil {
+			name, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(name, 40))
+		}
+		key := strings.ReplaceAll(strings.ToLower(parts[2]), "-", "_")
+		if slices.Contains(kitKeys, key) {
+			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", key)
+		}
+		parsed = append(parsed, setting{key, parts[3], parts[1] != "" || slices.Contains(jetStreamKeys, key)})
+	}
+	return parsed, nil
+}
+
+// with adds what a scenario asks for, in place of what the user did.
+func (s settings) with(needs driver.Needs) settings {
+	if !needs.SyncAlways {
+		return s
+	}
+	others := slices.DeleteFunc(slices.Clone(s), func(s setting) bool { return s.key == "sync_interval" || s.key == "sync" })
+	return append(others, setting{"sync_interval", "always", true})
+}
+
+func (s settings) block(inJetStream bool) string {
+	var lines strings.Builder
+	for _, each := range s {
+		if each.inJetStream == inJetStream {
+			lines.WriteString(each.key + ": " + each.value + "\n")
+		}
+	}
+	return lines.String()
+}
+
+// flags leaves secrets out, since they end up in reports.
+func (s settings) flags() (words []string) {
+	for _, each := range s {
+		if secretKey.MatchString(each.key + each.value) {
+			each.value = "REDACTED"
+		}
+		if each.inJetStream && !slices.Contains(jetStreamKeys, each.key) {
+			each.key = "jetstream." + each.key
+		}
+		words = append(words, "--server-setting", each.key+": "+each.value)
+	}
+	return words
+}
