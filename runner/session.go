@@ -78,9 +78,6 @@ func (s *Session) Speaks(protocol *conformance.Protocol) bool {
 	return slices.Contains(s.info.Protocols, protocol.Name)
 }
 
-// Plan says how the target would run a scenario of a protocol that it speaks.
-func (s *Session) Plan(scenario *conformance.Scenario) target.Plan { return s.target.Plan(scenario) }
-
 // Play runs scenarios in as few batches as the target allows, and returns an
 // outcome for each. An error means that ctx ended or the target was lost; the
 // outcomes reached until then are still returned.

@@ -113,9 +113,10 @@ type ServerInfo struct {
 	ConnectURLs  []string `json:"connect_urls,omitempty"`
 }
 
-// ConnectOptions is the JSON of a Connect. A server takes an absent verbose or
-// echo as true.
+// ConnectOptions is the JSON of a Connect. A server takes an absent pedantic,
+// verbose or echo as true.
 type ConnectOptions struct {
+	Pedantic     bool   `json:"pedantic"`
 	Verbose      bool   `json:"verbose"`
 	Echo         bool   `json:"echo"`
 	Protocol     int    `json:"protocol,omitempty"`

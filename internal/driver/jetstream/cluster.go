@@ -52,12 +52,9 @@ func NeedsOf(scenario *conformance.Scenario) Needs {
 			needs.Nodes = max(needs.Nodes, step.Replicas)
 		case js.Update:
 			needs.Nodes = max(needs.Nodes, step.Replicas)
-		case js.Crash:
-			needs.Faults = true
-		case js.Restart:
-			needs.Faults, needs.CleanStops = true, true
-		case js.Stop:
-			needs.Faults, needs.CleanStops = true, needs.CleanStops || !step.Kill
+		}
+		if fault, ok := outageOf(step); ok {
+			needs.Faults, needs.CleanStops = true, needs.CleanStops || !fault.kill
 		}
 	}
 	return needs

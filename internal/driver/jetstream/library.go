@@ -61,7 +61,8 @@ func (p *player) callObject(step js.Object) error {
 // throughLibrary runs calls of unmodified nats.go, and has the publishes and
 // purges that they come to judged like any others.
 func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
-	if _, err := p.awaitLeader(false); err != nil {
+	// Its watchers read from any replica, so none may lag.
+	if err := p.verify(); err != nil {
 		return err
 	}
 	server, err := p.dial("nats.go", false)

@@ -83,6 +83,9 @@ func (p *player) setUp() error {
 	if !p.servers.Fresh || !p.clustered() || !NeedsOf(p.scenario).Faults {
 		return nil
 	}
+	if err := p.placeLeader(); err != nil {
+		return err
+	}
 	return p.member.Meet(p.ctx, func() error { return p.servers.addSpares(p.ctx) })
 }
 
@@ -116,17 +119,14 @@ func (p *player) recreateStream() error {
 }
 
 func (p *player) playStep(step conformance.Step, hold bool) error {
+	if fault, ok := outageOf(step); ok {
+		return p.takeDown(fault)
+	}
 	switch step := step.(type) {
 	case js.Server, js.Stream:
 		return nil
 	case js.Expect:
 		return p.expect(step)
-	case js.Crash:
-		return p.takeDown(outage{node: step.Node, kill: true, inflight: step.Inflight, andBack: true})
-	case js.Restart:
-		return p.takeDown(outage{node: step.Node, inflight: step.Inflight, andBack: true})
-	case js.Stop:
-		return p.takeDown(outage{node: step.Node, kill: step.Kill, inflight: step.Inflight})
 	case js.Start:
 		return p.start(step.Node)
 	case js.Stepdown:
@@ -146,17 +146,8 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 }
 
 func strikesInFlight(step conformance.Step) bool {
-	switch step := step.(type) {
-	case js.Crash:
-		return step.Inflight
-	case js.Restart:
-		return step.Inflight
-	case js.Stop:
-		return step.Inflight
-	case js.Stepdown:
-		return step.Inflight
-	}
-	return false
+	fault, _ := outageOf(step)
+	return fault.inflight || step == conformance.Step(js.Stepdown{Inflight: true})
 }
 
 func (p *player) nextBody() string {

@@ -110,7 +110,10 @@ func (p *player) readReplica(wanted []string, withFrames bool) (*js.Replica, err
 		if !slices.Contains(wanted, replica.Node) {
 			replica = nil
 		} else if err = p.collect(c, got, consumer, replica); err == nil && withFrames {
-			replica.Frames = p.framesAbout(consumer.Name, framesPerReplica)
+			// With nothing delivered, the reply that made the consumer is the evidence.
+			if replica.Frames = p.framesAbout("."+consumer.Name+".", framesPerReplica); replica.Frames == nil {
+				replica.Frames = p.framesAbout(consumer.Name, 1)
+			}
 		}
 	}
 	// A lost connection takes the subscription with it, and then the consumer.

@@ -30,6 +30,9 @@ type Servers struct {
 	// Fresh says that the cluster was just started, for this batch alone.
 	Fresh bool
 
+	// members is the size of the batch.
+	members int
+
 	mu      sync.Mutex
 	owned   []string
 	stopped []int
@@ -41,6 +44,7 @@ type Servers struct {
 
 // Play runs trials that have the same needs and faults, each on its own stream.
 func (s *Servers) Play(ctx context.Context, trials []*target.Trial) {
+	s.members = len(trials)
 	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
 		return s.play(ctx, trials[i], i, member)
 	})
