@@ -1,0 +1,121 @@
+package jetstream
+
+import (
+	"fmt"
+	"slices"
+
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	// Old releases ignore the preferred node, and may never elect it.
+	steeringTries = 4
+	placingTries  = 20
+	// Creating streams is most of the cost of a batch larger than this.
+	largestPlacedBatch = 64
+)
+
+// placeLeader makes the stream anew until its leader suits the first fault on a
+// role. Steering would be quicker, but a new leader takes a snapshot, which
+// hides bugs in log replay.
+func (p *player) placeLeader() error {
+	role := p.firstRole()
+	if role == "" || p.servers.members < 2 || p.servers.members > largestPlacedBatch {
+		return nil
+	}
+	for range placingTries {
+		leader, err := p.leader()
+		if err != nil || (leader == 0) == (role == js.Leader) {
+			return err
+		}
+		if err := p.remove(p.stream.name, recoveryLimit); err != nil {
+			return err
+		}
+		if err := p.recreateStream(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *player) firstRole() string {
+	for _, step := range p.scenario.Steps {
+		if fault, ok := outageOf(step); ok && (fault.node == js.Leader || fault.node == js.Follower) {
+			return fault.node
+		}
+	}
+	return ""
+}
+
+// resolve turns a role into a node. The streams of a batch have different
+// leaders, so they agree on the node that suits most, and the others move.
+func (p *player) resolve(name string) ([]int, error) {
+	switch {
+	case !p.clustered():
+		return []int{0}, nil
+	case name == js.All:
+		return []int{0, 1, 2}, nil
+	case nodeNamed(name) >= 0:
+		return []int{nodeNamed(name)}, nil
+	}
+	leader, err := p.leader()
+	if err != nil {
+		return nil, err
+	}
+	p.servers.vote(leader)
+	if err := p.member.Meet(p.ctx, func() error { p.servers.chooseVictim(name); return nil }); err != nil {
+		return nil, err
+	}
+	victim := p.servers.victim
+	preferred := victim
+	if name == js.Follower {
+		preferred = (victim + 1) % clusterSize
+	}
+	for tries := 0; (leader == victim) != (name == js.Leader); tries++ {
+		if tries == steeringTries || p.stream.settings.Replicas == 1 {
+			return nil, target.ErrRegroup
+		}
+		if leader, err = p.steer(preferred); err != nil {
+			return nil, err
+		}
+	}
+	return []int{victim}, nil
+}
+
+func (s *Servers) vote(leader int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leaders[leader]++
+}
+
+func (s *Servers) chooseVictim(role string) {
+	best := slices.Max(s.leaders[:])
+	if role == js.Follower {
+		best = slices.Min(s.leaders[:])
+	}
+	s.victim, s.leaders = slices.Index(s.leaders[:], best), [clusterSize]int{}
+}
+
+func (p *player) leader() (int, error) {
+	info, err := p.awaitLeader(true)
+	if err == nil && nodeNamed(leaderOf(info)) < 0 {
+		err = fmt.Errorf("the leader calls itself %q, not n1, n2 or n3", leaderOf(info))
+	}
+	return nodeNamed(leaderOf(info)), err
+}
+
+// steer asks for a new leader, and returns the one elected.
+func (p *player) steer(preferred int) (int, error) {
+	subject := natswire.APIStepDown + p.stream.name
+	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: NodeName(preferred)}}
+	_, err := call[natswire.SuccessReply](&p.session, subject, encode(request), replyLimit)
+	if hasCode(err, natswire.CodeBadRequest) {
+		_, err = call[natswire.SuccessReply](&p.session, subject, nil, replyLimit)
+	}
+	if err != nil && !passing(err) && !hadNoEffect(err) {
+		return 0, err
+	}
+	return p.leader()
+}
