@@ -16,9 +16,9 @@ func (j *Judge) checkCounters(from Side, nodes []NodeStats) {
 	main, backfill := totals(nodes)
 	switch {
 	case slices.ContainsFunc(nodes, func(node NodeStats) bool { return node.Main.ChangesLeft != 0 }):
-		j.stuck(from, "replication", main)
+		j.stuck(from, "replication", main, j.unaccounted(from, main))
 	case slices.ContainsFunc(nodes, func(node NodeStats) bool { return node.Backfill.ChangesLeft != 0 }):
-		j.stuck(from, "backfill", backfill)
+		j.stuck(from, "backfill", backfill, int(backfill.Received-backfill.outcomes()))
 	default:
 		j.checkIdentity(from, main)
 		j.checkRejectionsCounted(from, main)
@@ -37,8 +37,7 @@ func (j *Judge) unaccounted(from Side, c Counters) int {
 	return missing
 }
 
-func (j *Judge) stuck(from Side, pipeline string, c Counters) {
-	missing := j.unaccounted(from, c)
+func (j *Judge) stuck(from Side, pipeline string, c Counters, missing int) {
 	if missing <= 0 {
 		j.failCounters(changesLeftIsTrue, from,
 			fmt.Sprintf("the %s from the %s never drains, although writes and faults have stopped: %s", pipeline, from, j.backlog(from)), "changes_left 0", c)

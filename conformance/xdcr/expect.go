@@ -64,7 +64,7 @@ func (j *Judge) ExpectConflict(step ExpectConflict, log []Conflict) {
 		if v := j.record(step.Key).withCAS(cas, false, side); v != nil && v.Label != "" {
 			return v.Label
 		}
-		return fmt.Sprintf("CAS %#x", cas)
+		return fmt.Sprintf("CAS %d", cas)
 	}
 	var records []string
 	for _, conflict := range log {

@@ -129,15 +129,15 @@ func (j *Judge) requested(id flightID, link Link, frame *mcbp.Frame, fate Fate) 
 
 func (r *record) lookedUp(from Side) {
 	for _, v := range r.versions {
-		if v.Side == from && v.setback.rule == conflictReplyHandled {
-			v.setback = setback{}
+		if v.Side == from {
+			v.awaitsLookup = false
 		}
 	}
 }
 
 func (j *Judge) checkOptions(from Side, key string, f *flight, options memd.SetMetaOption) {
 	write := func() string { return mcbp.OpcodeName(f.opcode) + " of " + key }
-	shown := func() string { return fmt.Sprintf("options %#x, header CAS %#x", uint32(options), f.lock) }
+	shown := func() string { return fmt.Sprintf("options %#x, header CAS %d", uint32(options), f.lock) }
 	j.history.Exercise(forceAcceptOnLWW)
 	if forced := options&memd.UseLwwConflictResolution != 0; j.lww && !forced {
 		j.fail(forceAcceptOnLWW, f.record, write()+" goes to an lww bucket without FORCE_ACCEPT", "option 0x02", shown())
@@ -185,7 +185,8 @@ func (j *Judge) answered(from Side, f *flight, reply *mcbp.Frame, fate Fate) {
 		f.done, v.landed, v.setback = true, true, setback{}
 	case conflict && f.locking():
 		j.history.Exercise(conflictReplyHandled)
-		f.done, v.setback = true, setback{conflictReplyHandled, "its locking write was answered " + mcbp.StatusName(reply.Status) + " and no new lookup followed"}
+		f.done, v.awaitsLookup = true, true
+		v.setback = setback{conflictReplyHandled, "it was given up when the lock of its write failed"}
 	case conflict:
 		f.done, v.setback = true, setback{}
 		if reply.Status == memd.StatusKeyExists && !v.landed && v.rejection == nil {
@@ -224,7 +225,7 @@ func describe(trail []glimpse) []conformance.Message {
 	var messages []conformance.Message
 	for _, g := range trail {
 		if v := g.wrote; v != nil {
-			messages = append(messages, conformance.Message{From: "client", To: v.Node, Text: fmt.Sprintf("%s, CAS %#x", v, v.CAS)})
+			messages = append(messages, conformance.Message{From: "client", To: v.Node, Text: fmt.Sprintf("%s, CAS %d", v, v.CAS)})
 			continue
 		}
 		message := conformance.Message{Text: mcbp.Describe([]byte(g.frame)) + [...]string{Held: " (held)", Lost: " (lost)"}[g.fate]}

@@ -122,8 +122,8 @@ func (j *Judge) checkLookupsRedone() {
 		return
 	}
 	for _, v := range j.versions {
-		if v.window == j.window.number && v.setback.rule == conflictReplyHandled && !v.landed {
-			j.fail(conflictReplyHandled, v.record, fmt.Sprintf("%s was given up: %s", v, v.setback.cause), "a new lookup, then conflict resolution again", "no lookup")
+		if v.window == j.window.number && v.awaitsLookup && !v.landed {
+			j.fail(conflictReplyHandled, v.record, fmt.Sprintf("the lock on the write of %s failed, and no new lookup followed", v), "a new lookup, then conflict resolution again", "no lookup")
 		}
 	}
 }

@@ -61,6 +61,8 @@ type version struct {
 	// The rest is known only from frames.
 	held, answered, landed bool
 	setback                setback
+	// awaitsLookup says that a lock of its write failed since the last lookup.
+	awaitsLookup bool
 	// rejection has the frames up to the EEXISTS that ended a non-locking write.
 	rejection []glimpse
 }
@@ -111,7 +113,7 @@ func (h *holding) String() string {
 	return h.version.String() + h.document.stamp()
 }
 
-func (d Document) stamp() string { return fmt.Sprintf(" (rev %d, CAS %#x)", d.Rev, d.CAS) }
+func (d Document) stamp() string { return fmt.Sprintf(" (rev %d, CAS %d)", d.Rev, d.CAS) }
 
 func (j *Judge) record(key string) *record {
 	r := j.records[key]
