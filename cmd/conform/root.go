@@ -35,6 +35,7 @@ Exit codes:
 		newRunCommand(),
 		newFuzzCommand(),
 		newReportCommand(),
+		newServeCommand(),
 		newListCommand(),
 		newExplainCommand(),
 		newVersionCommand(),

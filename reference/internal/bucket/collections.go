@@ -59,7 +59,7 @@ func (m Manifest) Scope(name string) (Scope, error) {
 			return scope, nil
 		}
 	}
-	return Scope{}, fmt.Errorf("scope %q %w", name, ErrNotFound)
+	return Scope{}, fmt.Errorf("scope with name %q %w", name, ErrNotFound)
 }
 
 // Collection finds a collection by name.
@@ -69,7 +69,7 @@ func (s Scope) Collection(name string) (Collection, error) {
 			return collection, nil
 		}
 	}
-	return Collection{}, fmt.Errorf("collection %q in scope %q %w", name, s.Name, ErrNotFound)
+	return Collection{}, fmt.Errorf("collection with name %q in scope %q %w", name, s.Name, ErrNotFound)
 }
 
 func (m Manifest) scopeByID(id uint32) (Scope, bool) {
@@ -119,7 +119,7 @@ func (b *Bucket) Manifest() Manifest { return b.manifest }
 // CreateScope adds an empty scope and returns its id.
 func (b *Bucket) CreateScope(name string) (uint32, error) {
 	if _, err := b.manifest.Scope(name); err == nil {
-		return 0, fmt.Errorf("scope %q %w", name, ErrExists)
+		return 0, fmt.Errorf("scope with name %q %w", name, ErrExists)
 	}
 	scope := Scope{Name: name, ID: b.nextScope, Collections: []Collection{}}
 	b.nextScope++
@@ -135,7 +135,7 @@ func (b *Bucket) DropScope(name string) error {
 		return err
 	}
 	if name == DefaultName {
-		return errors.New("the default scope cannot be dropped")
+		return errors.New("deleting the _default scope is not allowed")
 	}
 	// Only the last event of a change carries the new manifest's uid.
 	for _, collection := range scope.Collections {
@@ -153,7 +153,7 @@ func (b *Bucket) CreateCollection(scopeName, name string, maxTTL uint32) (uint32
 		return 0, err
 	}
 	if _, err := scope.Collection(name); err == nil {
-		return 0, fmt.Errorf("collection %q in scope %q %w", name, scopeName, ErrExists)
+		return 0, fmt.Errorf("collection with name %q in scope %q %w", name, scopeName, ErrExists)
 	}
 	id := uint32(b.nextCollection)
 	b.nextCollection++

@@ -1,0 +1,177 @@
+package reference
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/internal/bucket"
+)
+
+// VBucket is a handle by which a test makes things happen to one vbucket. Its
+// methods fail if there is no such bucket or vbucket.
+type VBucket struct {
+	server *Server
+	bucket string
+	id     uint16
+}
+
+// VBucket returns a handle on a vbucket.
+func (s *Server) VBucket(bucket string, id uint16) VBucket { return VBucket{s, bucket, id} }
+
+// Purge erases the tombstones, of any age, except for the newest item.
+func (v VBucket) Purge() error { return v.do((*bucket.Bucket).Purge) }
+
+// DropCheckpoints frees the checkpoints that no cursor needs, so that reading
+// those changes takes a backfill.
+func (v VBucket) DropCheckpoints() error { return v.do((*bucket.Bucket).DropCheckpoints) }
+
+// DropCursors takes the cursor from each stream, as lack of memory would.
+func (v VBucket) DropCursors() error {
+	return v.do(func(b *bucket.Bucket, id uint16) { b.DropCursors(id) })
+}
+
+// HoldBackfills keeps backfills from completing, or lets them again.
+func (v VBucket) HoldBackfills(held bool) error {
+	stage := bucket.RunFreely
+	if held {
+		stage = bucket.BeforeCompletion
+	}
+	return v.do(func(b *bucket.Bucket, id uint16) { b.HoldBackfills(id, stage) })
+}
+
+// Failover adds an entry to the failover log and ends the streams, as when a
+// replica takes over that lacks some of the latest writes. It loses at most
+// 1024, and none from before the latest collection change or purged tombstone.
+func (v VBucket) Failover(lostWrites int) error {
+	return v.do(func(b *bucket.Bucket, id uint16) { b.Failover(id, lostWrites) })
+}
+
+func (v VBucket) do(act func(b *bucket.Bucket, id uint16)) (err error) {
+	v.server.host.Do(func() {
+		switch b := v.server.cluster.Bucket(v.bucket); {
+		case b == nil:
+			err = fmt.Errorf("there is no bucket %q", v.bucket)
+		case int(v.id) >= b.Spec().VBuckets:
+			err = fmt.Errorf("there is no vbucket %d: bucket %q has %s", v.id, v.bucket, text.Count(b.Spec().VBuckets, "vbucket"))
+		default:
+			act(b, v.id)
+		}
+	})
+	return err
+}
+
+var vbucketStates = map[string]memd.VbucketState{
+	"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead,
+}
+
+// vbucketFaults are the last part of a route. Each may read the request's form.
+var vbucketFaults = map[string]func(VBucket, *http.Request) error{
+	"purge":             func(v VBucket, _ *http.Request) error { return v.Purge() },
+	"drop-checkpoints":  func(v VBucket, _ *http.Request) error { return v.DropCheckpoints() },
+	"drop-cursors":      func(v VBucket, _ *http.Request) error { return v.DropCursors() },
+	"hold-backfills":    func(v VBucket, _ *http.Request) error { return v.HoldBackfills(true) },
+	"release-backfills": func(v VBucket, _ *http.Request) error { return v.HoldBackfills(false) },
+	"fail-backfills": func(v VBucket, _ *http.Request) error {
+		return v.do(func(b *bucket.Bucket, id uint16) { b.FailBackfills(id) })
+	},
+	"end-slow-backfills": func(v VBucket, _ *http.Request) error {
+		return v.do(func(b *bucket.Bucket, id uint16) { b.EndSlowBackfills(id) })
+	},
+	"failover": func(v VBucket, r *http.Request) error {
+		if r.FormValue("lose") == "" {
+			return v.Failover(0)
+		}
+		lose, err := parseNumber("lose", r.FormValue("lose"))
+		if err != nil {
+			return err
+		}
+		return v.Failover(int(lose))
+	},
+	"set-state": func(v VBucket, r *http.Request) error {
+		state, err := lookUp("state", r.FormValue("state"), vbucketStates)
+		if err != nil {
+			return err
+		}
+		return v.do(func(b *bucket.Bucket, id uint16) { b.SetState(id, state) })
+	},
+}
+
+var nodeFaults = map[string]func(*bucket.Cluster, int){
+	"failover":   (*bucket.Cluster).FailOver,
+	"disconnect": func(c *bucket.Cluster, node int) { c.Node(node).Disconnect() },
+}
+
+func lookUp[T any](kind, name string, table map[string]T) (T, error) {
+	found, ok := table[name]
+	if !ok {
+		return found, text.Unknown(kind, name, slices.Sorted(maps.Keys(table)))
+	}
+	return found, nil
+}
+
+func parseNumber(what, digits string) (uint16, error) {
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %q; expected a number from 0 to 65535", what, digits)
+	}
+	return uint16(n), nil
+}
+
+// withFaultRoutes adds, under /conform/, what no real server offers.
+func (s *Server) withFaultRoutes(api http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", api)
+	mux.Handle("POST /conform/buckets/{bucket}/vbuckets/{id}/{fault}", s.faultHandler(s.provokeVBucket))
+	mux.Handle("POST /conform/nodes/{node}/{fault}", s.faultHandler(s.provokeNode))
+	mux.Handle("POST /conform/nats/{node}/{fault}", s.faultHandler(func(r *http.Request) error {
+		return s.nats.control(r.PathValue("fault"), r.PathValue("node"))
+	}))
+	return mux
+}
+
+func (s *Server) faultHandler(provoke func(*http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var privileges bucket.Privileges
+		name, password, _ := r.BasicAuth()
+		s.host.Do(func() { privileges, _ = s.cluster.Authenticate(name, password) })
+		if !privileges.Has(bucket.MayManage) {
+			http.Error(w, "log in as "+s.Username, http.StatusUnauthorized)
+		} else if err := provoke(r); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	}
+}
+
+func (s *Server) provokeVBucket(r *http.Request) error {
+	fault, err := lookUp("fault", r.PathValue("fault"), vbucketFaults)
+	if err != nil {
+		return err
+	}
+	id, err := parseNumber("the vbucket", r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return fault(s.VBucket(r.PathValue("bucket"), id), r)
+}
+
+func (s *Server) provokeNode(r *http.Request) error {
+	fault, err := lookUp("fault", r.PathValue("fault"), nodeFaults)
+	if err != nil {
+		return err
+	}
+	nodes := map[string]int{}
+	for index := range s.cluster.Nodes() {
+		nodes["n"+strconv.Itoa(index+1)] = index
+	}
+	index, err := lookUp("node", r.PathValue("node"), nodes)
+	if err == nil {
+		s.host.Do(func() { fault(s.cluster, index) })
+	}
+	return err
+}
