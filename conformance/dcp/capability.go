@@ -19,7 +19,7 @@ type Capabilities uint32
 const (
 	Collections Capabilities = 1 << iota
 	Expirations
-	IgnorePurged
+	LaterFlags
 	PurgeSeqnos
 
 	// Evicting and the rest are what a target can be made to do.
@@ -42,7 +42,7 @@ var capabilities = []struct {
 }{
 	{Collections, "7.0.0", "collections"},
 	{Expirations, "6.5.0", "the expiration message"},
-	{IgnorePurged, "7.2.0", "the ignore-purged-tombstones flag"},
+	{LaterFlags, "7.2.0", "the from-latest and ignore-purged-tombstones flags"},
 	{PurgeSeqnos, "8.0.0", "purge seqnos in markers and requests"},
 	{Evicting, "", "a way to discard checkpoints"},
 	{Purging, "", "a way to purge tombstones"},
@@ -114,7 +114,8 @@ func stepNeeds(step conformance.Step) Capabilities {
 			Expirations.when(step.Expirations) | PurgeSeqnos.when(step.PurgeMarkers)
 	case Stream:
 		return Collections.when(step.Filter != nil || step.Scope != "" || step.Flaw != "") |
-			IgnorePurged.when(slices.Contains(step.Flags, "ignore-purged")) | PurgeSeqnos.when(step.PurgeSeqno != "")
+			LaterFlags.when(slices.Contains(step.Flags, "ignore-purged") || slices.Contains(step.Flags, "from-latest")) |
+			PurgeSeqnos.when(step.PurgeSeqno != "")
 	}
 	return 0
 }

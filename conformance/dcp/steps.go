@@ -104,7 +104,7 @@ type State struct {
 type Failover struct {
 	// Lose is how many of the newest writes the new branch lacks. It reaches
 	// no further back than the last fault or failover.
-	Lose int `scn:"lose,min=1,max=100000"`
+	Lose int `scn:"lose,min=1,max=1000"`
 }
 
 // Connect opens the consumer's connection, dropping the one before it. The

@@ -1,0 +1,252 @@
+package dcp
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+const (
+	shownFrames = 9
+
+	idleTimeout    = 360 * time.Second
+	earliestHangup = idleTimeout - 10*time.Second
+	latestHangup   = idleTimeout + 30*time.Second
+)
+
+// terms are what a connection has negotiated.
+type terms struct {
+	collections, streamIDs, noops, endOnClose, oso, purgeMarkers bool
+	expirations                                                  bool
+	datatypes                                                    mcbp.Datatype
+	open                                                         memd.DcpOpenFlag
+	buffer                                                       int
+}
+
+func (t *terms) opened(flag memd.DcpOpenFlag) bool { return t.open&flag != 0 }
+
+// Connection judges the frames of one DCP connection, from its HELLO on, and
+// passes them to the history.
+type Connection struct {
+	judge *Judge
+	name  string
+	terms terms
+
+	unanswered []*mcbp.Frame
+	// streams has every stream that was requested, and open those that may
+	// still send.
+	streams   map[uint32]*Stream
+	open      []*Stream
+	requested *Stream
+
+	unacknowledged  int
+	noopOutstanding bool
+	rollbacks       rollbackRun
+	scratch         []byte
+}
+
+// Connect starts on a connection. Its name is its client's in the history.
+func (j *Judge) Connect(name string) *Connection {
+	c := &Connection{judge: j, name: name, streams: map[uint32]*Stream{}}
+	j.connections = append(j.connections, c)
+	return c
+}
+
+// Close says that the connection is gone, and its streams with it.
+func (c *Connection) Close() {
+	for len(c.open) > 0 {
+		c.open[0].enter(ended)
+	}
+	c.judge.connections = slices.DeleteFunc(c.judge.connections, func(other *Connection) bool { return other == c })
+}
+
+// Requested returns the stream of the latest stream request.
+func (c *Connection) Requested() *Stream { return c.requested }
+
+// Unacknowledged returns the bytes that count against the flow control window.
+func (c *Connection) Unacknowledged() int { return c.unacknowledged }
+
+// WindowShut reports whether the producer has to wait for an acknowledgement.
+func (c *Connection) WindowShut() bool {
+	return c.terms.buffer > 0 && c.unacknowledged >= c.terms.buffer
+}
+
+func (c *Connection) fail(rule *conformance.Rule, message, expected, actual string) {
+	frames := c.judge.history.Latest(shownFrames, func(frame conformance.Frame) bool { return frame.Client == c.name })
+	c.judge.history.Fail(rule, conformance.Finding{Message: message, Expected: expected, Actual: actual, Frames: frames})
+}
+
+func (c *Connection) exercise(rules ...*conformance.Rule) {
+	for _, rule := range rules {
+		c.judge.history.Exercise(rule)
+	}
+}
+
+// Sent takes a frame from the consumer.
+func (c *Connection) Sent(client, server string, raw []byte) {
+	c.judge.history.Sent(client, server, raw)
+	frame, err := mcbp.Decode(raw)
+	switch {
+	case err != nil:
+	case frame.Magic.IsResponse():
+		c.noopOutstanding = false
+	case frame.Opcode == memd.CmdDcpBufferAck:
+		bytes, _ := mcbp.ParseUint32(frame.Extras)
+		c.unacknowledged -= int(bytes)
+	default:
+		c.unanswered = append(c.unanswered, frame.Clone())
+		if frame.Opcode == memd.CmdDcpStreamReq {
+			c.requested = newStream(c, &frame)
+			c.streams[frame.Opaque] = c.requested
+		}
+	}
+}
+
+// Received takes a frame from the producer.
+func (c *Connection) Received(client, server string, raw []byte) {
+	c.judge.history.Received(client, server, raw)
+	frame, err := mcbp.Decode(raw)
+	switch {
+	case c.judge.history.Failed():
+		// What follows a broken rule is mostly its consequence.
+	case err != nil:
+		c.Garbled(err)
+	case frame.Magic.IsResponse():
+		c.response(&frame)
+	case frame.Opcode == memd.CmdDcpNoop:
+		c.noop()
+	default:
+		c.message(&frame)
+	}
+}
+
+// Garbled says that the producer's bytes could not be read.
+func (c *Connection) Garbled(cause error) {
+	c.fail(negotiatedFormat, "the producer sent bytes that break the protocol's layouts", "a well-formed frame", cause.Error())
+}
+
+func (c *Connection) response(response *mcbp.Frame) {
+	c.exercise(oneResponse)
+	at := slices.IndexFunc(c.unanswered, func(request *mcbp.Frame) bool {
+		return request.Opaque == response.Opaque && request.Opcode == response.Opcode
+	})
+	if at < 0 {
+		c.fail(oneResponse, "a response came that no request was waiting for", "one response to each request", mcbp.Describe(response.Raw))
+		return
+	}
+	request := c.unanswered[at]
+	c.unanswered = slices.Delete(c.unanswered, at, at+1)
+	switch {
+	case request.Opcode == memd.CmdDcpStreamReq:
+		c.streams[request.Opaque].answered(response)
+	case request.Opcode == memd.CmdDcpCloseStream:
+		c.closeAnswered(request, response.Status)
+	case response.Status != memd.StatusSuccess:
+	case request.Opcode == memd.CmdHello:
+		c.terms.grant(response.Value)
+	case request.Opcode == memd.CmdDcpOpenConnection:
+		c.terms.open, _ = mcbp.ParseOpen(request.Extras)
+	case request.Opcode == memd.CmdDcpControl:
+		c.terms.control(string(request.Key), string(request.Value))
+	}
+}
+
+func (t *terms) grant(hello []byte) {
+	features, _ := mcbp.ParseFeatures(hello)
+	t.collections = slices.Contains(features, memd.FeatureCollections)
+	if slices.Contains(features, memd.FeatureJSON) {
+		t.datatypes |= mcbp.JSON
+	}
+	if slices.Contains(features, memd.FeatureSnappy) {
+		t.datatypes |= mcbp.Snappy
+	}
+}
+
+func (t *terms) control(key, value string) {
+	on := value != "false"
+	switch key {
+	case "enable_noop":
+		t.noops = on
+	case "enable_stream_id":
+		t.streamIDs = on
+	case "send_stream_end_on_client_close_stream":
+		t.endOnClose = on
+	case "enable_out_of_order_snapshots":
+		t.oso = on
+	case "enable_expiry_opcode":
+		t.expirations = on && t.opened(memd.DcpOpenFlagIncludeDeleteTimes)
+	case "max_marker_version":
+		t.purgeMarkers = value == "2.2"
+	case "connection_buffer_size":
+		t.buffer, _ = strconv.Atoi(value)
+	}
+}
+
+func (c *Connection) noop() {
+	c.exercise(noop)
+	switch {
+	case !c.terms.noops:
+		c.fail(noop, "a noop came although noops were never enabled", "no noop", "DCP_NOOP")
+	case c.noopOutstanding:
+		c.fail(noop, "a noop came while the one before it was unanswered", "at most one noop outstanding", "two")
+	}
+	c.noopOutstanding = true
+}
+
+func (c *Connection) message(frame *mcbp.Frame) {
+	if c.WindowShut() {
+		c.fail(flowControl, "the producer kept sending after the consumer's buffer was full",
+			fmt.Sprintf("nothing while %d or more bytes are unacknowledged", c.terms.buffer),
+			fmt.Sprintf("%s with %d unacknowledged", mcbp.OpcodeName(frame.Opcode), c.unacknowledged))
+		return
+	}
+	if c.terms.buffer > 0 {
+		if c.unacknowledged += len(frame.Raw); c.WindowShut() {
+			c.exercise(flowControl)
+		}
+	}
+	stream := c.requested
+	if stream == nil || stream.opaque != frame.Opaque {
+		stream = c.streams[frame.Opaque]
+	}
+	if stream == nil {
+		c.fail(negotiatedFormat, "a message carries an opaque that no stream request had", "the opaque of its stream", mcbp.Describe(frame.Raw))
+		return
+	}
+	stream.message(frame)
+}
+
+// Unanswered says that the wait for a response is over.
+func (c *Connection) Unanswered(waited time.Duration) {
+	for _, request := range c.unanswered {
+		c.fail(oneResponse, mcbp.OpcodeName(request.Opcode)+" got no response", "a response", fmt.Sprintf("none in %v", waited))
+	}
+}
+
+// HungUp says that the producer closed the connection, and how long the
+// consumer's longest silence had been.
+func (c *Connection) HungUp(silence time.Duration) {
+	actual := fmt.Sprintf("closed, after a silence of at most %v", silence.Round(time.Second))
+	switch {
+	case c.terms.noops && silence >= earliestHangup:
+		c.exercise(noop)
+	case c.noopOutstanding:
+		c.fail(noop, "the producer gave up on a silent consumer too soon", fmt.Sprintf("an open connection for %v", idleTimeout), actual)
+	default:
+		c.fail(oneResponse, "the producer hung up on a consumer that had done nothing wrong", "an open connection", actual)
+	}
+}
+
+// StillOpen says that the connection has outlived a silence of the consumer.
+func (c *Connection) StillOpen(silence time.Duration) {
+	if c.terms.noops && silence > latestHangup {
+		c.fail(noop, "the producer kept a silent consumer connected",
+			fmt.Sprintf("a disconnection after %v", idleTimeout), fmt.Sprintf("still open after %v", silence.Round(time.Second)))
+	}
+}

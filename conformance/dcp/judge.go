@@ -1,0 +1,125 @@
+package dcp
+
+import (
+	"slices"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// VBucket is what a vbucket's stats and failover log show.
+type VBucket struct {
+	// State is "active", "replica" or "dead".
+	State       string
+	High, Purge uint64
+	// Log is the failover log as it is on the wire.
+	Log []byte
+}
+
+// Judge holds the DCP connections to one vbucket against the rules. It must
+// hear of each change before it sees a frame that the change caused. It
+// allocates nothing for an event, and its memory follows the number of keys.
+type Judge struct {
+	history   *conformance.History
+	profile   Capabilities
+	number    uint16
+	readPurge func() uint64
+
+	ledger
+	state    string
+	purge    uint64
+	log      mcbp.FailoverLog
+	branches int
+
+	connections []*Connection
+}
+
+// NewJudge starts from a vbucket that has no documents. Tombstones can be purged
+// at any moment, so readPurge is asked for the purge seqno whenever a verdict
+// hangs on it.
+func NewJudge(history *conformance.History, profile Capabilities, number uint16, start VBucket, readPurge func() uint64) *Judge {
+	j := &Judge{history: history, profile: profile, number: number, readPurge: readPurge, ledger: newLedger(start.High)}
+	j.adopt(start)
+	return j
+}
+
+func (j *Judge) adopt(now VBucket) {
+	// A log that does not parse is empty, and then matches no response.
+	j.log, _ = mcbp.ParseFailoverLog(now.Log)
+	j.state, j.purge = now.State, now.Purge
+}
+
+// Changed records the vbucket's next change.
+func (j *Judge) Changed(change Change) {
+	if j.add(change); len(j.entries) < j.nextTrim {
+		return
+	}
+	delivered := j.high
+	j.eachOpenStream(func(s *Stream) { delivered = min(delivered, s.checked) })
+	j.trim(delivered)
+}
+
+// Purged records the vbucket's purge seqno.
+func (j *Judge) Purged(through uint64) { j.purge = through }
+
+// purgedThrough reports whether the purge seqno has reached a seqno.
+func (j *Judge) purgedThrough(seqno uint64) bool {
+	if j.purge < seqno {
+		j.purge = j.readPurge()
+	}
+	return j.purge >= seqno
+}
+
+// Branched records a change of state or a failover. Both end every stream.
+func (j *Judge) Branched(now VBucket) {
+	lost := now.High < j.high
+	if lost {
+		j.cut(now.High)
+	}
+	j.adopt(now)
+	j.branches++
+	j.eachOpenStream(func(s *Stream) {
+		s.branched = true
+		s.historyLost = s.historyLost || lost
+	})
+}
+
+func (j *Judge) eachOpenStream(visit func(*Stream)) {
+	for _, connection := range j.connections {
+		for _, stream := range connection.open {
+			visit(stream)
+		}
+	}
+}
+
+// Seqno resolves a point that the scenario's vetter has accepted.
+func (j *Judge) Seqno(point Point) uint64 {
+	parsed, _ := point.parse()
+	var seqno uint64
+	switch parsed.key {
+	case "", pointZero:
+	case pointHigh:
+		seqno = j.high
+	case pointPurge:
+		seqno = j.purge
+	case pointMax:
+		seqno = mcbp.NoEnd
+	default:
+		seqno = j.seqnoOf(parsed)
+	}
+	if parsed.offset < 0 {
+		return seqno - min(seqno, uint64(-parsed.offset))
+	}
+	return seqno + min(mcbp.NoEnd-seqno, uint64(parsed.offset))
+}
+
+// Purgeable returns the newest tombstone that every server purges when told
+// to, or 0. A collection's newest change may be kept.
+func (j *Judge) Purgeable() uint64 {
+	for _, e := range slices.Backward(j.entries) {
+		if in := e.subject.collection; e.kind.isTombstone() && e.replacedAt == 0 && in.dropped == 0 && e.seqno < in.high {
+			return e.seqno
+		}
+	}
+	return 0
+}

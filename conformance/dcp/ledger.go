@@ -1,0 +1,275 @@
+package dcp
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+)
+
+// ChangeKind says what used a seqno.
+type ChangeKind uint8
+
+// The kinds of change. Touched is a write that keeps value and flags.
+const (
+	Written ChangeKind = iota
+	Touched
+	Deleted
+	Expired
+	CollectionCreated
+	CollectionDropped
+	ScopeCreated
+	ScopeDropped
+)
+
+func (k ChangeKind) isDocument() bool  { return k <= Expired }
+func (k ChangeKind) isTombstone() bool { return k == Deleted || k == Expired }
+
+func (k ChangeKind) String() string {
+	return [...]string{"write", "touch", "deletion", "expiry", "creation of collection", "drop of collection", "creation of scope", "drop of scope"}[k]
+}
+
+// Change is something that the scenario did to its vbucket, as the writer saw it.
+type Change struct {
+	Kind  ChangeKind
+	Seqno uint64
+	// Name is the scenario's for the document, collection or scope, and Key the
+	// document's on the wire.
+	Name, Key         string
+	Scope, Collection uint32
+	Value             []byte
+	Flags             uint32
+	TTL               time.Duration
+	// CAS is also the server's clock. An expiry has that of the write before it.
+	CAS uint64
+	// Filler marks a write that is no step of the scenario.
+	Filler bool
+}
+
+// subject is a document, or one event in the life of a collection or scope.
+type subject struct {
+	name, key  string
+	index      int
+	scope      uint32
+	collection *collection
+	newest     uint64
+	writes     uint32
+}
+
+type collection struct {
+	name          string
+	id, scope     uint32
+	high, dropped uint64
+}
+
+// entry is what is kept of a change.
+type entry struct {
+	subject                *subject
+	seqno, replacedAt, cas uint64
+	// rev is learnt from the first stream that carries the entry. It is at
+	// least age, the count of changes since the document came to exist.
+	rev                         uint64
+	age, write                  uint32
+	digest, size, flags, expiry uint32
+	kind                        ChangeKind
+}
+
+func (e *entry) String() string {
+	if e.kind.isDocument() {
+		return fmt.Sprintf("the %v of %s at seqno %d", e.kind, e.subject.name, e.seqno)
+	}
+	return fmt.Sprintf("the %v %s at seqno %d", e.kind, e.subject.name, e.seqno)
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func digest(value []byte) uint32 { return crc32.Checksum(value, castagnoli) }
+
+func secondsOf(cas uint64) uint32 { return uint32(cas / uint64(time.Second)) }
+
+// ledger is what the vbucket must hold, going by what was done to it.
+type ledger struct {
+	// entries are in seqno order. Up to blindThrough some are lacking: those of
+	// the vbucket's past, and replaced ones that trim has forgotten.
+	entries      []entry
+	blindThrough uint64
+	base, high   uint64
+	nextTrim     int
+
+	subjects    int
+	documents   map[string]*subject
+	collections []*collection
+	scopes      []uint32
+}
+
+const (
+	firstTrim = 8192
+	// maxLost is the most writes that a failover may lose. The versions that
+	// they replaced must outlast a trim.
+	maxLost = 1000
+)
+
+func newLedger(high uint64) ledger {
+	return ledger{
+		blindThrough: high, base: high, high: high, nextTrim: firstTrim,
+		documents:   map[string]*subject{},
+		collections: []*collection{{name: Default}},
+		scopes:      []uint32{0},
+	}
+}
+
+func (l *ledger) add(change Change) {
+	added := entry{seqno: change.Seqno, kind: change.Kind}
+	if change.Kind.isDocument() {
+		l.fillDocument(&added, change)
+	} else {
+		added.subject = l.changeManifest(change)
+	}
+	if in := added.subject.collection; in != nil {
+		in.high = change.Seqno
+	}
+	l.entries, l.high = append(l.entries, added), change.Seqno
+}
+
+func (l *ledger) fillDocument(added *entry, change Change) {
+	document := l.documents[change.Name]
+	if document == nil {
+		in := l.collection(change.Collection)
+		document = &subject{name: change.Name, key: change.Key, index: l.nextIndex(), scope: in.scope, collection: in}
+		l.documents[change.Name] = document
+	}
+	added.subject, added.cas, added.age = document, change.CAS, 1
+	added.digest, added.size, added.flags = digest(change.Value), uint32(len(change.Value)), change.Flags
+	if change.TTL > 0 {
+		added.expiry = secondsOf(change.CAS + uint64(change.TTL))
+	}
+	if previous := l.at(document.newest); previous != nil {
+		previous.replacedAt = change.Seqno
+		if !previous.kind.isTombstone() {
+			added.age += previous.age
+		}
+		if change.Kind == Touched {
+			added.digest, added.size, added.flags = previous.digest, previous.size, previous.flags
+		}
+	}
+	document.newest = change.Seqno
+	if !change.Filler {
+		document.writes++
+		added.write = document.writes
+	}
+}
+
+func (l *ledger) changeManifest(change Change) *subject {
+	changed := &subject{name: change.Name, index: l.nextIndex(), scope: change.Scope}
+	switch change.Kind {
+	case CollectionCreated:
+		changed.collection = &collection{name: change.Name, id: change.Collection, scope: change.Scope}
+		l.collections = append(l.collections, changed.collection)
+	case CollectionDropped:
+		changed.collection = l.collection(change.Collection)
+		changed.collection.dropped = change.Seqno
+	case ScopeCreated:
+		l.scopes = append(l.scopes, change.Scope)
+	default:
+		l.scopes = slices.DeleteFunc(l.scopes, func(id uint32) bool { return id == change.Scope })
+	}
+	return changed
+}
+
+func (l *ledger) nextIndex() int {
+	l.subjects++
+	return l.subjects - 1
+}
+
+// collection finds one by id, dropped or not.
+func (l *ledger) collection(id uint32) *collection {
+	for _, candidate := range l.collections {
+		if candidate.id == id {
+			return candidate
+		}
+	}
+	return nil
+}
+
+// after returns the index of the first entry above a seqno.
+func (l *ledger) after(seqno uint64) int {
+	index, found := slices.BinarySearchFunc(l.entries, seqno, func(e entry, seqno uint64) int { return cmp.Compare(e.seqno, seqno) })
+	if found {
+		index++
+	}
+	return index
+}
+
+// at returns the entry with a seqno, or nil.
+func (l *ledger) at(seqno uint64) *entry {
+	if index := l.after(seqno) - 1; index >= 0 && l.entries[index].seqno == seqno {
+		return &l.entries[index]
+	}
+	return nil
+}
+
+// trim forgets the versions that were replaced by a seqno, which keeps memory
+// in proportion to the keys.
+func (l *ledger) trim(through uint64) {
+	through = min(through, max(l.high, maxLost)-maxLost)
+	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool { return e.replacedAt != 0 && e.replacedAt <= through })
+	l.blindThrough = max(l.blindThrough, through)
+	l.nextTrim = max(firstTrim, 2*len(l.entries))
+}
+
+// cut loses the writes above a seqno, so that older versions count again.
+func (l *ledger) cut(high uint64) {
+	kept := l.after(high)
+	for _, lost := range l.entries[kept:] {
+		lost.subject.newest, lost.subject.writes = 0, 0
+		if in := lost.subject.collection; in != nil {
+			in.high = 0
+		}
+	}
+	l.entries, l.high = l.entries[:kept], high
+	for i := range l.entries {
+		e := &l.entries[i]
+		if e.replacedAt > high {
+			e.replacedAt = 0
+		}
+		e.subject.newest, e.subject.writes = e.seqno, max(e.write, e.subject.writes)
+		if in := e.subject.collection; in != nil {
+			in.high = e.seqno
+		}
+	}
+}
+
+// seqnoOf resolves a point that is no landmark. A write that never happened,
+// or was lost, stands for the nearest earlier one, or else for 0.
+func (l *ledger) seqnoOf(point parsedPoint) uint64 {
+	if in, name := point.key.Split(); name == wholeCollection {
+		return l.collections[slices.IndexFunc(l.collections, func(c *collection) bool { return c.name == in })].high
+	}
+	document := l.documents[string(point.key)]
+	for i := len(l.entries) - 1; i >= 0; i-- {
+		e := &l.entries[i]
+		if e.subject == document && (point.write == 0 || e.write != 0 && int(e.write) <= point.write) {
+			return e.seqno
+		}
+	}
+	return 0
+}
+
+// label names a seqno in a way that means the same on every target.
+func (l *ledger) label(seqno uint64) string {
+	e := l.at(seqno)
+	switch {
+	case seqno == 0:
+		return pointZero
+	case seqno > l.high && seqno > 1<<63:
+		return pointMax
+	case seqno > l.high:
+		return fmt.Sprintf("%s+%d", pointHigh, seqno-l.high)
+	case e == nil:
+		return fmt.Sprintf("seqno %d", seqno)
+	case e.kind.isDocument():
+		return fmt.Sprintf("%s@%d", e.subject.name, e.write)
+	}
+	return fmt.Sprintf("the %v %s", e.kind, e.subject.name)
+}

@@ -1,0 +1,210 @@
+package dcp
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+type phase uint8
+
+const (
+	requested phase = iota
+	refused
+	flowing
+	// A discarded stream was closed or replaced with no STREAM_END promised.
+	// What it had queued may still arrive.
+	discarded
+	ended
+)
+
+// Position is what a correct consumer puts into its next stream request.
+type Position struct {
+	UUID, Seqno, SnapshotStart, SnapshotEnd uint64
+	// Purge is the purge seqno that its first snapshot was read with, or 0.
+	Purge uint64
+}
+
+// Outcome is what has become of a stream request so far.
+type Outcome struct {
+	Status   uint16
+	Rollback uint64
+	// Open says that the stream was accepted and has not ended.
+	Open bool
+	// End names the reason of its STREAM_END, if that has come.
+	End string
+	// Events counts the messages that had a seqno.
+	Events int
+}
+
+// Stream judges what follows one stream request.
+type Stream struct {
+	judge      *Judge
+	connection *Connection
+	terms      *terms
+	opaque     uint32
+	id         uint16
+
+	request        mcbp.StreamRequest
+	end            uint64
+	filter         filter
+	presentedPurge uint64
+	flaw           answer
+	// requestedAt is the vbucket's high seqno at the time of the request.
+	requestedAt uint64
+	acceptedIn  moment
+
+	phase phase
+	// These say what has been done to it since.
+	closed, branched, historyLost, challenged bool
+
+	// last is the highest seqno delivered. Through checked, every change has
+	// been delivered or excused; next is where the ledger probably goes on.
+	last, checked uint64
+	next          int
+	snapshot      snapshot
+	// held has the newest version delivered of each subject, by its index.
+	held   []version
+	source source
+
+	position Position
+	outcome  Outcome
+	saw      sighting
+}
+
+type version struct {
+	seqno uint64
+	alive bool
+}
+
+func newStream(c *Connection, request *mcbp.Frame) *Stream {
+	s := &Stream{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high}
+	s.flaw = s.read(request)
+	s.end = s.resolveEnd()
+	s.last, s.checked = s.request.Start, s.request.Start
+	s.position = Position{s.request.UUID, s.request.Start, s.request.SnapStart, s.request.SnapEnd, s.presentedPurge}
+	return s
+}
+
+func (s *Stream) enter(next phase) {
+	s.phase, s.outcome.Open = next, next == flowing
+	switch c := s.connection; next {
+	case flowing:
+		c.open = append(c.open, s)
+	case ended:
+		c.open = slices.DeleteFunc(c.open, func(other *Stream) bool { return other == s })
+	default:
+	}
+}
+
+// Position returns where the stream's consumer stands.
+func (s *Stream) Position() Position { return s.position }
+
+// Outcome returns what has become of the request so far.
+func (s *Stream) Outcome() Outcome { return s.outcome }
+
+// sighting is a set of the kinds of message in sightingNames.
+type sighting uint8
+
+const (
+	sawDiskMarker sighting = 1 << iota
+	sawMemoryMarker
+	sawMutation
+	sawDeletion
+	sawExpiration
+	sawSystemEvent
+	sawSeqnoAdvanced
+	sawOSO
+)
+
+var sightingNames = []string{"disk-marker", "memory-marker", "mutation", "deletion", "expiration", "system-event", "seqno-advanced"}
+
+// Saw reports whether a kind of message has come, named as in Expect.
+func (s *Stream) Saw(kind string) bool {
+	at := slices.Index(sightingNames, kind)
+	return at >= 0 && s.saw&(1<<at) != 0
+}
+
+func (s *Stream) String() string {
+	if s.id == 0 {
+		return "the stream"
+	}
+	return fmt.Sprintf("the stream with id %d", s.id)
+}
+
+// fail reports a broken rule, unless one has been. The message follows the
+// stream's name.
+func (s *Stream) fail(rule *conformance.Rule, message, expected, actual string) {
+	if !s.judge.history.Failed() {
+		s.connection.fail(rule, s.String()+" "+message, expected, actual)
+	}
+}
+
+func (s *Stream) message(frame *mcbp.Frame) {
+	switch s.phase {
+	case requested, refused:
+		s.fail(requestIsolation, "sent a message without having been accepted", "nothing before a successful response", mcbp.Describe(frame.Raw))
+	case ended:
+		s.fail(cleanEnding, "went on after its STREAM_END", "nothing more", mcbp.Describe(frame.Raw))
+	default:
+		if err := s.dispatch(frame); err != nil {
+			s.fail(negotiatedFormat, "sent a message in a form that was not agreed: "+err.Error(), "what the connection and the request negotiated", mcbp.Describe(frame.Raw))
+		}
+	}
+}
+
+// dispatch returns what is wrong with the form of a message.
+func (s *Stream) dispatch(frame *mcbp.Frame) error {
+	if err := s.checkEnvelope(frame); err != nil {
+		return err
+	}
+	switch frame.Opcode {
+	case memd.CmdDcpMutation:
+		return s.mutation(frame)
+	case memd.CmdDcpDeletion, memd.CmdDcpExpiration:
+		return s.deletion(frame)
+	case memd.CmdDcpSnapshotMarker:
+		return s.marker(frame)
+	case memd.CmdDcpStreamEnd:
+		return s.streamEnd(frame)
+	}
+	if s.terms.collections {
+		switch frame.Opcode {
+		case memd.CmdDcpEvent:
+			return s.systemEvent(frame)
+		case memd.CmdDcpSeqNoAdvanced:
+			return s.seqnoAdvanced(frame)
+		case memd.CmdDcpOsoSnapshot:
+			return s.outOfOrder(frame)
+		}
+	}
+	return fmt.Errorf("%s has no place on this connection", mcbp.OpcodeName(frame.Opcode))
+}
+
+func (s *Stream) checkEnvelope(frame *mcbp.Frame) error {
+	id, err := frame.StreamID()
+	switch {
+	case err != nil:
+		return err
+	case frame.Magic != mcbp.Request && frame.Magic != mcbp.FlexibleRequest:
+		return fmt.Errorf("its magic is %#x", uint8(frame.Magic))
+	case frame.VBucket != s.judge.number:
+		return fmt.Errorf("it names vbucket %d, not %d", frame.VBucket, s.judge.number)
+	case id == 0 && s.id != 0:
+		return fmt.Errorf("it lacks the stream id %d", s.id)
+	case id != s.id:
+		return fmt.Errorf("it has the stream id %d", id)
+	}
+	datatypes := s.terms.datatypes
+	if s.terms.opened(memd.DcpOpenFlagIncludeXattrs) {
+		datatypes |= mcbp.Xattrs
+	}
+	if frame.Datatype.Has(^datatypes) {
+		return fmt.Errorf("its datatype is %#x, where only the bits %#x may be set", uint8(frame.Datatype), uint8(datatypes))
+	}
+	return nil
+}
