@@ -41,10 +41,11 @@ type Connection struct {
 	unanswered []*mcbp.Frame
 	// streams has every stream that was requested, and open those that may
 	// still send.
-	streams   map[uint32]*Stream
-	open      []*Stream
-	requested *Stream
+	streams   map[uint32]*Feed
+	open      []*Feed
+	requested *Feed
 
+	messages        int
 	unacknowledged  int
 	noopOutstanding bool
 	rollbacks       rollbackRun
@@ -53,7 +54,7 @@ type Connection struct {
 
 // Connect starts on a connection. Its name is its client's in the history.
 func (j *Judge) Connect(name string) *Connection {
-	c := &Connection{judge: j, name: name, streams: map[uint32]*Stream{}}
+	c := &Connection{judge: j, name: name, streams: map[uint32]*Feed{}}
 	j.connections = append(j.connections, c)
 	return c
 }
@@ -67,7 +68,10 @@ func (c *Connection) Close() {
 }
 
 // Requested returns the stream of the latest stream request.
-func (c *Connection) Requested() *Stream { return c.requested }
+func (c *Connection) Requested() *Feed { return c.requested }
+
+// Messages returns how many messages its streams have sent.
+func (c *Connection) Messages() int { return c.messages }
 
 // Unacknowledged returns the bytes that count against the flow control window.
 func (c *Connection) Unacknowledged() int { return c.unacknowledged }
@@ -102,7 +106,7 @@ func (c *Connection) Sent(client, server string, raw []byte) {
 	default:
 		c.unanswered = append(c.unanswered, frame.Clone())
 		if frame.Opcode == memd.CmdDcpStreamReq {
-			c.requested = newStream(c, &frame)
+			c.requested = newFeed(c, &frame)
 			c.streams[frame.Opaque] = c.requested
 		}
 	}
@@ -200,6 +204,7 @@ func (c *Connection) noop() {
 }
 
 func (c *Connection) message(frame *mcbp.Frame) {
+	c.messages++
 	if c.WindowShut() {
 		c.fail(flowControl, "the producer kept sending after the consumer's buffer was full",
 			fmt.Sprintf("nothing while %d or more bytes are unacknowledged", c.terms.buffer),

@@ -14,13 +14,13 @@ import (
 // expiry only when it next looks.
 const slackSeconds = 60
 
-func (s *Stream) mutation(frame *mcbp.Frame) error {
+func (f *Feed) mutation(frame *mcbp.Frame) error {
 	mutation, err := mcbp.ParseMutation(frame.Extras)
 	if err != nil {
 		return err
 	}
-	body, err := s.body(frame)
-	valueless := s.terms.opened(memd.DcpOpenFlagNoValue)
+	body, err := f.body(frame)
+	valueless := f.terms.opened(memd.DcpOpenFlagNoValue)
 	switch {
 	case err != nil:
 		return err
@@ -29,70 +29,70 @@ func (s *Stream) mutation(frame *mcbp.Frame) error {
 	case valueless && len(body) > 0:
 		return errors.New("it has a value, although none was wanted")
 	}
-	e, err := s.document(frame, mutation.Seqno, mutation.Rev, sawMutation)
+	e, err := f.document(frame, mutation.Seqno, mutation.Rev, sawMutation)
 	if e == nil {
 		return err
 	}
 	if !valueless && (uint32(len(body)) != e.size || digest(body) != e.digest) {
-		s.differs(e, "value", fmt.Sprintf("%d bytes with checksum %08x", e.size, e.digest), fmt.Sprintf("%d bytes with checksum %08x", len(body), digest(body)))
+		f.differs(e, "value", fmt.Sprintf("%d bytes with checksum %08x", e.size, e.digest), fmt.Sprintf("%d bytes with checksum %08x", len(body), digest(body)))
 	}
-	if s.keysOnly() && frame.CAS == 0 && mutation.Flags == 0 && mutation.Expiry == 0 {
+	if f.keysOnly() && frame.CAS == 0 && mutation.Flags == 0 && mutation.Expiry == 0 {
 		return nil
 	}
-	s.compare(e, "CAS", e.cas, frame.CAS)
-	s.compare(e, "flags", uint64(e.flags), uint64(mutation.Flags))
-	s.compareTime(e, "expiry", e.expiry, mutation.Expiry)
+	f.compare(e, "CAS", e.cas, frame.CAS)
+	f.compare(e, "flags", uint64(e.flags), uint64(mutation.Flags))
+	f.compareTime(e, "expiry", e.expiry, mutation.Expiry)
 	return nil
 }
 
-func (s *Stream) deletion(frame *mcbp.Frame) error {
+func (f *Feed) deletion(frame *mcbp.Frame) error {
 	deletion, err := mcbp.ParseDeletion(frame.Opcode, frame.Extras)
 	if err != nil {
 		return err
 	}
-	body, err := s.body(frame)
+	body, err := f.body(frame)
 	kind := sawDeletion
 	switch {
 	case err != nil:
 		return err
-	case (deletion.Layout != mcbp.DeletionV1) != s.terms.opened(memd.DcpOpenFlagIncludeDeleteTimes):
+	case (deletion.Layout != mcbp.DeletionV1) != f.terms.opened(memd.DcpOpenFlagIncludeDeleteTimes):
 		return errors.New("a deletion has a delete time if, and only if, that was asked for")
-	case deletion.Layout == mcbp.Expiration && !s.terms.expirations:
+	case deletion.Layout == mcbp.Expiration && !f.terms.expirations:
 		return errors.New("expirations were not enabled")
 	case deletion.Layout == mcbp.Expiration:
 		kind = sawExpiration
 	}
-	e, err := s.document(frame, deletion.Seqno, deletion.Rev, kind)
+	e, err := f.document(frame, deletion.Seqno, deletion.Rev, kind)
 	if e == nil {
 		return err
 	}
-	s.compare(e, "value size", 0, uint64(len(body)))
-	if s.keysOnly() && frame.CAS == 0 {
+	f.compare(e, "value size", 0, uint64(len(body)))
+	if f.keysOnly() && frame.CAS == 0 {
 		return nil
 	}
 	if e.kind == Deleted {
-		s.compare(e, "CAS", e.cas, frame.CAS)
+		f.compare(e, "CAS", e.cas, frame.CAS)
 	}
 	if deletion.Layout != mcbp.DeletionV1 {
-		s.compareTime(e, "delete time", secondsOf(e.cas), deletion.DeleteTime)
+		f.compareTime(e, "delete time", secondsOf(e.cas), deletion.DeleteTime)
 	}
 	return nil
 }
 
 // keysOnly reports whether the producer may be reading keys alone from disk.
-func (s *Stream) keysOnly() bool {
-	return s.snapshot.disk && s.terms.opened(memd.DcpOpenFlagNoValue) && !s.terms.opened(memd.DcpOpenFlagIncludeXattrs)
+func (f *Feed) keysOnly() bool {
+	return f.snapshot.disk && f.terms.opened(memd.DcpOpenFlagNoValue) && !f.terms.opened(memd.DcpOpenFlagIncludeXattrs)
 }
 
 // body returns a document's value without compression and xattrs.
-func (s *Stream) body(frame *mcbp.Frame) ([]byte, error) {
+func (f *Feed) body(frame *mcbp.Frame) ([]byte, error) {
 	value := frame.Value
 	if frame.Datatype.Has(mcbp.Snappy) && len(value) > 0 {
 		var err error
-		if value, err = mcbp.Decompress(s.connection.scratch, value); err != nil {
+		if value, err = mcbp.Decompress(f.connection.scratch, value); err != nil {
 			return nil, err
 		}
-		s.connection.scratch = value
+		f.connection.scratch = value
 	}
 	_, body, err := mcbp.SplitValue(frame.Datatype, value)
 	return body, err
@@ -100,39 +100,39 @@ func (s *Stream) body(frame *mcbp.Frame) ([]byte, error) {
 
 // document judges what mutations and deletions have in common, and returns the
 // change whose remaining fields are to be compared, if any.
-func (s *Stream) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*entry, error) {
+func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*entry, error) {
 	collection, key := uint32(0), frame.Key
-	if s.terms.collections {
+	if f.terms.collections {
 		var err error
 		if collection, key, err = mcbp.SplitKey(key); err != nil {
 			return nil, err
 		}
 	}
-	e := s.advance(seqno, kind)
-	if e == nil || !s.inFilter(e) {
+	e := f.advance(seqno, kind)
+	if e == nil || !f.inFilter(e) {
 		return nil, nil
 	}
-	if kind != s.messageFor(e.kind) || string(key) != e.subject.key || collection != e.subject.collection.id {
-		s.failMismatch(e, frame)
+	if kind != f.messageFor(e.kind) || string(key) != e.subject.key || collection != e.subject.collection.id {
+		f.failMismatch(e, frame)
 		return nil, nil
 	}
-	s.hold(e)
+	f.hold(e)
 	switch {
 	case rev < uint64(e.age):
-		s.differs(e, "revision", fmt.Sprintf("at least %d", e.age), fmt.Sprint(rev))
+		f.differs(e, "revision", fmt.Sprintf("at least %d", e.age), fmt.Sprint(rev))
 	case e.rev == 0:
 		e.rev = rev
 	default:
-		s.compare(e, "revision", e.rev, rev)
+		f.compare(e, "revision", e.rev, rev)
 	}
 	return e, nil
 }
 
-func (s *Stream) messageFor(kind ChangeKind) sighting {
+func (f *Feed) messageFor(kind ChangeKind) sighting {
 	switch {
 	case !kind.isDocument():
 		return sawSystemEvent
-	case kind == Expired && s.terms.expirations:
+	case kind == Expired && f.terms.expirations:
 		return sawExpiration
 	case kind.isTombstone():
 		return sawDeletion
@@ -145,7 +145,7 @@ var eventCodes = map[ChangeKind]memd.StreamEventCode{
 	ScopeCreated: memd.StreamEventScopeCreate, ScopeDropped: memd.StreamEventScopeDelete,
 }
 
-func (s *Stream) systemEvent(frame *mcbp.Frame) error {
+func (f *Feed) systemEvent(frame *mcbp.Frame) error {
 	event, err := mcbp.ParseSystemEvent(frame.Extras, frame.Value)
 	switch {
 	case err != nil:
@@ -153,82 +153,82 @@ func (s *Stream) systemEvent(frame *mcbp.Frame) error {
 	case event.Version > 1:
 		return errors.New("FlatBuffers events were not enabled")
 	}
-	s.connection.exercise(collectionFilter)
-	e := s.advance(event.Seqno, sawSystemEvent)
-	if e == nil || !s.inFilter(e) {
+	f.connection.exercise(collectionFilter)
+	e := f.advance(event.Seqno, sawSystemEvent)
+	if e == nil || !f.inFilter(e) {
 		return nil
 	}
 	code, isEvent := eventCodes[e.kind]
 	in := e.subject.collection
 	if !isEvent || event.Event != code || event.Scope != e.subject.scope || in != nil && event.Collection != in.id {
-		s.failMismatch(e, frame)
+		f.failMismatch(e, frame)
 	}
-	s.hold(e)
+	f.hold(e)
 	return nil
 }
 
-func (s *Stream) failMismatch(e *entry, frame *mcbp.Frame) {
-	s.fail(consistentSnapshot, fmt.Sprintf("sent something else than what happened at seqno %d", e.seqno), e.String(), mcbp.Describe(frame.Raw))
+func (f *Feed) failMismatch(e *entry, frame *mcbp.Frame) {
+	f.fail(consistentSnapshot, fmt.Sprintf("sent something else than what happened at seqno %d", e.seqno), e.String(), mcbp.Describe(frame.Raw))
 }
 
-func (s *Stream) inFilter(e *entry) bool {
-	if s.filter.covers(e.subject) {
+func (f *Feed) inFilter(e *entry) bool {
+	if f.filter.covers(e.subject) {
 		return true
 	}
-	s.fail(collectionFilter, "carried a change from outside its filter", "only "+s.filter.label(&s.judge.ledger), e.String())
+	f.fail(collectionFilter, "carried a change from outside its filter", "only "+f.filter.label(&f.judge.ledger), e.String())
 	return false
 }
 
 // hold notes that the consumer has a change.
-func (s *Stream) hold(e *entry) {
-	if missing := s.judge.subjects - len(s.held); missing > 0 {
-		s.held = append(s.held, make([]version, missing)...)
+func (f *Feed) hold(e *entry) {
+	if missing := f.judge.subjects - len(f.held); missing > 0 {
+		f.held = append(f.held, make([]version, missing)...)
 	}
-	held := &s.held[e.subject.index]
-	if held.seqno > s.snapshot.after {
+	held := &f.held[e.subject.index]
+	if held.seqno > f.snapshot.after {
 		rule, message := keyOncePerSnapshot, "sent %s twice in one snapshot"
-		if s.snapshot.unordered {
+		if f.snapshot.unordered {
 			rule, message = consistentSnapshot, "came back to %s in its out-of-order snapshot, which may then never end"
 		}
-		s.fail(rule, fmt.Sprintf(message, e.subject.name), "once", fmt.Sprintf("at seqno %d, then at seqno %d", held.seqno, e.seqno))
+		f.fail(rule, fmt.Sprintf(message, e.subject.name), "once", fmt.Sprintf("at seqno %d, then at seqno %d", held.seqno, e.seqno))
 	}
 	*held = version{seqno: e.seqno, alive: e.kind == Written || e.kind == Touched}
 }
 
-func (s *Stream) compare(e *entry, field string, expected, actual uint64) {
+func (f *Feed) compare(e *entry, field string, expected, actual uint64) {
 	if expected != actual {
-		s.differs(e, field, fmt.Sprint(expected), fmt.Sprint(actual))
+		f.differs(e, field, fmt.Sprint(expected), fmt.Sprint(actual))
 	}
 }
 
-func (s *Stream) compareTime(e *entry, field string, expected, actual uint32) {
+func (f *Feed) compareTime(e *entry, field string, expected, actual uint32) {
 	switch {
 	case expected == 0:
-		s.compare(e, field, 0, uint64(actual))
+		f.compare(e, field, 0, uint64(actual))
 	case max(expected, actual)-min(expected, actual) > slackSeconds:
-		s.differs(e, field, fmt.Sprintf("%d, give or take %d seconds", expected, slackSeconds), fmt.Sprint(actual))
+		f.differs(e, field, fmt.Sprintf("%d, give or take %d seconds", expected, slackSeconds), fmt.Sprint(actual))
 	}
 }
 
-func (s *Stream) differs(e *entry, field, expected, actual string) {
-	s.fail(consistentSnapshot, fmt.Sprintf("sent %v with the wrong %s", e, field), expected, actual)
+func (f *Feed) differs(e *entry, field, expected, actual string) {
+	f.fail(consistentSnapshot, fmt.Sprintf("sent %v with the wrong %s", e, field), expected, actual)
 }
 
 // Documents lists what the consumer has: what the vbucket had at the start of
 // the stream, changed by what the stream has delivered.
-func (s *Stream) Documents() []Key {
-	alive := make([]bool, s.judge.subjects)
-	for i := range s.judge.after(s.request.Start) {
-		e := &s.judge.entries[i]
+func (f *Feed) Documents() []Key {
+	alive := make([]bool, f.judge.subjects)
+	for i := range f.judge.after(f.request.Start) {
+		e := &f.judge.entries[i]
 		alive[e.subject.index] = !e.kind.isTombstone()
 	}
 	keys := []Key{}
-	for _, document := range s.judge.documents {
-		if held := s.holding(document); held.seqno != 0 {
+	for _, document := range f.judge.documents {
+		if held := f.holding(document); held.seqno != 0 {
 			alive[document.index] = held.alive
 		}
 		dropped := document.collection.dropped
-		if alive[document.index] && s.filter.covers(document) && (dropped == 0 || dropped > s.last) {
+		if alive[document.index] && f.filter.covers(document) && (dropped == 0 || dropped > f.last) {
 			keys = append(keys, Key(document.name))
 		}
 	}

@@ -77,7 +77,7 @@ type options struct {
 }
 
 // readOptions takes in a request's JSON, and returns the status that it earns.
-func (s *Stream) readOptions(value []byte) memd.StatusCode {
+func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	var given options
 	if len(value) > 0 {
 		err := json.Unmarshal(value, &given)
@@ -87,32 +87,32 @@ func (s *Stream) readOptions(value []byte) memd.StatusCode {
 		}
 	}
 	if given.ID != nil {
-		if s.id = *given.ID; s.id == 0 {
+		if f.id = *given.ID; f.id == 0 {
 			return memd.StatusDCPStreamIDInvalid
 		}
 	}
-	if status := s.readFilter(given); status != memd.StatusSuccess {
+	if status := f.readFilter(given); status != memd.StatusSuccess {
 		return status
 	}
-	if (given.ID != nil) != s.terms.streamIDs {
+	if (given.ID != nil) != f.terms.streamIDs {
 		return memd.StatusDCPStreamIDInvalid
 	}
-	if given.PurgeSeqno != nil && s.judge.profile.Has(PurgeSeqnos) {
-		s.presentedPurge = *given.PurgeSeqno
+	if given.PurgeSeqno != nil && f.judge.profile.Has(PurgeSeqnos) {
+		f.presentedPurge = *given.PurgeSeqno
 	}
 	return memd.StatusSuccess
 }
 
-func (s *Stream) readFilter(given options) memd.StatusCode {
-	if !s.terms.collections {
-		s.filter.collections = []uint32{0}
+func (f *Feed) readFilter(given options) memd.StatusCode {
+	if !f.terms.collections {
+		f.filter.collections = []uint32{0}
 	}
 	if given.Scope != nil {
 		id, err := strconv.ParseUint(*given.Scope, 16, 32)
 		if err != nil {
 			return memd.StatusInvalidArgs
 		}
-		if s.filter.scope = new(uint32(id)); !s.filter.exists(&s.judge.ledger) {
+		if f.filter.scope = new(uint32(id)); !f.filter.exists(&f.judge.ledger) {
 			return memd.StatusScopeUnknown
 		}
 	}
@@ -121,10 +121,10 @@ func (s *Stream) readFilter(given options) memd.StatusCode {
 		if err != nil {
 			return memd.StatusInvalidArgs
 		}
-		if named := s.judge.collection(uint32(id)); named == nil || named.dropped != 0 {
+		if named := f.judge.collection(uint32(id)); named == nil || named.dropped != 0 {
 			return memd.StatusCollectionUnknown
 		}
-		s.filter.collections = append(s.filter.collections, uint32(id))
+		f.filter.collections = append(f.filter.collections, uint32(id))
 	}
 	return memd.StatusSuccess
 }

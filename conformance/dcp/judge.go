@@ -55,7 +55,7 @@ func (j *Judge) Changed(change Change) {
 		return
 	}
 	delivered := j.high
-	j.eachOpenStream(func(s *Stream) { delivered = min(delivered, s.checked) })
+	j.eachOpenFeed(func(f *Feed) { delivered = min(delivered, f.checked) })
 	j.trim(delivered)
 }
 
@@ -78,13 +78,13 @@ func (j *Judge) Branched(now VBucket) {
 	}
 	j.adopt(now)
 	j.branches++
-	j.eachOpenStream(func(s *Stream) {
-		s.branched = true
-		s.historyLost = s.historyLost || lost
+	j.eachOpenFeed(func(f *Feed) {
+		f.branched = true
+		f.historyLost = f.historyLost || lost
 	})
 }
 
-func (j *Judge) eachOpenStream(visit func(*Stream)) {
+func (j *Judge) eachOpenFeed(visit func(*Feed)) {
 	for _, connection := range j.connections {
 		for _, stream := range connection.open {
 			visit(stream)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/couchbase/gocbcore/v10/memd"
+
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 )
@@ -31,13 +33,13 @@ type source struct {
 
 // Owes reports whether the producer has yet to send something on any stream.
 func (c *Connection) Owes() bool {
-	return slices.ContainsFunc(c.open, func(s *Stream) bool { return s.debt() > dueIfInMemory })
+	return slices.ContainsFunc(c.open, func(f *Feed) bool { return f.debt() > dueIfInMemory })
 }
 
 // Undecided returns a stream that owes something only if what follows its
 // position is still in memory, or nil. A backfill that finds nothing for its
 // filter may say nothing, but a checkpoint reader has no such excuse.
-func (c *Connection) Undecided() *Stream {
+func (c *Connection) Undecided() *Feed {
 	for _, stream := range c.open {
 		if stream.debt() == dueIfInMemory {
 			return stream
@@ -47,68 +49,68 @@ func (c *Connection) Undecided() *Stream {
 }
 
 // InMemory settles the question that Undecided raised.
-func (s *Stream) InMemory(yes bool) { s.source = source{tested: true, inMemory: yes, after: s.last} }
+func (f *Feed) InMemory(yes bool) { f.source = source{tested: true, inMemory: yes, after: f.last} }
 
-func (s *Stream) debt() debt {
+func (f *Feed) debt() debt {
 	switch {
-	case s.phase != flowing:
+	case f.phase != flowing:
 		return settled
-	case s.closed || s.branched || s.sawFilterEmptied():
+	case f.closed || f.branched || f.sawFilterEmptied():
 		return endingDue
-	case s.end <= s.judge.high && (s.reachedEnd() || s.outstanding() != nil):
+	case f.end <= f.judge.high && (f.reachedEnd() || f.outstanding() != nil):
 		return successDue
-	case s.outstanding() != nil:
+	case f.outstanding() != nil:
 		return changeDue
-	case s.snapshotUnfinished() || s.snapshot.unordered:
+	case f.snapshotUnfinished() || f.snapshot.unordered:
 		return snapshotEndDue
-	case s.end <= s.judge.high:
-		return s.ifInMemory(successDue)
-	case s.resumedMidway() && s.last < s.request.SnapEnd:
-		return s.ifInMemory(snapshotEndDue)
+	case f.end <= f.judge.high:
+		return f.ifInMemory(successDue)
+	case f.resumedMidway() && f.last < f.request.SnapEnd:
+		return f.ifInMemory(snapshotEndDue)
 	}
 	return settled
 }
 
-func (s *Stream) ifInMemory(owed debt) debt {
+func (f *Feed) ifInMemory(owed debt) debt {
 	switch {
-	case !s.source.tested || s.source.after != s.last:
+	case !f.source.tested || f.source.after != f.last:
 		return dueIfInMemory
-	case s.source.inMemory:
+	case f.source.inMemory:
 		return owed
 	}
 	return settled
 }
 
 // reachedEnd reports whether the producer has shown that it read as far as the
-// end seqno. Without a filter it has no way around that.
-func (s *Stream) reachedEnd() bool {
-	_, filtered := s.filterHigh()
-	return !filtered || max(s.last, s.snapshot.end) >= s.end
+// end seqno. Without a filter, or from disk only, it has no way around that.
+func (f *Feed) reachedEnd() bool {
+	_, filtered := f.filterHigh()
+	return !filtered || f.flagged(memd.DcpStreamAddFlagDiskOnly) || max(f.last, f.snapshot.end) >= f.end
 }
 
-func (s *Stream) resumedMidway() bool {
-	return s.terms.collections && s.request.SnapStart < s.request.Start && s.request.Start < s.request.SnapEnd
+func (f *Feed) resumedMidway() bool {
+	return f.terms.collections && f.request.SnapStart < f.request.Start && f.request.Start < f.request.SnapEnd
 }
 
 // sawFilterEmptied reports whether a memory snapshot has just dropped the last
 // thing that the filter names.
-func (s *Stream) sawFilterEmptied() bool {
-	if s.snapshot.disk || s.saw&sawSystemEvent == 0 || s.filter.exists(&s.judge.ledger) {
+func (f *Feed) sawFilterEmptied() bool {
+	if f.snapshot.disk || f.saw&sawSystemEvent == 0 || f.filter.exists(&f.judge.ledger) {
 		return false
 	}
-	for _, e := range slices.Backward(s.judge.entries) {
-		if !e.kind.isDocument() && s.filter.covers(e.subject) {
-			return s.holding(e.subject).seqno > s.snapshot.after
+	for _, e := range slices.Backward(f.judge.entries) {
+		if !e.kind.isDocument() && f.filter.covers(e.subject) {
+			return f.holding(e.subject).seqno > f.snapshot.after
 		}
 	}
 	return false
 }
 
 // outstanding returns the newest change that the stream has yet to deliver.
-func (s *Stream) outstanding() *entry {
-	entries := s.judge.entries
-	for i := len(entries) - 1; i >= 0 && entries[i].seqno > s.checked; i-- {
-		if e := &entries[i]; e.seqno <= s.end && s.due(e, s.judge.high) {
+func (f *Feed) outstanding() *entry {
+	entries := f.judge.entries
+	for i := len(entries) - 1; i >= 0 && entries[i].seqno > f.checked; i-- {
+		if e := &entries[i]; e.seqno <= f.end && f.due(e, f.judge.high) {
 			return e
 		}
 	}
@@ -124,28 +126,28 @@ func (c *Connection) Stalled() {
 	}
 }
 
-func (s *Stream) stalled() {
+func (f *Feed) stalled() {
 	const silence = "silence, although the connection answers requests and no byte is unacknowledged"
-	owed, missing := s.debt(), s.outstanding()
+	owed, missing := f.debt(), f.outstanding()
 	switch {
 	case owed <= dueIfInMemory:
 	case owed == endingDue:
-		s.fail(cleanEnding, "was ended, but the consumer was never told", "STREAM_END with reason "+reasonNames(s.endings()), silence)
-	case missing != nil && s.challenged:
-		s.fail(requestIsolation, "fell silent after a second request for it was refused", missing.String(), silence)
-	case missing != nil && missing.kind.isTombstone() && missing.seqno <= s.judge.purge:
-		s.failSilentPurge(missing)
+		f.fail(cleanEnding, "was ended, but the consumer was never told", "STREAM_END with reason "+reasonNames(f.endings()), silence)
+	case missing != nil && f.challenged:
+		f.fail(requestIsolation, "fell silent after a second request for it was refused", missing.String(), silence)
+	case missing != nil && missing.kind.isTombstone() && missing.seqno <= f.judge.purge:
+		f.failSilentPurge(missing)
 	case owed == successDue && missing != nil:
-		s.fail(streamEndArrives, fmt.Sprintf("stopped at seqno %d, short of its end seqno %d", s.last, s.end), missing.String()+", then STREAM_END", silence)
+		f.fail(streamEndArrives, fmt.Sprintf("stopped at seqno %d, short of its end seqno %d", f.last, f.end), missing.String()+", then STREAM_END", silence)
 	case owed == successDue:
-		s.fail(streamEndArrives, fmt.Sprintf("delivered every change up to its end seqno %d, but no STREAM_END; the consumer waits for ever", s.end),
+		f.fail(streamEndArrives, fmt.Sprintf("delivered every change up to its end seqno %d, but no STREAM_END; the consumer waits for ever", f.end),
 			"STREAM_END with reason ok", silence)
 	case owed == changeDue:
-		s.fail(consistentSnapshot, fmt.Sprintf("stopped at seqno %d, with changes left to send", s.last), missing.String(), silence)
-	case s.snapshot.unordered:
-		s.fail(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it", silence)
+		f.fail(consistentSnapshot, fmt.Sprintf("stopped at seqno %d, with changes left to send", f.last), missing.String(), silence)
+	case f.snapshot.unordered:
+		f.fail(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it", silence)
 	default:
-		s.failUnfinished(max(s.snapshot.end, s.request.SnapEnd))
+		f.failUnfinished(max(f.snapshot.end, f.request.SnapEnd))
 	}
 }
 
@@ -158,28 +160,28 @@ func (c *Connection) Woke(unacknowledged int) {
 
 // ObserveDocuments records what the consumer has, for the comparison with the
 // reference, unless the protocol leaves that open.
-func (s *Stream) ObserveDocuments(name string) {
-	upToDate := s.phase == flowing && s.end == mcbp.NoEnd && s.debt() == settled ||
-		s.outcome.End == "ok" && s.end >= s.judge.high && !s.branched && s.acceptedIn.branches == s.judge.branches
-	if !upToDate || s.flagged(mcbp.StreamIgnorePurgedTombstones) || s.presentedPurge != 0 {
+func (f *Feed) ObserveDocuments(name string) {
+	upToDate := f.phase == flowing && f.end == mcbp.NoEnd && f.debt() == settled ||
+		f.outcome.End == "ok" && f.end >= f.judge.high && !f.branched && f.acceptedIn.branches == f.judge.branches
+	if !upToDate || f.flagged(mcbp.StreamIgnorePurgedTombstones) || f.presentedPurge != 0 {
 		return
 	}
 	const longestList = 300
 	var list strings.Builder
 	count := 0
-	for _, key := range s.Documents() {
-		if document := s.judge.documents[string(key)]; document.collection.dropped == 0 {
-			fmt.Fprintf(&list, " %s=%08x", key, s.digestHeld(document))
+	for _, key := range f.Documents() {
+		if document := f.judge.documents[string(key)]; document.collection.dropped == 0 {
+			fmt.Fprintf(&list, " %s=%08x", key, f.digestHeld(document))
 			count++
 		}
 	}
-	s.judge.history.Observe(fmt.Sprintf("what the consumer of %s has of %s", name, s.filter.label(&s.judge.ledger)),
+	f.judge.history.Observe(fmt.Sprintf("what the consumer of %s has of %s", name, f.filter.label(&f.judge.ledger)),
 		fmt.Sprintf("%s (checksum %08x):%s", text.Count(count, "document"), digest([]byte(list.String())), text.Clip(list.String(), longestList)))
 }
 
 // digestHeld returns the checksum of the value that the consumer has.
-func (s *Stream) digestHeld(document *subject) uint32 {
-	if e := s.judge.at(cmp.Or(s.holding(document).seqno, document.newest)); e != nil {
+func (f *Feed) digestHeld(document *subject) uint32 {
+	if e := f.judge.at(cmp.Or(f.holding(document).seqno, document.newest)); e != nil {
 		return e.digest
 	}
 	return 0

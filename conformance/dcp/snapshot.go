@@ -18,150 +18,150 @@ type snapshot struct {
 	after uint64
 }
 
-func (s *Stream) marker(frame *mcbp.Frame) error {
+func (f *Feed) marker(frame *mcbp.Frame) error {
 	marker, err := mcbp.ParseMarker(frame.Extras, frame.Value)
 	switch {
 	case err != nil:
 		return err
-	case marker.Version == mcbp.MarkerV20 || marker.Version == mcbp.MarkerV22 && !s.terms.purgeMarkers:
+	case marker.Version == mcbp.MarkerV20 || marker.Version == mcbp.MarkerV22 && !f.terms.purgeMarkers:
 		return errors.New("that version of the marker was not asked for")
 	}
-	s.connection.exercise(negotiatedFormat, markerOrder, seqnoOrder, keyOncePerSnapshot, consistentSnapshot)
-	if problem, expected := s.misplaced(marker); problem != "" {
-		s.fail(markerOrder, "sent a marker "+problem, expected, mcbp.Describe(frame.Raw))
+	f.connection.exercise(negotiatedFormat, markerOrder, seqnoOrder, keyOncePerSnapshot, consistentSnapshot)
+	if problem, expected := f.misplaced(marker); problem != "" {
+		f.fail(markerOrder, "sent a marker "+problem, expected, mcbp.Describe(frame.Raw))
 	}
-	s.finishSnapshot()
-	if marker.Version == mcbp.MarkerV22 && s.last == 0 {
-		s.position.Purge = marker.Purge
+	f.finishSnapshot()
+	if marker.Version == mcbp.MarkerV22 && f.last == 0 {
+		f.position.Purge = marker.Purge
 	}
-	s.snapshot = snapshot{marked: true, disk: marker.Flags&mcbp.MarkerDisk != 0, start: marker.Start, end: marker.End, after: s.last}
-	if s.snapshot.disk {
-		s.saw |= sawDiskMarker
+	f.snapshot = snapshot{marked: true, disk: marker.Flags&mcbp.MarkerDisk != 0, start: marker.Start, end: marker.End, after: f.last}
+	if f.snapshot.disk {
+		f.saw |= sawDiskMarker
 	} else {
-		s.saw |= sawMemoryMarker
+		f.saw |= sawMemoryMarker
 	}
 	return nil
 }
 
-func (s *Stream) misplaced(marker mcbp.Marker) (problem, expected string) {
+func (f *Feed) misplaced(marker mcbp.Marker) (problem, expected string) {
 	storage := marker.Flags & (mcbp.MarkerMemory | mcbp.MarkerDisk)
 	switch {
 	case storage != mcbp.MarkerMemory && storage != mcbp.MarkerDisk:
 		return "that does not say where its snapshot comes from", "exactly one of the memory and disk flags"
 	case marker.Start > marker.End:
 		return "that ends before it starts", "a start no higher than the end"
-	case marker.End > s.judge.high && !s.historyLost:
-		return "that ends above the vbucket's high seqno", fmt.Sprintf("an end of at most %d", s.judge.high)
-	case s.snapshot.unordered:
+	case marker.End > f.judge.high && !f.historyLost:
+		return "that ends above the vbucket's high seqno", fmt.Sprintf("an end of at most %d", f.judge.high)
+	case f.snapshot.unordered:
 		return "inside an out-of-order snapshot", "the end of that snapshot first"
-	case s.snapshot.marked && marker.Start <= s.snapshot.end:
-		return "that reaches back into the snapshot before it", fmt.Sprintf("a start above %d", s.snapshot.end)
-	case !s.snapshot.marked && s.saw&sawOSO == 0 && marker.Start > s.request.SnapStart:
-		return "that leaves out the start of the requested snapshot", fmt.Sprintf("a start of at most %d", s.request.SnapStart)
+	case f.snapshot.marked && marker.Start <= f.snapshot.end:
+		return "that reaches back into the snapshot before it", fmt.Sprintf("a start above %d", f.snapshot.end)
+	case !f.snapshot.marked && f.saw&sawOSO == 0 && marker.Start > f.request.SnapStart:
+		return "that leaves out the start of the requested snapshot", fmt.Sprintf("a start of at most %d", f.request.SnapStart)
 	}
 	return "", ""
 }
 
 // finishSnapshot judges a snapshot that the producer has left behind.
-func (s *Stream) finishSnapshot() {
-	if !s.snapshot.marked {
+func (f *Feed) finishSnapshot() {
+	if !f.snapshot.marked {
 		return
 	}
-	s.passOver(s.snapshot.end, s.snapshot.end)
-	if s.snapshotUnfinished() {
-		s.failUnfinished(s.snapshot.end)
+	f.passOver(f.snapshot.end, f.snapshot.end)
+	if f.snapshotUnfinished() {
+		f.failUnfinished(f.snapshot.end)
 	}
 }
 
-func (s *Stream) snapshotUnfinished() bool {
-	return s.terms.collections && s.snapshot.marked && s.last < s.snapshot.end
+func (f *Feed) snapshotUnfinished() bool {
+	return f.terms.collections && f.snapshot.marked && f.last < f.snapshot.end
 }
 
-func (s *Stream) failUnfinished(end uint64) {
-	s.fail(snapshotEndReached, fmt.Sprintf("never reached the end of its snapshot, so the consumer cannot know that it is consistent at seqno %d", end),
-		fmt.Sprintf("an event or a seqno-advanced at %d", end), fmt.Sprintf("nothing above %d", s.last))
+func (f *Feed) failUnfinished(end uint64) {
+	f.fail(snapshotEndReached, fmt.Sprintf("never reached the end of its snapshot, so the consumer cannot know that it is consistent at seqno %d", end),
+		fmt.Sprintf("an event or a seqno-advanced at %d", end), fmt.Sprintf("nothing above %d", f.last))
 }
 
 // advance moves the stream to an event's seqno, and returns the change that has
 // it. That is nil if the event broke a rule or there is nothing to hold it against.
-func (s *Stream) advance(seqno uint64, kind sighting) *entry {
-	s.saw |= kind
-	s.outcome.Events++
-	if s.snapshot.unordered {
-		s.last = max(s.last, seqno)
-		return s.lookUp(seqno)
+func (f *Feed) advance(seqno uint64, kind sighting) *entry {
+	f.saw |= kind
+	f.outcome.Events++
+	if f.snapshot.unordered {
+		f.last = max(f.last, seqno)
+		return f.lookUp(seqno)
 	}
-	if !s.inOrder(seqno) {
+	if !f.inOrder(seqno) {
 		return nil
 	}
-	s.last = seqno
-	s.position.Seqno, s.position.SnapshotStart, s.position.SnapshotEnd = seqno, s.snapshot.start, s.snapshot.end
-	if seqno == s.snapshot.end {
-		s.position.SnapshotStart = seqno
-		if s.terms.collections {
-			s.connection.exercise(snapshotEndReached)
+	f.last = seqno
+	f.position.Seqno, f.position.SnapshotStart, f.position.SnapshotEnd = seqno, f.snapshot.start, f.snapshot.end
+	if seqno == f.snapshot.end {
+		f.position.SnapshotStart = seqno
+		if f.terms.collections {
+			f.connection.exercise(snapshotEndReached)
 		}
 	}
 	if kind == sawSeqnoAdvanced {
-		s.passOver(seqno, s.snapshot.end)
-		return s.lookUp(seqno)
+		f.passOver(seqno, f.snapshot.end)
+		return f.lookUp(seqno)
 	}
-	s.passOver(seqno-1, s.snapshot.end)
-	s.checked = seqno
-	if entries := s.judge.entries; !s.historyLost && s.next < len(entries) && entries[s.next].seqno == seqno {
-		s.next++
-		return &entries[s.next-1]
+	f.passOver(seqno-1, f.snapshot.end)
+	f.checked = seqno
+	if entries := f.judge.entries; !f.historyLost && f.next < len(entries) && entries[f.next].seqno == seqno {
+		f.next++
+		return &entries[f.next-1]
 	}
-	return s.lookUp(seqno)
+	return f.lookUp(seqno)
 }
 
-func (s *Stream) inOrder(seqno uint64) bool {
+func (f *Feed) inOrder(seqno uint64) bool {
 	switch {
-	case !s.snapshot.marked:
-		s.fail(seqnoOrder, "sent an event before any marker", "a snapshot marker", fmt.Sprintf("seqno %d", seqno))
-	case seqno <= s.last:
-		s.fail(seqnoOrder, "sent a seqno that the consumer had already reached", fmt.Sprintf("a seqno above %d", s.last), fmt.Sprintf("seqno %d", seqno))
-	case seqno < s.snapshot.start || seqno > s.snapshot.end:
-		s.fail(seqnoOrder, "sent an event outside its snapshot", fmt.Sprintf("a seqno from %d to %d", s.snapshot.start, s.snapshot.end), fmt.Sprintf("seqno %d", seqno))
+	case !f.snapshot.marked:
+		f.fail(seqnoOrder, "sent an event before any marker", "a snapshot marker", fmt.Sprintf("seqno %d", seqno))
+	case seqno <= f.last:
+		f.fail(seqnoOrder, "sent a seqno that the consumer had already reached", fmt.Sprintf("a seqno above %d", f.last), fmt.Sprintf("seqno %d", seqno))
+	case seqno < f.snapshot.start || seqno > f.snapshot.end:
+		f.fail(seqnoOrder, "sent an event outside its snapshot", fmt.Sprintf("a seqno from %d to %d", f.snapshot.start, f.snapshot.end), fmt.Sprintf("seqno %d", seqno))
 	default:
 		return true
 	}
 	return false
 }
 
-func (s *Stream) lookUp(seqno uint64) *entry {
-	if s.historyLost {
+func (f *Feed) lookUp(seqno uint64) *entry {
+	if f.historyLost {
 		return nil
 	}
-	found := s.judge.at(seqno)
-	if found == nil && (seqno == 0 || seqno > s.judge.blindThrough) {
-		s.fail(consistentSnapshot, "sent a seqno that no change has", fmt.Sprintf("a seqno from 1 to %d", s.judge.high), fmt.Sprintf("seqno %d", seqno))
+	found := f.judge.at(seqno)
+	if found == nil && (seqno == 0 || seqno > f.judge.blindThrough) {
+		f.fail(consistentSnapshot, "sent a seqno that no change has", fmt.Sprintf("a seqno from 1 to %d", f.judge.high), fmt.Sprintf("seqno %d", seqno))
 	}
 	return found
 }
 
-func (s *Stream) seqnoAdvanced(frame *mcbp.Frame) error {
+func (f *Feed) seqnoAdvanced(frame *mcbp.Frame) error {
 	seqno, err := mcbp.ParseUint64(frame.Extras)
 	if err == nil {
-		s.advance(seqno, sawSeqnoAdvanced)
+		f.advance(seqno, sawSeqnoAdvanced)
 	}
 	return err
 }
 
-func (s *Stream) outOfOrder(frame *mcbp.Frame) error {
+func (f *Feed) outOfOrder(frame *mcbp.Frame) error {
 	edge, err := mcbp.ParseUint32(frame.Extras)
-	first := s.saw == 0 && s.request.Start == 0 && !s.filter.whole()
+	first := f.saw == 0 && f.request.Start == 0 && !f.filter.whole()
 	switch {
 	case err != nil:
 		return err
-	case edge == mcbp.OSOBegin && s.terms.oso && first:
-		s.connection.exercise(negotiatedFormat, consistentSnapshot)
-		s.saw |= sawOSO
-		s.snapshot = snapshot{unordered: true, disk: true}
-	case edge == mcbp.OSOEnd && s.snapshot.unordered:
-		s.passOver(s.last, s.last)
-		s.snapshot.unordered = false
-		s.position.Seqno, s.position.SnapshotStart, s.position.SnapshotEnd = s.last, s.last, s.last
+	case edge == mcbp.OSOBegin && f.terms.oso && first:
+		f.connection.exercise(negotiatedFormat, consistentSnapshot)
+		f.saw |= sawOSO
+		f.snapshot = snapshot{unordered: true, disk: true}
+	case edge == mcbp.OSOEnd && f.snapshot.unordered:
+		f.passOver(f.last, f.last)
+		f.snapshot.unordered = false
+		f.position.Seqno, f.position.SnapshotStart, f.position.SnapshotEnd = f.last, f.last, f.last
 	default:
 		return errors.New("only the first snapshot of a filtered stream from 0 may be out of order, and only if that was enabled")
 	}
@@ -170,8 +170,8 @@ func (s *Stream) outOfOrder(frame *mcbp.Frame) error {
 
 // passOver judges the changes up to a seqno that the stream has left out of a
 // snapshot with the given end.
-func (s *Stream) passOver(through, snapshotEnd uint64) {
-	missed := s.firstMissed(through, snapshotEnd)
+func (f *Feed) passOver(through, snapshotEnd uint64) {
+	missed := f.firstMissed(through, snapshotEnd)
 	if missed == nil {
 		return
 	}
@@ -179,73 +179,73 @@ func (s *Stream) passOver(through, snapshotEnd uint64) {
 	switch {
 	case missed.kind == CollectionCreated:
 		rule = collectionFilter
-	case missed.kind.isTombstone() && missed.seqno <= s.judge.purge:
-		s.failSilentPurge(missed)
+	case missed.kind.isTombstone() && missed.seqno <= f.judge.purge:
+		f.failSilentPurge(missed)
 	}
-	s.fail(rule, message, fmt.Sprintf("that change, or a later one to %s by seqno %d", missed.subject.name, snapshotEnd), "neither")
+	f.fail(rule, message, fmt.Sprintf("that change, or a later one to %s by seqno %d", missed.subject.name, snapshotEnd), "neither")
 }
 
-func (s *Stream) failSilentPurge(missed *entry) {
-	s.fail(noSilentPurge, fmt.Sprintf("carried on without %v, which has been purged, so the consumer can keep that document for ever", missed),
-		"STREAM_END with reason rollback", fmt.Sprintf("no word of it; the purge seqno is %d", s.judge.purge))
+func (f *Feed) failSilentPurge(missed *entry) {
+	f.fail(noSilentPurge, fmt.Sprintf("carried on without %v, which has been purged, so the consumer can keep that document for ever", missed),
+		"STREAM_END with reason rollback", fmt.Sprintf("no word of it; the purge seqno is %d", f.judge.purge))
 }
 
 // firstMissed moves checked to a seqno, unless it meets a change that the
 // stream had to deliver and has not.
-func (s *Stream) firstMissed(through, snapshotEnd uint64) *entry {
-	if through <= s.checked || s.historyLost {
+func (f *Feed) firstMissed(through, snapshotEnd uint64) *entry {
+	if through <= f.checked || f.historyLost {
 		return nil
 	}
-	entries := s.judge.entries
-	for s.next = s.judge.after(s.checked); s.next < len(entries) && entries[s.next].seqno <= through; s.next++ {
-		e := &entries[s.next]
+	entries := f.judge.entries
+	for f.next = f.judge.after(f.checked); f.next < len(entries) && entries[f.next].seqno <= through; f.next++ {
+		e := &entries[f.next]
 		// The second look is for a purge that nobody has told the judge of.
-		if s.due(e, snapshotEnd) && (!s.judge.purgedThrough(e.seqno) || s.due(e, snapshotEnd)) {
+		if f.due(e, snapshotEnd) && (!f.judge.purgedThrough(e.seqno) || f.due(e, snapshotEnd)) {
 			return e
 		}
 	}
-	s.checked = through
+	f.checked = through
 	return nil
 }
 
 // due reports whether the consumer needs a change to be consistent at a seqno.
-func (s *Stream) due(e *entry, at uint64) bool {
-	in, purge := e.subject.collection, s.judge.purge
+func (f *Feed) due(e *entry, at uint64) bool {
+	in, purge := e.subject.collection, f.judge.purge
 	switch {
-	case !s.filter.covers(e.subject) || s.holding(e.subject).seqno >= e.seqno:
+	case !f.filter.covers(e.subject) || f.holding(e.subject).seqno >= e.seqno:
 		return false
 	case !e.kind.isDocument():
-		return s.eventDue(e)
+		return f.eventDue(e)
 	case in.dropped != 0 || e.replacedAt != 0 && e.replacedAt <= at:
 		return false
-	case s.saw&sawOSO != 0 && e.replacedAt != 0 && e.replacedAt <= purge:
+	case f.saw&sawOSO != 0 && e.replacedAt != 0 && e.replacedAt <= purge:
 		// Nothing tells how far an out-of-order snapshot reached beyond its
 		// last event, and its purged tombstones may lie there.
 		return false
 	case e.kind.isTombstone() && e.seqno <= purge:
-		s.connection.exercise(noSilentPurge)
-		neverSeen := s.request.Start == 0 && !s.holding(e.subject).alive
-		return !neverSeen && !s.flagged(mcbp.StreamIgnorePurgedTombstones) && e.seqno > s.presentedPurge
+		f.connection.exercise(noSilentPurge)
+		neverSeen := f.request.Start == 0 && !f.holding(e.subject).alive
+		return !neverSeen && !f.flagged(mcbp.StreamIgnorePurgedTombstones) && e.seqno > f.presentedPurge
 	}
 	return true
 }
 
-func (s *Stream) eventDue(e *entry) bool {
+func (f *Feed) eventDue(e *entry) bool {
 	switch e.kind {
 	case CollectionCreated:
 		return e.subject.collection.dropped == 0
 	case ScopeCreated:
 		// No collection's high seqno counts it, so a filtered backfill may be skipped.
-		return s.filter.whole() && slices.Contains(s.judge.scopes, e.subject.scope)
+		return f.filter.whole() && slices.Contains(f.judge.scopes, e.subject.scope)
 	default:
 		// A drop is a tombstone, and a filter leaves out what was gone before it.
-		return e.seqno > s.judge.purge && (s.filter.whole() || e.seqno > s.requestedAt)
+		return e.seqno > f.judge.purge && (f.filter.whole() || e.seqno > f.requestedAt)
 	}
 }
 
-func (s *Stream) holding(of *subject) version {
-	if of.index < len(s.held) {
-		return s.held[of.index]
+func (f *Feed) holding(of *subject) version {
+	if of.index < len(f.held) {
+		return f.held[of.index]
 	}
 	return version{}
 }

@@ -4,17 +4,21 @@ package dcp
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 
-	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/internal/wire"
 )
 
+// ErrAbandoned, in an error from a Target, ends the scenario quietly. The target
+// has told the history why.
+var ErrAbandoned = errors.New("the scenario was abandoned")
+
 // Site is where one scenario runs: a vbucket that nobody else writes to, in a
 // bucket of the kind that dcp.BucketOf names. The vbucket may have a past, as
-// long as that left no documents.
+// long as that left no documents and no tombstones.
 type Site struct {
 	Target Target
 	// Hooks may be nil unless Offers has dcp.Hooks.
@@ -73,16 +77,10 @@ type Target interface {
 
 // Hooks are the steps that only the reference offers. They act at once.
 type Hooks interface {
-	Checkpoint() error
+	Checkpoint()
 	HoldBackfills(held bool)
 	// SetState takes "active", "replica" or "dead".
-	SetState(state string) error
-	// Failover starts a new branch of history that ends at a seqno.
-	Failover(keep uint64) error
-}
-
-// Play runs a scenario to its end, or to its first broken rule.
-func Play(ctx context.Context, site Site, scenario *conformance.Scenario, history *conformance.History) error {
-	history.Skip("the DCP driver is not built yet")
-	return nil
+	SetState(state string)
+	// Failover starts a new branch of history, without the newest writes.
+	Failover(lose int)
 }

@@ -41,8 +41,8 @@ type Outcome struct {
 	Events int
 }
 
-// Stream judges what follows one stream request.
-type Stream struct {
+// Feed judges what follows one stream request.
+type Feed struct {
 	judge      *Judge
 	connection *Connection
 	terms      *terms
@@ -81,31 +81,31 @@ type version struct {
 	alive bool
 }
 
-func newStream(c *Connection, request *mcbp.Frame) *Stream {
-	s := &Stream{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high}
-	s.flaw = s.read(request)
-	s.end = s.resolveEnd()
-	s.last, s.checked = s.request.Start, s.request.Start
-	s.position = Position{s.request.UUID, s.request.Start, s.request.SnapStart, s.request.SnapEnd, s.presentedPurge}
-	return s
+func newFeed(c *Connection, request *mcbp.Frame) *Feed {
+	f := &Feed{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high}
+	f.flaw = f.read(request)
+	f.end = f.resolveEnd()
+	f.last, f.checked = f.request.Start, f.request.Start
+	f.position = Position{f.request.UUID, f.request.Start, f.request.SnapStart, f.request.SnapEnd, f.presentedPurge}
+	return f
 }
 
-func (s *Stream) enter(next phase) {
-	s.phase, s.outcome.Open = next, next == flowing
-	switch c := s.connection; next {
+func (f *Feed) enter(next phase) {
+	f.phase, f.outcome.Open = next, next == flowing
+	switch c := f.connection; next {
 	case flowing:
-		c.open = append(c.open, s)
+		c.open = append(c.open, f)
 	case ended:
-		c.open = slices.DeleteFunc(c.open, func(other *Stream) bool { return other == s })
+		c.open = slices.DeleteFunc(c.open, func(other *Feed) bool { return other == f })
 	default:
 	}
 }
 
 // Position returns where the stream's consumer stands.
-func (s *Stream) Position() Position { return s.position }
+func (f *Feed) Position() Position { return f.position }
 
 // Outcome returns what has become of the request so far.
-func (s *Stream) Outcome() Outcome { return s.outcome }
+func (f *Feed) Outcome() Outcome { return f.outcome }
 
 // sighting is a set of the kinds of message in sightingNames.
 type sighting uint8
@@ -124,83 +124,83 @@ const (
 var sightingNames = []string{"disk-marker", "memory-marker", "mutation", "deletion", "expiration", "system-event", "seqno-advanced"}
 
 // Saw reports whether a kind of message has come, named as in Expect.
-func (s *Stream) Saw(kind string) bool {
+func (f *Feed) Saw(kind string) bool {
 	at := slices.Index(sightingNames, kind)
-	return at >= 0 && s.saw&(1<<at) != 0
+	return at >= 0 && f.saw&(1<<at) != 0
 }
 
-func (s *Stream) String() string {
-	if s.id == 0 {
+func (f *Feed) String() string {
+	if f.id == 0 {
 		return "the stream"
 	}
-	return fmt.Sprintf("the stream with id %d", s.id)
+	return fmt.Sprintf("the stream with id %d", f.id)
 }
 
 // fail reports a broken rule, unless one has been. The message follows the
 // stream's name.
-func (s *Stream) fail(rule *conformance.Rule, message, expected, actual string) {
-	if !s.judge.history.Failed() {
-		s.connection.fail(rule, s.String()+" "+message, expected, actual)
+func (f *Feed) fail(rule *conformance.Rule, message, expected, actual string) {
+	if !f.judge.history.Failed() {
+		f.connection.fail(rule, f.String()+" "+message, expected, actual)
 	}
 }
 
-func (s *Stream) message(frame *mcbp.Frame) {
-	switch s.phase {
+func (f *Feed) message(frame *mcbp.Frame) {
+	switch f.phase {
 	case requested, refused:
-		s.fail(requestIsolation, "sent a message without having been accepted", "nothing before a successful response", mcbp.Describe(frame.Raw))
+		f.fail(requestIsolation, "sent a message without having been accepted", "nothing before a successful response", mcbp.Describe(frame.Raw))
 	case ended:
-		s.fail(cleanEnding, "went on after its STREAM_END", "nothing more", mcbp.Describe(frame.Raw))
+		f.fail(cleanEnding, "went on after its STREAM_END", "nothing more", mcbp.Describe(frame.Raw))
 	default:
-		if err := s.dispatch(frame); err != nil {
-			s.fail(negotiatedFormat, "sent a message in a form that was not agreed: "+err.Error(), "what the connection and the request negotiated", mcbp.Describe(frame.Raw))
+		if err := f.dispatch(frame); err != nil {
+			f.fail(negotiatedFormat, "sent a message in a form that was not agreed: "+err.Error(), "what the connection and the request negotiated", mcbp.Describe(frame.Raw))
 		}
 	}
 }
 
 // dispatch returns what is wrong with the form of a message.
-func (s *Stream) dispatch(frame *mcbp.Frame) error {
-	if err := s.checkEnvelope(frame); err != nil {
+func (f *Feed) dispatch(frame *mcbp.Frame) error {
+	if err := f.checkEnvelope(frame); err != nil {
 		return err
 	}
 	switch frame.Opcode {
 	case memd.CmdDcpMutation:
-		return s.mutation(frame)
+		return f.mutation(frame)
 	case memd.CmdDcpDeletion, memd.CmdDcpExpiration:
-		return s.deletion(frame)
+		return f.deletion(frame)
 	case memd.CmdDcpSnapshotMarker:
-		return s.marker(frame)
+		return f.marker(frame)
 	case memd.CmdDcpStreamEnd:
-		return s.streamEnd(frame)
+		return f.streamEnd(frame)
 	}
-	if s.terms.collections {
+	if f.terms.collections {
 		switch frame.Opcode {
 		case memd.CmdDcpEvent:
-			return s.systemEvent(frame)
+			return f.systemEvent(frame)
 		case memd.CmdDcpSeqNoAdvanced:
-			return s.seqnoAdvanced(frame)
+			return f.seqnoAdvanced(frame)
 		case memd.CmdDcpOsoSnapshot:
-			return s.outOfOrder(frame)
+			return f.outOfOrder(frame)
 		}
 	}
 	return fmt.Errorf("%s has no place on this connection", mcbp.OpcodeName(frame.Opcode))
 }
 
-func (s *Stream) checkEnvelope(frame *mcbp.Frame) error {
+func (f *Feed) checkEnvelope(frame *mcbp.Frame) error {
 	id, err := frame.StreamID()
 	switch {
 	case err != nil:
 		return err
 	case frame.Magic != mcbp.Request && frame.Magic != mcbp.FlexibleRequest:
 		return fmt.Errorf("its magic is %#x", uint8(frame.Magic))
-	case frame.VBucket != s.judge.number:
-		return fmt.Errorf("it names vbucket %d, not %d", frame.VBucket, s.judge.number)
-	case id == 0 && s.id != 0:
-		return fmt.Errorf("it lacks the stream id %d", s.id)
-	case id != s.id:
+	case frame.VBucket != f.judge.number:
+		return fmt.Errorf("it names vbucket %d, not %d", frame.VBucket, f.judge.number)
+	case id == 0 && f.id != 0:
+		return fmt.Errorf("it lacks the stream id %d", f.id)
+	case id != f.id:
 		return fmt.Errorf("it has the stream id %d", id)
 	}
-	datatypes := s.terms.datatypes
-	if s.terms.opened(memd.DcpOpenFlagIncludeXattrs) {
+	datatypes := f.terms.datatypes
+	if f.terms.opened(memd.DcpOpenFlagIncludeXattrs) {
 		datatypes |= mcbp.Xattrs
 	}
 	if frame.Datatype.Has(^datatypes) {

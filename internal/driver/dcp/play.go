@@ -1,0 +1,158 @@
+package dcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/wire"
+)
+
+// The parties, as findings and traces name them.
+const (
+	serverName   = "producer"
+	writerName   = "writer"
+	consumerName = "consumer"
+	probeName    = "probe"
+)
+
+// player plays one scenario.
+type player struct {
+	ctx     context.Context
+	site    Site
+	bucket  dcp.Bucket
+	history *conformance.History
+	judge   *dcp.Judge
+
+	writer *writer
+	// consumer is nil until a step needs it, and again once it is gone.
+	consumer      *consumer
+	connections   int
+	options       dcp.Connect
+	subscriptions []*subscription
+
+	vbucket dcp.VBucket
+	log     mcbp.FailoverLog
+	// settled is the seqno below which a failover loses nothing.
+	settled       uint64
+	backfillsHeld bool
+	// trouble is the first error from a place that could not return it.
+	trouble error
+}
+
+// Play runs a scenario to its end, or to its first broken rule.
+func Play(ctx context.Context, site Site, scenario *conformance.Scenario, history *conformance.History) error {
+	if missing := dcp.Needs(scenario) &^ site.Offers; missing != 0 {
+		history.Skip("needs " + missing.String())
+		return nil
+	}
+	p := &player{ctx: ctx, site: site, bucket: dcp.BucketOf(scenario), history: history}
+	defer p.hangUp()
+	err := p.play(scenario.Steps)
+	if errors.Is(err, ErrAbandoned) {
+		return nil
+	}
+	return err
+}
+
+func (p *player) play(steps []conformance.Step) error {
+	if err := p.begin(); err != nil {
+		return err
+	}
+	for i, step := range steps {
+		p.history.Begin(i)
+		if err := errors.Join(p.step(step), p.trouble); err != nil || p.history.Failed() {
+			return err
+		}
+	}
+	p.history.Begin(len(steps))
+	return errors.Join(p.finish(), p.trouble)
+}
+
+func (p *player) begin() error {
+	client, err := p.dial(writerName, p.history)
+	if err != nil {
+		return err
+	}
+	p.writer = newWriter(p, client)
+	if err := client.Open(p.ctx, p.login(p.site.Offers.Has(dcp.Collections), memd.FeatureSeqNo)); err != nil {
+		return err
+	}
+	if err := p.readVBucket("active"); err != nil {
+		return err
+	}
+	p.settled = p.vbucket.High
+	p.judge = dcp.NewJudge(p.history, p.site.Offers, p.site.VBucket, p.vbucket, p.readPurge)
+	return nil
+}
+
+func (p *player) step(step conformance.Step) error {
+	switch step := step.(type) {
+	case dcp.Bucket:
+		return nil
+	case dcp.Set, dcp.Add, dcp.Delete, dcp.Touch, dcp.Expire:
+		return p.writer.step(step)
+	case dcp.CreateScope, dcp.DropScope, dcp.CreateCollection, dcp.DropCollection:
+		return p.writer.changeManifest(step)
+	case dcp.Evict, dcp.Purge, dcp.DropCursors:
+		return p.provoke(step)
+	case dcp.Checkpoint, dcp.HoldBackfills, dcp.ReleaseBackfills, dcp.State, dcp.Failover:
+		return p.hook(step)
+	case dcp.Expect:
+		p.expect(step)
+		return nil
+	default:
+		return p.consume(step)
+	}
+}
+
+// finish stops the faults and reads everything.
+func (p *player) finish() error {
+	if p.backfillsHeld {
+		p.holdBackfills(false)
+	}
+	return p.consume(dcp.Read{})
+}
+
+func (p *player) hangUp() {
+	p.disconnect()
+	if p.writer != nil {
+		p.writer.client.Close()
+	}
+}
+
+func (p *player) dial(name string, recorder kv.Recorder) (*kv.Client, error) {
+	conn, err := p.site.Target.Dial(p.ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kv.New(conn, kv.Options{Clock: p.site.Clock, Timeout: p.site.Patience.Reply, Recorder: recorder, Client: name, Server: serverName}), nil
+}
+
+func (p *player) login(collections bool, features ...memd.HelloFeature) kv.Login {
+	if features = append(features, memd.FeatureJSON); collections {
+		features = append(features, memd.FeatureCollections)
+	}
+	return kv.Login{Username: p.site.Username, Password: p.site.Password, Plain: p.site.Plain, Bucket: p.site.Bucket, Features: features}
+}
+
+// await polls for a proof, and doubts the scenario if none comes.
+func (p *player) await(missing string, proven func() (bool, error)) (bool, error) {
+	ok, err := wire.Poll(p.ctx, p.site.Clock, p.site.Patience.Provocation, proven)
+	if !ok && err == nil {
+		p.history.Doubt(fmt.Sprintf("%s within %v", missing, p.site.Patience.Provocation))
+	}
+	return ok, err
+}
+
+// abandon gives up on a scenario that has lost track of its vbucket.
+func (p *player) abandon(format string, args ...any) error {
+	p.history.Doubt(fmt.Sprintf(format, args...))
+	return ErrAbandoned
+}

@@ -1,0 +1,96 @@
+package inprocess
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance/dcp"
+	driver "github.com/conform/conform/internal/driver/dcp"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/reference/internal/bucket"
+	"github.com/conform/conform/reference/internal/knobs"
+	"github.com/conform/conform/runner/target"
+)
+
+func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
+	cluster := bucket.NewCluster(sim.Now, k, bucket.Options{Name: "reference"})
+	sim.Add(cluster)
+	wanted := dcp.BucketOf(trial.Scenario)
+	created, err := cluster.CreateBucket(bucket.Spec{Name: "conform", Ephemeral: wanted.Ephemeral(), VBuckets: 1, BackfillBytes: wanted.BackfillBuffer})
+	if err != nil {
+		return err
+	}
+	only := soleVBucket{sim, cluster.Node(0), created}
+	return driver.Play(ctx, driver.Site{
+		Target: only, Hooks: only, Clock: sim, Offers: dcp.Everything,
+		Bucket: created.Spec().Name, VBuckets: 1, Name: "conform",
+		Patience: driver.Patience{Reply: 2 * time.Second, Quiet: 100 * time.Millisecond, Provocation: 5 * time.Second},
+	}, trial.Scenario, trial.History)
+}
+
+// soleVBucket lets the DCP driver act on a bucket that has only vbucket 0.
+type soleVBucket struct {
+	sim    *wire.Sim
+	node   *bucket.Node
+	bucket *bucket.Bucket
+}
+
+func (v soleVBucket) Dial(context.Context) (net.Conn, error) {
+	return v.sim.Dial(v.node.Trusted()), nil
+}
+
+func (v soleVBucket) CreateScope(_ context.Context, name string) (uint32, error) {
+	return v.bucket.CreateScope(name)
+}
+
+func (v soleVBucket) DropScope(_ context.Context, name string) error { return v.bucket.DropScope(name) }
+
+func (v soleVBucket) CreateCollection(_ context.Context, scope, name string) (uint32, error) {
+	return v.bucket.CreateCollection(scopeName(scope), name, 0)
+}
+
+func (v soleVBucket) DropCollection(_ context.Context, scope, name string) error {
+	return v.bucket.DropCollection(scopeName(scope), name)
+}
+
+func scopeName(name string) string {
+	if name == dcp.Default {
+		return bucket.DefaultName
+	}
+	return name
+}
+
+func (v soleVBucket) Evict(context.Context) error {
+	v.bucket.DropCheckpoints(0)
+	return nil
+}
+
+func (v soleVBucket) Purge(context.Context) error {
+	v.bucket.Purge(0)
+	return nil
+}
+
+func (v soleVBucket) DropCursors(context.Context) error {
+	v.bucket.DropCursors(0)
+	return nil
+}
+
+func (v soleVBucket) Checkpoint()       { v.bucket.CloseCheckpoint(0) }
+func (v soleVBucket) Failover(lose int) { v.bucket.Failover(0, lose) }
+
+func (v soleVBucket) HoldBackfills(held bool) {
+	stage := bucket.RunFreely
+	if held {
+		stage = bucket.BeforeScan
+	}
+	v.bucket.HoldBackfills(0, stage)
+}
+
+var vbucketStates = map[string]memd.VbucketState{
+	"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead,
+}
+
+func (v soleVBucket) SetState(state string) { v.bucket.SetState(0, vbucketStates[state]) }
