@@ -3,6 +3,7 @@ package protocols
 
 import (
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/conformance/xdcr"
 )
@@ -10,5 +11,6 @@ import (
 // All is in the order in which lists and reports show them.
 var All = []*conformance.Protocol{
 	xdcr.Protocol,
+	dcp.Protocol,
 	jetstream.Protocol,
 }

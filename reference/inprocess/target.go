@@ -26,6 +26,7 @@ type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *targ
 var players = map[string]player{
 	"xdcr":      playXDCR,
 	"jetstream": playJetStream,
+	"dcp":       playDCP,
 }
 
 // Options set up the reference. The zero value is correct and plain.

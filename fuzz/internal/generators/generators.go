@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/fuzz/internal/generate/dcpgen"
 	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
 	"github.com/conform/conform/fuzz/internal/generate/xdcrgen"
 	"github.com/conform/conform/internal/text"
@@ -13,6 +14,7 @@ import (
 // All is in the order in which a campaign takes turns among them.
 var All = []*generate.Generator{
 	xdcrgen.Generator,
+	dcpgen.Generator,
 	jetstreamgen.Generator,
 }
 

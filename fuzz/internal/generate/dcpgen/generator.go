@@ -1,0 +1,104 @@
+// Package dcpgen generates DCP scenarios.
+package dcpgen
+
+import (
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/fuzz/internal/generate"
+)
+
+// Generator draws from every DCP step but expect.
+var Generator = generate.New(generate.Grammar[*model]{
+	Protocol: dcp.Protocol,
+	Start:    start,
+	Moves: []generate.Move[*model]{
+		{Play: (*model).set, Weight: 7, Always: true},
+		{Play: (*model).stream, Weight: 4, Always: true},
+		{Play: (*model).delete, Weight: 3},
+		{Play: (*model).setAndDelete, Weight: 3},
+		{Play: (*model).add},
+		{Play: (*model).touch},
+		{Play: (*model).expire},
+		{Play: (*model).read, Weight: 3},
+		{Play: (*model).stall, Weight: 2},
+		{Play: (*model).close},
+		{Play: (*model).resume},
+		{Play: (*model).reconnect},
+		{Play: (*model).listen},
+		{Play: (*model).checkpoint, Weight: 2},
+		{Play: (*model).changeState},
+		{Play: (*model).failOver},
+	},
+	MaxMoves: 30,
+})
+
+// start rolls the shared dice for the bucket, its collections and its faults,
+// since a batch has those in common.
+func start(d *generate.Draft) *model {
+	bucket := dcp.Bucket{
+		Type:           generate.Maybe(d.Shared, 2, "ephemeral"),
+		BackfillBuffer: generate.Maybe(d.Shared, 3, generate.Pick(d.Shared, 1, 100, 400)),
+	}
+	if bucket != (dcp.Bucket{}) {
+		d.Add(bucket)
+	}
+	m := &model{collections: []string{dcp.Default}, scopes: []string{dcp.Default}}
+	m.scheduleFaults(d, m.createManifest(d))
+	if !d.OneIn(4) {
+		m.connect(d)
+	}
+	return m
+}
+
+// createManifest returns changes to it that can come later, in that order.
+func (m *model) createManifest(d *generate.Draft) (later []conformance.Step) {
+	dice := d.Shared
+	if dice.OneIn(3) {
+		return nil
+	}
+	scope := generate.Maybe(dice, 3, "s")
+	if scope != "" {
+		d.Add(dcp.CreateScope{Name: scope})
+		m.scopes = append(m.scopes, scope)
+	}
+	d.Add(dcp.CreateCollection{Name: "a", Scope: scope})
+	m.collections = append(m.collections, "a")
+	if dice.NextBool() {
+		return nil
+	}
+	m.collections = append(m.collections, "b")
+	later = append(later, dcp.CreateCollection{Name: "b", Scope: generate.Maybe(dice, 2, scope)})
+	if dice.NextBool() {
+		d.Add(later[0])
+		later = nil
+	}
+	drops := []conformance.Step{dcp.DropCollection{Name: "a"}, dcp.DropCollection{Name: "b"}, dcp.DropScope{Name: "s"}}
+	return append(later, drops[:dice.Below(len(drops)+1)]...)
+}
+
+func (m *model) scheduleFaults(d *generate.Draft, manifestChanges []conformance.Step) {
+	dice := d.Shared
+	held := false
+	for range dice.Between(0, 6) {
+		switch roll := dice.Below(12); {
+		case roll < 4:
+			d.Schedule(dcp.Evict{})
+		case roll < 7:
+			d.Schedule(dcp.Purge{})
+		case roll < 10:
+			// Only a stream that happens to be backfilling can prove more.
+			d.Schedule(dcp.DropCursors{During: generate.Maybe(dice, 40, "backfill")})
+		case roll == 10 && held:
+			d.Schedule(dcp.ReleaseBackfills{})
+			held = false
+		case roll == 10:
+			d.Schedule(dcp.HoldBackfills{})
+			held = true
+		}
+		if len(manifestChanges) > 0 && dice.NextBool() {
+			d.Schedule(manifestChanges[0])
+			manifestChanges = manifestChanges[1:]
+		}
+	}
+	d.Schedule(manifestChanges...)
+}

@@ -1,0 +1,134 @@
+package dcpgen
+
+import (
+	"time"
+
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/fuzz/internal/generate"
+)
+
+func (m *model) connect(d *generate.Draft) {
+	step := dcp.Connect{
+		Legacy:     d.OneIn(6),
+		Buffer:     generate.Maybe(d, 2, generate.Pick(d, 1, d.Between(30, 300), d.Between(300, 2000))),
+		EndOnClose: d.NextBool(),
+	}
+	if !step.Legacy {
+		step.StreamIDs, step.PurgeMarkers = d.OneIn(3), d.OneIn(4)
+		step.OSO = generate.Maybe(d, 3, generate.Pick(d, "plain", "advanced"))
+	}
+	if d.Uses("formats") {
+		step.DeleteTimes, step.Expirations = d.NextBool(), d.OneIn(3)
+		step.NoValue, step.Xattrs, step.Snappy = d.OneIn(3), d.OneIn(3), d.OneIn(3)
+	}
+	if d.OneIn(6) {
+		step.Noop = new(generate.Pick(d, 0, 1, 1, 5, 360))
+	}
+	if d.Add(step) {
+		m.connection = step
+	}
+}
+
+func (m *model) reconnect(d *generate.Draft) {
+	if d.NextBool() {
+		d.Add(dcp.Disconnect{})
+	} else {
+		m.connect(d)
+	}
+	if !d.OneIn(4) {
+		m.resume(d)
+	}
+}
+
+// point lands on, or beside, a write or another edge of the vbucket.
+func (m *model) point(d *generate.Draft) dcp.Point {
+	var point dcp.Point
+	switch roll := d.Below(16); {
+	case roll < 7 && len(m.written) > 0:
+		point = dcp.Point(generate.Pick(d, m.written...)) + generate.Maybe[dcp.Point](d, 4, "@1")
+	case roll < 10:
+		point = dcp.Point(generate.Pick(d, m.collections...) + "/*")
+	case roll < 13:
+		point = "high"
+	case roll < 15:
+		point = "purge"
+	default:
+		point = generate.Pick[dcp.Point](d, "0", "0", "max")
+	}
+	return point + generate.Maybe(d, 4, generate.Pick[dcp.Point](d, "-1", "-1", "+1", "+1", "+3", "+100"))
+}
+
+func (m *model) stream(d *generate.Draft) {
+	step := dcp.Stream{}
+	if m.connection.StreamIDs || d.OneIn(8) {
+		step.Name = generate.Pick(d, "", "second", "third")
+	}
+	if !m.connection.Legacy && d.Uses("filters") || d.OneIn(16) {
+		m.drawFilter(d, &step)
+	}
+	if d.Uses("starts") && !d.OneIn(4) {
+		m.drawStart(d, &step)
+	}
+	if d.Uses("ends") && !d.OneIn(3) {
+		step.To = generate.Pick(d, "high", m.point(d))
+	}
+	if d.Uses("flags") && d.NextBool() {
+		for range d.Small(1, 2) {
+			step.Flags = append(step.Flags, generate.Pick(d, "disk-only", "to-latest", "active-only", "strict-uuid", "from-latest", "ignore-purged"))
+		}
+	}
+	if d.OneIn(40) {
+		step.Flaw = generate.Pick(d, "", "empty-object", "not-json", "zero-id", "wrong-id")
+		step.Flags = generate.Maybe(d, 4, []string{"undefined"})
+	}
+	if d.Add(step) {
+		m.streams = append(m.streams, step.Name)
+	}
+}
+
+func (m *model) drawFilter(d *generate.Draft, step *dcp.Stream) {
+	switch roll := d.Below(20); {
+	case roll == 0:
+		step.Filter, step.Scope = generate.Maybe(d, 2, []string{"missing"}), generate.Pick(d, "", "missing")
+	case roll < 4:
+		step.Scope = generate.Pick(d, m.scopes...)
+	case roll < 17:
+		for range d.Small(1, 2) {
+			step.Filter = append(step.Filter, generate.Pick(d, m.collections...))
+		}
+	}
+}
+
+func (m *model) drawStart(d *generate.Draft, step *dcp.Stream) {
+	step.From = m.point(d)
+	if d.OneIn(3) {
+		step.SnapshotStart = generate.Pick(d, "0", "0", m.point(d))
+		step.SnapshotEnd = generate.Pick(d, "", "high", "high", m.point(d))
+	}
+	step.UUID = generate.Maybe(d, 6, generate.Pick(d, "zero", "oldest", "oldest", "unknown"))
+	if !m.connection.Legacy {
+		step.PurgeSeqno = generate.Maybe(d, 6, generate.Pick(d, "purge", "purge", m.point(d)))
+	}
+}
+
+func (m *model) resume(d *generate.Draft) { d.Add(dcp.Resume{Name: generate.Pick(d, m.streams...)}) }
+
+func (m *model) close(d *generate.Draft) { d.Add(dcp.Close{Name: generate.Pick(d, m.streams...)}) }
+
+func (m *model) read(d *generate.Draft) { d.Add(dcp.Read{Events: generate.Maybe(d, 3, d.Small(1, 6))}) }
+
+func (m *model) stall(d *generate.Draft) {
+	if d.OneIn(3) {
+		d.Add(dcp.Ack{Bytes: generate.Maybe(d, 2, d.Small(1, 200))})
+	}
+	d.Add(dcp.Stall{})
+}
+
+func (m *model) listen(d *generate.Draft) {
+	// A real target has to sit these out, so the long ones are rare.
+	seconds := generate.Pick(d, 1, 1, 3, 3)
+	if d.OneIn(12) {
+		seconds = generate.Pick(d, 45, 340, 400)
+	}
+	d.Add(dcp.Listen{For: time.Duration(seconds) * time.Second, Mute: d.NextBool()})
+}
