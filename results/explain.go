@@ -8,52 +8,111 @@ import (
 	"github.com/conform/conform/internal/text"
 )
 
-// Explain tells in plain text why a case has its verdict: each broken rule
-// with its requirement, step, expected and actual outcome and frames, then how
-// to replay it. The text holds no control character but line breaks.
-func (c *Case) Explain() string {
+// Emphasis marks up the parts of an explanation, as with a terminal's colours.
+// The zero value leaves them plain.
+type Emphasis struct {
+	Rule, Label func(string) string
+}
+
+// Explain tells why a case has its verdict: each broken rule with its
+// requirement, step, expected and actual outcome and frames, then how to replay
+// it. Line breaks and the emphasis aside, it holds no control character.
+func (c *Case) Explain(emphasis Emphasis) string {
 	var out strings.Builder
 	field := func(label, value string) {
 		if value != "" {
-			fmt.Fprintf(&out, "  %-9s %s\n", label, text.Printable(value))
+			fmt.Fprintf(&out, "  %s %s\n", emphasised(emphasis.Label, fmt.Sprintf("%-9s", label)), text.Printable(value))
 		}
 	}
 	if c.Reason != "" {
 		out.WriteString(text.Printable(c.Reason) + "\n")
 	}
-	for _, finding := range c.Findings {
-		out.WriteString(text.Printable(finding.Rule+": "+finding.Message) + "\n")
-		field("required", finding.Requirement)
-		field("step", c.describeStep(finding))
-		field("expected", finding.Expected)
-		field("actual", finding.Actual)
+	for _, breach := range c.breaches() {
+		fmt.Fprintf(&out, "%s: %s\n", emphasised(emphasis.Rule, breach.Rule), text.Printable(breach.Requirement))
+		field("found", breach.Message)
+		field("step", breach.describeStep())
+		field("expected", breach.Expected)
+		field("actual", breach.Actual)
 		label := "frames"
-		for _, frame := range finding.Frames {
+		for _, frame := range breach.Frames {
 			field(label, describeFrame(frame))
 			label = ""
 		}
+		for _, message := range breach.Also {
+			field("also", message)
+		}
 	}
-	field("rate", strings.Join(c.rates(), "; "))
-	if len(c.Findings) > 0 {
-		field("replay", c.Replay)
-	}
+	field("rate", strings.Join(c.Rates(), ", "))
+	field("replay", c.Replay)
 	return out.String()
 }
 
-func (c *Case) describeStep(finding conformance.Finding) string {
-	step := finding.Step
-	if finding.AtEnd {
-		step = "the final reading, after " + step
+func emphasised(mark func(string) string, s string) string {
+	if mark == nil {
+		return text.Printable(s)
 	}
-	if where := c.where(finding); where != "" {
-		step += "  (" + where + ")"
+	return mark(text.Printable(s))
+}
+
+// breach is the first finding of a rule. Later ones mostly repeat it, on
+// another node or key, so Also has only their messages.
+type breach struct {
+	conformance.Finding
+	// Where is the file and line of the step.
+	Where string
+	Also  []string
+}
+
+func (c *Case) breaches() []*breach {
+	var breaches []*breach
+	ofRule := map[string]*breach{}
+	for _, finding := range c.Findings {
+		if first := ofRule[finding.Rule]; first != nil {
+			first.Also = append(first.Also, finding.Message)
+			continue
+		}
+		ofRule[finding.Rule] = &breach{Finding: finding, Where: c.where(finding)}
+		breaches = append(breaches, ofRule[finding.Rule])
+	}
+	return breaches
+}
+
+func (c *Case) where(finding conformance.Finding) string {
+	switch {
+	case c.Source != "" && finding.Line > 0:
+		return fmt.Sprintf("%s:%d", c.Source, finding.Line)
+	case c.File != "" && finding.PrintedLine > 0:
+		return fmt.Sprintf("%s:%d", c.File, finding.PrintedLine)
+	}
+	return ""
+}
+
+func (b *breach) describeStep() string {
+	step := b.Step
+	if b.Where != "" {
+		step = b.Where + ": " + step
+	}
+	if b.AtEnd {
+		step += " (in the final reading)"
 	}
 	return step
 }
 
 func describeFrame(frame conformance.Message) string {
 	if frame.To == "" {
-		return frame.From + " " + frame.Text
+		return "-- " + frame.From + " " + frame.Text
 	}
-	return frame.From + " → " + frame.To + "  " + frame.Text
+	return frame.From + " > " + frame.To + "  " + frame.Text
+}
+
+// Rates words how often the case's failure reproduced and its race landed.
+func (c *Case) Rates() []string {
+	var rates []string
+	if c.Reproduced != nil {
+		rates = append(rates, fmt.Sprintf("reproduced %d of %d times", c.Reproduced.Hits, c.Reproduced.Tries))
+	}
+	if c.Raced != nil {
+		rates = append(rates, fmt.Sprintf("the race landed %d of %d times", c.Raced.Hits, c.Raced.Tries))
+	}
+	return rates
 }

@@ -118,18 +118,20 @@ func TestJUnit(t *testing.T) {
 	report := sample()
 	report.Missing = []string{"shard 2/2"}
 	report.Cases[2].Replay = "conform run by-subject.scn"
+	report.Cases[2].Findings = append(report.Cases[2].Findings, conformance.Finding{Rule: overPurge, Message: "n3 lost it too", Actual: "[]"})
 	document := junitOf(t, report)
 	if want := (junitTotals{Tests: 8, Failures: 1, Errors: 2, Skipped: 3}); document.junitTotals != want {
 		t.Errorf("totals are %+v, want %+v", document.junitTotals, want)
 	}
-	want := &junitOutcome{Message: "n2 lost sequence 2", Type: overPurge, Text: `jetstream/no-over-purge: n2 lost sequence 2
-  required  A purge removes only what it names.
-  step      crash n2  (by-subject.scn:8)
+	want := &junitOutcome{Message: "n2 lost sequence 2", Type: overPurge, Text: `jetstream/no-over-purge: A purge removes only what it names.
+  found     n2 lost sequence 2
+  step      by-subject.scn:8: crash n2
   expected  [2 3]
   actual    [3]
-  frames    n2 killed
-            client → n1  PUB $JS.API.STREAM.INFO.S
-            n1 → client  MSG {"messages":1}
+  frames    -- n2 killed
+            client > n1  PUB $JS.API.STREAM.INFO.S
+            n1 > client  MSG {"messages":1}
+  also      n3 lost it too
   rate      reproduced 3 of 3 times
   replay    conform run by-subject.scn
 `}

@@ -65,14 +65,8 @@ type pageCase struct {
 	Open            bool
 	Gist            string
 	Broken, Decided []string
-	Rates           []string
-	Details         []pageFinding
+	Breaches        []*breach
 	Listing         []listedLine
-}
-
-type pageFinding struct {
-	conformance.Finding
-	Where string
 }
 
 // listedLine is a line of a scenario, or stands for Omitted lines.
@@ -114,12 +108,7 @@ func shares(cases []*Case) []share {
 }
 
 func pageCaseOf(c *Case, open bool) pageCase {
-	view := pageCase{Case: c, Open: open, Gist: c.gist(), Broken: c.broken(), Rates: c.rates(), Listing: listing(c)}
-	view.Decided = union(c.Rules, view.Broken)
-	for _, finding := range c.Findings {
-		view.Details = append(view.Details, pageFinding{finding, c.where(finding)})
-	}
-	return view
+	return pageCase{Case: c, Open: open, Gist: c.gist(), Broken: c.broken(), Decided: union(c.Rules, c.broken()), Breaches: c.breaches(), Listing: listing(c)}
 }
 
 // listing marks the failing steps, and leaves out what is far from them and

@@ -174,28 +174,6 @@ func (c *Case) gist() string {
 	return c.Reason
 }
 
-func (c *Case) rates() []string {
-	var rates []string
-	if c.Reproduced != nil {
-		rates = append(rates, fmt.Sprintf("reproduced %d of %d times", c.Reproduced.Hits, c.Reproduced.Tries))
-	}
-	if c.Raced != nil {
-		rates = append(rates, fmt.Sprintf("the race landed %d of %d times", c.Raced.Hits, c.Raced.Tries))
-	}
-	return rates
-}
-
-// where names the file and line of a finding's step.
-func (c *Case) where(finding conformance.Finding) string {
-	switch {
-	case c.Source != "" && finding.Line > 0:
-		return fmt.Sprintf("%s:%d", c.Source, finding.Line)
-	case c.File != "" && finding.PrintedLine > 0:
-		return fmt.Sprintf("%s:%d", c.File, finding.PrintedLine)
-	}
-	return ""
-}
-
 func duration(seconds float64) string {
 	exact := time.Duration(seconds * float64(time.Second))
 	switch {

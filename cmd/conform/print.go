@@ -80,12 +80,7 @@ func aside(c *results.Case) string {
 	if c.Verdict == conformance.Known && len(c.Findings) > 0 {
 		notes = append(notes, c.Findings[0].Rule)
 	}
-	if c.Raced != nil {
-		notes = append(notes, fmt.Sprintf("the race landed %d of %d times", c.Raced.Hits, c.Raced.Tries))
-	}
-	if c.Reproduced != nil {
-		notes = append(notes, fmt.Sprintf("reproduced %d of %d", c.Reproduced.Hits, c.Reproduced.Tries))
-	}
+	notes = append(notes, c.Rates()...)
 	if notes == nil {
 		return ""
 	}
@@ -93,48 +88,11 @@ func aside(c *results.Case) string {
 }
 
 func (t terminal) failure(c *results.Case) {
-	t.line(t.red("FAIL") + " " + t.bold(c.Name) + t.plain(" on "+c.Target+aside(c)))
-	if c.Reason != "" {
-		t.paragraph("  ", c.Reason)
+	t.line(t.red("FAIL") + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
+	for line := range strings.Lines(c.Explain(results.Emphasis{Rule: t.red, Label: t.faint})) {
+		t.line("  " + strings.TrimSuffix(line, "\n"))
 	}
-	for i, finding := range c.Findings {
-		if i > 0 && finding.Rule == c.Findings[i-1].Rule {
-			t.field("also", finding.Message)
-			continue
-		}
-		t.finding(c.Source, finding)
-	}
-	t.field("replay", c.Replay)
 	t.line("")
-}
-
-func (t terminal) finding(source string, finding conformance.Finding) {
-	t.line("  " + t.red(finding.Rule) + ": " + t.plain(finding.Requirement))
-	t.field("found", finding.Message)
-	if finding.Step != "" {
-		step := fmt.Sprintf("%s:%d: %s", source, finding.Line, finding.Step)
-		if finding.AtEnd {
-			step += " (in the final reading)"
-		}
-		t.field("step", step)
-	}
-	t.field("expected", finding.Expected)
-	t.field("actual", finding.Actual)
-	label := "frames"
-	for _, frame := range finding.Frames {
-		if frame.To == "" {
-			t.field(label, fmt.Sprintf("-- %s %s", frame.From, frame.Text))
-		} else {
-			t.field(label, fmt.Sprintf("%s > %s  %s", frame.From, frame.To, frame.Text))
-		}
-		label = ""
-	}
-}
-
-func (t terminal) field(label, value string) {
-	if value != "" {
-		t.line("    " + t.faint(fmt.Sprintf("%-9s", label)) + " " + t.plain(value))
-	}
 }
 
 func (t terminal) totals(report *results.Report, target results.Target) {

@@ -93,8 +93,10 @@ func (t terminal) comparison(comparison *results.Comparison) {
 	list := func(label string, changes []results.Change) {
 		for _, c := range changes {
 			was := fmt.Sprintf(" on %s: %s, now %s", c.Target, cmp.Or(c.Before, "absent"), c.After)
+			if c.Rules != nil {
+				was += " (" + strings.Join(c.Rules, ", ") + ")"
+			}
 			t.line(label + " " + t.bold(c.Name) + t.plain(was))
-			t.field("rules", strings.Join(c.Rules, ", "))
 		}
 	}
 	list(t.green("FIXED"), comparison.Fixed)
