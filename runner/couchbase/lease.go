@@ -1,0 +1,53 @@
+package couchbase
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/conform/conform/runner/couchbase/internal/cluster"
+)
+
+// removalLimit bounds cleaning up, which goes on after Ctrl-C.
+const removalLimit = 5 * time.Minute
+
+// lease is a share of the room for buckets, and what has been made in it.
+type lease struct {
+	target  *live
+	buckets int64
+	undo    []func(ctx context.Context)
+}
+
+func (t *live) lease(ctx context.Context, buckets int64) (*lease, error) {
+	if err := t.room.Acquire(ctx, buckets); err != nil {
+		return nil, err
+	}
+	return &lease{target: t, buckets: buckets}, nil
+}
+
+// onEnd adds to what end does, last first. What that fails to remove is found
+// again by name when the target closes.
+func (l *lease) onEnd(undo func(ctx context.Context)) { l.undo = append(l.undo, undo) }
+
+func (l *lease) end() {
+	ctx, cancel := context.WithTimeout(l.target.watch.alive, removalLimit)
+	defer cancel()
+	for _, undo := range slices.Backward(l.undo) {
+		undo(ctx)
+	}
+	l.target.room.Release(l.buckets)
+}
+
+// create asks for a bucket, which then warms up in the background.
+func (l *lease) create(ctx context.Context, on *cluster.Cluster, spec cluster.BucketSpec) error {
+	l.onEnd(func(ctx context.Context) { _ = on.DeleteBucket(ctx, spec.Name) })
+	return on.CreateBucket(ctx, spec)
+}
+
+func (l *lease) open(ctx context.Context, on *cluster.Cluster, name string) (*cluster.Bucket, error) {
+	bucket, err := on.OpenBucket(ctx, name)
+	if err == nil {
+		l.onEnd(func(context.Context) { bucket.Close() })
+	}
+	return bucket, err
+}

@@ -1,0 +1,125 @@
+package couchbase
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/internal/batch"
+	xdcrdriver "github.com/conform/conform/internal/driver/xdcr"
+	"github.com/conform/conform/runner/couchbase/internal/cluster"
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	maxBatch = 32
+	// An attempt at XDCR's race costs two buckets and minutes, one at DCP's a vbucket.
+	dcpAttempts, xdcrAttempts = 8, 3
+
+	// oldestXDCR brought docs_failed_cr_target, without which events do not add up.
+	oldestXDCR = "7.1"
+
+	needsPermission = "needs --allow-cluster-changes, to lead XDCR through a proxy"
+)
+
+// offer is all that decides which scenarios can run.
+type offer struct {
+	// xdcrVersion is the older of the two clusters'.
+	dcpVersion, xdcrVersion cluster.Version
+	enterprise              bool
+	nodes                   int
+	// noProxy, if not empty, says why XDCR's frames are out of reach, and noLink
+	// why no replication can start from a side.
+	noProxy string
+	noLink  [2]string
+}
+
+func (o offer) plan(scenario *conformance.Scenario) target.Plan {
+	if scenario.Protocol == dcp.Protocol {
+		return o.planDCP(scenario)
+	}
+	return o.planXDCR(scenario)
+}
+
+func (o offer) dcpCapabilities() dcp.Capabilities {
+	capabilities := dcp.Profile(string(o.dcpVersion)) | dcp.Evicting | dcp.Purging | dcp.DroppingCursors
+	if o.dcpVersion.AtLeast("7.6") {
+		capabilities |= dcp.BackfillBuffer
+	}
+	return capabilities
+}
+
+func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
+	if missing := dcp.Needs(scenario) &^ o.dcpCapabilities(); missing != 0 {
+		return target.Plan{Skip: "needs " + missing.String()}
+	}
+	// Eviction is a setting of the bucket, so nobody has to meet for it.
+	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
+	plan := target.Plan{Batch: fmt.Sprint(dcpBucketOf(scenario), batch.Faults(scenario.With(meetings)))}
+	if slices.Contains(scenario.Steps, conformance.Step(dcp.DropCursors{During: "backfill"})) {
+		plan.Attempts = dcpAttempts
+	}
+	return plan
+}
+
+func (o offer) planXDCR(scenario *conformance.Scenario) target.Plan {
+	// Scenarios share nothing, so each is a batch, and is reported as it ends.
+	plan := target.Plan{Skip: o.whyNotXDCR(scenario), Batch: scenario.String()}
+	if xdcrdriver.NeedsOf(scenario).Race {
+		plan.Attempts = xdcrAttempts
+	}
+	return plan
+}
+
+// whyNotXDCR gives first the reasons that are hardest to do away with.
+func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
+	needs, buckets, version := xdcrdriver.NeedsOf(scenario), xdcrdriver.BucketsOf(scenario), o.xdcrVersion
+	hasFilterBinary := version.AtLeast("7.2.1") || version.AtLeast("7.1.5") && !version.AtLeast("7.2")
+	switch {
+	case needs.Internals != "":
+		return "needs " + needs.Internals
+	case !version.AtLeast(oldestXDCR):
+		return "needs XDCR's per-node stats (from " + oldestXDCR + ".0)"
+	case !o.enterprise && enterpriseFeatures(scenario) != "":
+		return "needs the Enterprise edition for " + enterpriseFeatures(scenario)
+	case buckets.Versioning && !version.AtLeast("7.6.6"):
+		return "needs cross-cluster versioning (from 7.6.6)"
+	case needs.FilterBinary && !hasFilterBinary:
+		return "needs filterBinary (from 7.1.5 and 7.2.1)"
+	case buckets.Nodes > o.nodes:
+		return fmt.Sprintf("needs %d data nodes", buckets.Nodes)
+	case needs.Frames && o.noProxy != "":
+		return o.noProxy
+	case o.noLink[xdcr.Source] == "" && isTwoWay(scenario):
+		return o.noLink[xdcr.Target]
+	}
+	return o.noLink[xdcr.Source]
+}
+
+func enterpriseFeatures(scenario *conformance.Scenario) string {
+	var features []string
+	needs := xdcrdriver.NeedsOf(scenario)
+	if xdcrdriver.BucketsOf(scenario).Versioning {
+		features = append(features, "cross-cluster versioning")
+	}
+	if xdcrdriver.BucketsOf(scenario).Resolution == "lww" {
+		features = append(features, "timestamp conflict resolution")
+	}
+	if needs.Filters {
+		features = append(features, "filters")
+	}
+	if needs.ExplicitMapping {
+		features = append(features, "explicit mapping")
+	}
+	return strings.Join(features, " and ")
+}
+
+func isTwoWay(scenario *conformance.Scenario) bool {
+	return slices.ContainsFunc(scenario.Steps, func(step conformance.Step) bool {
+		replicate, ok := step.(xdcr.Replicate)
+		return ok && replicate.TwoWay
+	})
+}

@@ -1,0 +1,58 @@
+package couchbase
+
+import (
+	"encoding/json"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/internal/driver/xdcr"
+)
+
+// initialForm leaves out the settings that are off, since an older version or
+// the Community edition refuses even their names.
+func initialForm(settings xdcr.Replicate) url.Values {
+	form := differences(xdcr.Replicate{}, settings)
+	form.Set("statsInterval", "200")
+	form.Set("checkpointInterval", strconv.Itoa(int(driver.CheckpointInterval/time.Second)))
+	form.Set("replicateCkptIntervalMin", strconv.Itoa(int(driver.PushInterval/time.Minute)))
+	return form
+}
+
+func changeForm(before, after xdcr.Replicate) url.Values {
+	form := differences(before, after)
+	if form.Has("filterExpression") {
+		form.Set("filterSkipRestream", "false")
+	}
+	return form
+}
+
+func differences(before, after xdcr.Replicate) url.Values {
+	form, old := formOf(after), formOf(before)
+	for name := range form {
+		if form.Get(name) == old.Get(name) {
+			form.Del(name)
+		}
+	}
+	return form
+}
+
+func formOf(settings xdcr.Replicate) url.Values {
+	form := url.Values{
+		"filterBinary":               {strconv.FormatBool(settings.FilterBinary)},
+		"filterDeletion":             {strconv.FormatBool(settings.FilterDeletion)},
+		"filterExpiration":           {strconv.FormatBool(settings.FilterExpiration)},
+		"filterBypassExpiry":         {strconv.FormatBool(settings.BypassExpiry)},
+		"filterExpression":           {settings.Expression()},
+		"collectionsExplicitMapping": {strconv.FormatBool(settings.Map != nil)},
+	}
+	if settings.Map != nil {
+		rules, _ := json.Marshal(settings.Rules()) // A map of strings always encodes.
+		form.Set("colMappingRules", string(rules))
+	}
+	if settings.Mobile {
+		form.Set("mobile", "Active")
+	}
+	return form
+}
