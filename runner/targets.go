@@ -1,11 +1,13 @@
 package runner
 
 import (
+	"os"
 	"regexp"
 	"strings"
 
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/runner/couchbase"
 	"github.com/conform/conform/runner/nats"
 	"github.com/conform/conform/runner/target"
 )
@@ -50,6 +52,8 @@ func TargetKinds() []TargetKind {
 		{"nats-bin:PATH", "Any nats-server binary, started, killed and restarted by the kit", newNATSBinary},
 		{"nats://HOST", "A running NATS server or cluster; cases that restart a node are skipped", newRunningNATS},
 		{"tls://HOST", "The same over TLS", newRunningNATS},
+		{"couchbase://HOST", "A running Couchbase cluster, as CB_USERNAME with CB_PASSWORD; a port is the KV port", newCouchbase},
+		{"couchbases://HOST", "The same over TLS", newCouchbase},
 	}
 }
 
@@ -93,4 +97,12 @@ func newNATSBinary(name string, options TargetOptions) (target.Target, error) {
 
 func newRunningNATS(url string, options TargetOptions) (target.Target, error) {
 	return nats.Running(url, nats.Access{CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile})
+}
+
+func newCouchbase(url string, options TargetOptions) (target.Target, error) {
+	return couchbase.New(couchbase.Options{
+		URL: url, Username: os.Getenv("CB_USERNAME"), Password: os.Getenv("CB_PASSWORD"),
+		Remote: options.Remote, RemoteUsername: os.Getenv("CB_REMOTE_USERNAME"), RemotePassword: os.Getenv("CB_REMOTE_PASSWORD"),
+		CAFile: options.CAFile, AllowClusterChanges: options.AllowClusterChanges,
+	})
 }

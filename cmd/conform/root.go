@@ -36,6 +36,7 @@ Exit codes:
 		newFuzzCommand(),
 		newReportCommand(),
 		newServeCommand(),
+		newCleanCommand(),
 		newListCommand(),
 		newExplainCommand(),
 		newVersionCommand(),

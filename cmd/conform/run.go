@@ -25,6 +25,7 @@ type runFlags struct {
 	out, writeKnown   string
 	replays           uint8
 	allowInconclusive bool
+	dryRun            bool
 	pcap, verbose     bool
 }
 
@@ -52,6 +53,7 @@ func newRunCommand() *cobra.Command {
 	flags.BoolVar(&f.pcap, "pcap", false, "save each failing case's traffic under --out, for Wireshark")
 	flags.Uint8Var(&f.replays, "replays", 3, "replay a failure on a real server `N` times")
 	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "exit 0 even if a case was inconclusive")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "play nothing; say what would be created and changed on each target")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "name every case")
 	completeFlag(command, "run", "scenarios")
 	completeFlag(command, "skip", "scenarios")
@@ -66,6 +68,9 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	scenarios, err := f.scenarios(paths)
 	if err != nil {
 		return err
+	}
+	if f.dryRun {
+		return dryRun(command, targets, scenarios, f.verbose)
 	}
 	options, err := f.options()
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -17,6 +18,7 @@ import (
 	"github.com/conform/conform/conformance/xdcr"
 	dcpdriver "github.com/conform/conform/internal/driver/dcp"
 	xdcrdriver "github.com/conform/conform/internal/driver/xdcr"
+	"github.com/conform/conform/internal/trust"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/target"
 )
@@ -52,10 +54,12 @@ func New(options Options) (target.Target, error) {
 	if options.Username == "" || options.Password == "" {
 		return nil, errors.New("a Couchbase target needs CB_USERNAME and CB_PASSWORD")
 	}
-	if options.CAFile != "" {
-		if t.authority, err = cluster.ReadAuthority(options.CAFile); err != nil {
-			return nil, err
-		}
+	t.access = cluster.Access{Username: options.Username, Password: options.Password}
+	if t.access.Roots, err = trust.Load(options.CAFile); err == nil && options.CAFile != "" {
+		t.access.RootsPEM, err = os.ReadFile(options.CAFile)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return t, nil
 }
@@ -63,7 +67,7 @@ func New(options Options) (target.Target, error) {
 type live struct {
 	options   Options
 	addresses [2]cluster.Address
-	authority []byte
+	access    cluster.Access
 	names     *names
 	patience  dcpdriver.Patience
 	timing    xdcrdriver.Timing
@@ -102,7 +106,7 @@ func (t *live) Open(ctx context.Context) (target.Info, error) {
 }
 
 func (t *live) connect(ctx context.Context) error {
-	access := cluster.Access{Username: t.options.Username, Password: t.options.Password, Authority: t.authority}
+	access := t.access
 	local, err := cluster.Connect(ctx, t.addresses[xdcr.Source], access)
 	if err != nil {
 		return err

@@ -119,7 +119,9 @@ func (b *xdcrBucket) Do(ctx context.Context, request *mcbp.Frame) (reply *mcbp.F
 		if reply, err = client.Call(ctx, *request); err != nil {
 			return false, err
 		}
-		return !kv.Temporary(reply.Status) && reply.Status != memd.StatusNotMyVBucket && reply.Status != memd.StatusCollectionUnknown, nil
+		// Before 7.6, TMPFAIL is also how an unlock says that there was no lock.
+		temporary := kv.Temporary(reply.Status) && request.Opcode != memd.CmdUnlockKey
+		return !temporary && reply.Status != memd.StatusNotMyVBucket && reply.Status != memd.StatusCollectionUnknown, nil
 	})
 	if err == nil && !ok {
 		err = fmt.Errorf("for %v, %w", retryLimit, &kv.StatusError{Opcode: request.Opcode, Status: reply.Status})

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,32 +121,10 @@ func hostOf(address string) string {
 // Access is what it takes to be let in.
 type Access struct {
 	Username, Password string
-	// Authority holds the certificates, in PEM, that are trusted in place of
-	// the system's.
-	Authority []byte
-}
-
-// ReadAuthority reads a file of CA certificates.
-func ReadAuthority(file string) ([]byte, error) {
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("reading the CA file: %w", err)
-	}
-	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", file)
-	}
-	return pem, nil
-}
-
-// roots never returns nil, which would make gocbcore skip verification.
-func (a Access) roots() *x509.CertPool {
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(a.Authority) {
-		if system, err := x509.SystemCertPool(); err == nil {
-			return system
-		}
-	}
-	return pool
+	// Roots are the certificates to trust. Nil would make gocbcore trust any.
+	Roots *x509.CertPool
+	// RootsPEM is the same for another cluster to trust, unless they are the system's.
+	RootsPEM []byte
 }
 
 // Dial connects to one of the cluster's ports, over TLS if its address says so.
@@ -155,7 +132,7 @@ func (c *Cluster) Dial(ctx context.Context, address string) (net.Conn, error) {
 	plain := &net.Dialer{Timeout: dialLimit}
 	dial := plain.DialContext
 	if c.address.Secure() {
-		dial = (&tls.Dialer{NetDialer: plain, Config: &tls.Config{RootCAs: c.roots, MinVersion: tls.VersionTLS12}}).DialContext
+		dial = (&tls.Dialer{NetDialer: plain, Config: &tls.Config{RootCAs: c.access.Roots, MinVersion: tls.VersionTLS12}}).DialContext
 	}
 	conn, err := dial(ctx, "tcp", address)
 	if err != nil {

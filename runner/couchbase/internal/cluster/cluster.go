@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,7 +38,6 @@ type Cluster struct {
 
 	address Address
 	access  Access
-	roots   *x509.CertPool
 	http    *http.Client
 	// seed and management are the two ports of the node first reached.
 	seed, management string
@@ -50,7 +48,7 @@ type Cluster struct {
 // Connect logs in and learns the cluster's version, edition and nodes. It
 // changes nothing.
 func Connect(ctx context.Context, address Address, access Access) (*Cluster, error) {
-	c := &Cluster{address: address, access: access, roots: access.roots(), network: address.network}
+	c := &Cluster{address: address, access: access, network: address.network}
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return c.Dial(ctx, address) }
 	c.http = &http.Client{
 		Timeout:       requestLimit,

@@ -39,7 +39,7 @@ func (c *Cluster) OpenBucket(ctx context.Context, name string) (*Bucket, error) 
 		SeedConfig: gocbcore.SeedConfig{MemdAddrs: []string{c.seed}},
 		SecurityConfig: gocbcore.SecurityConfig{
 			UseTLS:            c.address.Secure(),
-			TLSRootCAProvider: func() *x509.CertPool { return c.roots },
+			TLSRootCAProvider: func() *x509.CertPool { return c.access.Roots },
 			Auth:              gocbcore.PasswordAuthProvider{Username: c.access.Username, Password: c.access.Password},
 		},
 		// Left to itself, it could take the kit's own proxy for the way in.

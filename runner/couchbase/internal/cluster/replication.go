@@ -45,8 +45,8 @@ func (c *Cluster) CreateReference(ctx context.Context, name string, remote *Clus
 	}
 	if remote.address.Secure() {
 		form.Set("secureType", "full")
-		if remote.access.Authority != nil {
-			form.Set("certificate", string(remote.access.Authority))
+		if remote.access.RootsPEM != nil {
+			form.Set("certificate", string(remote.access.RootsPEM))
 		}
 	}
 	err := c.change(ctx, post(referencesPath, form))
