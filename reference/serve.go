@@ -213,7 +213,7 @@ func (s *Server) startCouchbase(k *knobs.Knobs, options Options) (err error) {
 
 func (s *Server) buildCluster(k *knobs.Knobs, options Options) (err error) {
 	setup := bucket.Options{
-		Name: rand.Text(), Nodes: options.Nodes, Warmup: options.SlowStart, LandRaces: options.LandRaces,
+		Name: rand.Text(), Nodes: options.Nodes, Warmup: options.SlowStart, LandRaces: options.LandRaces, SystemScope: true,
 		Users: []bucket.User{
 			{Name: s.Username, Password: s.Password, Privileges: bucket.AllPrivileges},
 			{Name: readerName, Password: s.Password, Privileges: bucket.MayRead},

@@ -52,15 +52,35 @@ func (v VBucket) Failover(lostWrites int) error {
 	return v.do(func(b *bucket.Bucket, id uint16) { b.Failover(id, lostWrites) })
 }
 
-func (v VBucket) do(act func(b *bucket.Bucket, id uint16)) (err error) {
-	v.server.host.Do(func() {
-		switch b := v.server.cluster.Bucket(v.bucket); {
-		case b == nil:
-			err = fmt.Errorf("there is no bucket %q", v.bucket)
-		case int(v.id) >= b.Spec().VBuckets:
-			err = fmt.Errorf("there is no vbucket %d: bucket %q has %s", v.id, v.bucket, text.Count(b.Spec().VBuckets, "vbucket"))
-		default:
-			act(b, v.id)
+func (v VBucket) do(act func(b *bucket.Bucket, id uint16)) error {
+	return v.server.withBucket(v.bucket, func(b *bucket.Bucket) error {
+		if count := b.Spec().VBuckets; int(v.id) >= count {
+			return fmt.Errorf("there is no vbucket %d: bucket %q has %s", v.id, v.bucket, text.Count(count, "vbucket"))
+		}
+		act(b, v.id)
+		return nil
+	})
+}
+
+// CreateCollection adds a collection to a bucket's default scope, and returns
+// the id by which a stream's filter names it.
+func (s *Server) CreateCollection(bucketName, name string) (id uint32, err error) {
+	if s.cluster.Version() < bucket.V70 {
+		return 0, fmt.Errorf("version %s has no collections", s.cluster.Version())
+	}
+	err = s.withBucket(bucketName, func(b *bucket.Bucket) (err error) {
+		id, err = b.CreateCollection(bucket.DefaultName, name, 0)
+		return err
+	})
+	return id, err
+}
+
+func (s *Server) withBucket(name string, act func(*bucket.Bucket) error) (err error) {
+	s.host.Do(func() {
+		if b := s.cluster.Bucket(name); b != nil {
+			err = act(b)
+		} else {
+			err = fmt.Errorf("there is no bucket %q", name)
 		}
 	})
 	return err
@@ -107,6 +127,11 @@ var nodeFaults = map[string]func(*bucket.Cluster, int){
 	"disconnect": func(c *bucket.Cluster, node int) { c.Node(node).Disconnect() },
 }
 
+// privilegeFaults hold what the administrator may do afterwards.
+var privilegeFaults = map[string]bucket.Privileges{
+	"revoke-dcp": bucket.AllPrivileges &^ bucket.MayStream, "grant-dcp": bucket.AllPrivileges,
+}
+
 func lookUp[T any](kind, name string, table map[string]T) (T, error) {
 	found, ok := table[name]
 	if !ok {
@@ -129,6 +154,7 @@ func (s *Server) withFaultRoutes(api http.Handler) http.Handler {
 	mux.Handle("/", api)
 	mux.Handle("POST /conform/buckets/{bucket}/vbuckets/{id}/{fault}", s.faultHandler(s.provokeVBucket))
 	mux.Handle("POST /conform/nodes/{node}/{fault}", s.faultHandler(s.provokeNode))
+	mux.Handle("POST /conform/privileges/{fault}", s.faultHandler(s.changePrivileges))
 	mux.Handle("POST /conform/nats/{node}/{fault}", s.faultHandler(func(r *http.Request) error {
 		return s.nats.control(r.PathValue("fault"), r.PathValue("node"))
 	}))
@@ -172,6 +198,14 @@ func (s *Server) provokeNode(r *http.Request) error {
 	index, err := lookUp("node", r.PathValue("node"), nodes)
 	if err == nil {
 		s.host.Do(func() { fault(s.cluster, index) })
+	}
+	return err
+}
+
+func (s *Server) changePrivileges(r *http.Request) error {
+	privileges, err := lookUp("fault", r.PathValue("fault"), privilegeFaults)
+	if err == nil {
+		s.host.Do(func() { s.cluster.SetPrivileges(s.Username, privileges) })
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -53,6 +54,10 @@ keeps nothing on disk.`,
 }
 
 func (f *serveFlags) serve(command *cobra.Command) error {
+	// To the library, 0 means the default.
+	if f.options.Nodes == 0 || f.options.VBuckets == 0 || f.options.QuotaMB == 0 {
+		return errors.New("--nodes, --vbuckets and --quota must be at least 1")
+	}
 	f.options.TLS = f.caFile != ""
 	server, err := reference.Serve(f.options)
 	if err != nil {

@@ -77,6 +77,9 @@ func newBucket(c *Cluster, spec Spec) *Bucket {
 			b.homes = append(b.homes, node)
 		}
 	}
+	if c.options.SystemScope && c.since(V76) {
+		b.addSystemScope()
+	}
 	b.armPurger()
 	return b
 }

@@ -31,6 +31,9 @@ type Options struct {
 	// LandRaces makes every backfill report completion only after its last
 	// item was sent, the rarer of two legal orders.
 	LandRaces bool
+	// SystemScope starts each bucket with the scope that a real one has had
+	// since 7.6, whose events take the first three seqnos.
+	SystemScope bool
 }
 
 // Cluster is a wire.Core.

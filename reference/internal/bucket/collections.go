@@ -15,6 +15,9 @@ import (
 // DefaultName is the name of the scope and the collection with id 0.
 const DefaultName = "_default"
 
+// SystemScope holds the collections of Couchbase's own services.
+const SystemScope = "_system"
+
 // firstID is the lowest scope or collection id that is not reserved.
 const firstID = 8
 
@@ -111,6 +114,16 @@ func newCatalogue() catalogue {
 		collections: map[uint32]placement{0: {live: true}},
 		nextScope:   firstID, nextCollection: firstID,
 	}
+}
+
+// addSystemScope gives a new bucket its first manifest, all in one change.
+func (b *Bucket) addSystemScope() {
+	// A new bucket has no name to clash with.
+	_, _ = b.CreateScope(SystemScope)
+	_, _ = b.CreateCollection(SystemScope, "_mobile", 0)
+	_, _ = b.CreateCollection(SystemScope, "_query", 0)
+	b.events[0].ManifestUID, b.events[1].ManifestUID, b.events[2].ManifestUID = 0, 0, 1
+	b.manifest.UID = 1
 }
 
 // Manifest returns the current manifest, which the caller must not change.

@@ -33,7 +33,7 @@ type Config struct {
 	Capabilities []string     `json:"bucketCapabilities"`
 	ManifestUID  *ID          `json:"collectionsManifestUid,omitempty"`
 	Nodes        []ConfigNode `json:"nodes"`
-	Map          ServerMap    `json:"vBucketServerMap"`
+	Map          ServerMap    `json:"vBucketServerMap,omitzero"`
 }
 
 // ConfigNode is the older form of a node's entry.

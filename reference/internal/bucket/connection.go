@@ -76,6 +76,8 @@ var errorMapEntries = map[memd.StatusCode]errorMapEntry{
 	memd.StatusNotMyVBucket:       {"NOT_MY_VBUCKET", "The vbucket is elsewhere", []string{"fetch-config", "invalid-input"}},
 	memd.StatusNoBucket:           {"NO_BUCKET", "No bucket is selected", []string{"conn-state-invalidated"}},
 	memd.StatusLocked:             {"LOCKED", "The document is locked", []string{"item-locked", "item-only", "retry-now"}},
+	memd.StatusNotLocked:          {"NOT_LOCKED", "The document is not locked", []string{"item-only"}},
+	mcbp.StatusCASInvalid:         {"CAS_VALUE_INVALID", "The CAS is too far in the future", []string{"item-only", "invalid-input"}},
 	memd.StatusAuthError:          {"AUTH_ERROR", "The login failed", []string{"auth"}},
 	memd.StatusAuthContinue:       {"AUTH_CONTINUE", "The login needs another step", []string{"special-handling"}},
 	memd.StatusRangeError:         {"ERANGE", "The range is not valid", []string{"invalid-input"}},

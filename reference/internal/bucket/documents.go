@@ -144,9 +144,7 @@ func get(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(memd.StatusKeyNotFound)
 	}
 	reply := s.found(request, it)
-	if vb.locked(it) {
-		reply.CAS = lockedCAS
-	}
+	reply.CAS = vb.shownCAS(it)
 	return reply
 }
 

@@ -39,6 +39,9 @@ func requestStream(s *session, frame *mcbp.Frame) mcbp.Frame {
 	if status := r.settleRange(); status != memd.StatusSuccess {
 		return frame.Reply(status)
 	}
+	if s.bucket.full() {
+		return frame.Reply(memd.StatusOutOfMemory)
+	}
 	if p.wasBusy = !p.wasBusy && s.cluster.sometimes(16); p.wasBusy {
 		return frame.Reply([]memd.StatusCode{memd.StatusTmpFail, memd.StatusOutOfMemory}[s.cluster.knobs.Choose(2)])
 	}

@@ -52,6 +52,9 @@ func (c *call) describeBucket(b *bucket.Bucket) bucketInfo {
 	if spec.Ephemeral {
 		info.Type, info.PurgeDays = "ephemeral", float64(b.PurgeAge())/float64(day)
 	}
+	if c.Form.Get("skipMap") == "true" {
+		info.Map = bucket.ServerMap{}
+	}
 	if spec.LWW {
 		info.Resolution = "lww"
 	}

@@ -16,6 +16,7 @@ const (
 
 var clusterRoutes = []route{
 	{pattern: "GET /pools", handle: getPools},
+	{pattern: "GET /whoami", handle: whoAmI},
 	{pattern: "GET /pools/default", permission: "cluster.pools!read", handle: getPool},
 	{pattern: "GET /pools/default/nodeServices", permission: "cluster.pools!read", handle: getNodeServices},
 	{pattern: "POST /pools/default/checkPermissions", handle: checkPermissions},
@@ -45,6 +46,23 @@ func getPools(c *call) reply {
 		c.privileges.Has(bucket.MayManage), !c.Community, c.release(), c.Cluster.UUID(),
 		[]pool{{"default", "/pools/default?uuid=" + c.Cluster.UUID()}},
 	})
+}
+
+// whoAmI is also how the SDKs find out that the service is up.
+func whoAmI(c *call) reply {
+	type role struct {
+		Role string `json:"role"`
+	}
+	domain, held := "local", role{"ro_admin"}
+	if c.privileges.Has(bucket.MayManage) {
+		domain, held = "admin", role{"admin"}
+	}
+	name, _, _ := c.BasicAuth()
+	return asJSON(http.StatusOK, struct {
+		ID     string `json:"id"`
+		Domain string `json:"domain"`
+		Roles  []role `json:"roles"`
+	}{name, domain, []role{held}})
 }
 
 type nodeInfo struct {

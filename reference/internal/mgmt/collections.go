@@ -23,7 +23,7 @@ var collectionRoutes = []route{
 	{pattern: "POST " + scopesPath + "/{scope}/collections", permission: mayChangeCollections, since: bucket.V70, handle: createCollection},
 	{pattern: "DELETE " + scopesPath + "/{scope}/collections/{collection}", permission: mayChangeCollections, since: bucket.V70, handle: dropCollection},
 	// Naming @ensureManifest here would clash with the pattern for collections.
-	{pattern: "POST " + scopesPath + "/{action}/{uid}", permission: mayChangeCollections, since: bucket.V70, handle: ensureManifest},
+	{pattern: "POST " + scopesPath + "/{action}/{uid}", permission: mayReadCollections, since: bucket.V70, handle: ensureManifest},
 }
 
 var collectionName = regexp.MustCompile(`^[A-Za-z0-9-][A-Za-z0-9_%-]{0,250}$`)
@@ -41,7 +41,7 @@ func (f form) collectionName() string {
 func createScope(c *call) reply {
 	f := c.form()
 	name := f.collectionName()
-	if f.failed() {
+	if f.allowOnly("name"); f.failed() {
 		return f.refusal()
 	}
 	_, err := c.bucket.CreateScope(name)
@@ -54,16 +54,31 @@ func createCollection(c *call) reply {
 	if maxTTL != 0 && c.Community {
 		f.problems["maxTTL"] = "Supported in enterprise edition only"
 	}
-	if f.failed() {
+	if c.inSystemScope() {
+		f.problems["_"] = "cannot create collection in '_system' scope"
+	}
+	// Only Magma keeps history.
+	f.choice("history", "false")
+	if f.allowOnly("name", "maxTTL", "history"); f.failed() {
 		return f.refusal()
 	}
 	_, err := c.bucket.CreateCollection(c.PathValue("scope"), name, uint32(maxTTL))
 	return c.manifestChanged(err)
 }
 
-func dropScope(c *call) reply { return c.manifestChanged(c.bucket.DropScope(c.PathValue("scope"))) }
+func (c *call) inSystemScope() bool { return c.PathValue("scope") == bucket.SystemScope }
+
+func dropScope(c *call) reply {
+	if c.inSystemScope() {
+		return refuse(http.StatusBadRequest, problems{"_": "Deleting _system scope is not allowed"})
+	}
+	return c.manifestChanged(c.bucket.DropScope(c.PathValue("scope")))
+}
 
 func dropCollection(c *call) reply {
+	if c.inSystemScope() {
+		return refuse(http.StatusBadRequest, problems{"_": "Cannot drop a system collection"})
+	}
 	return c.manifestChanged(c.bucket.DropCollection(c.PathValue("scope"), c.PathValue("collection")))
 }
 

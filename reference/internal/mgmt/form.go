@@ -53,6 +53,15 @@ func (f form) choice(name string, allowed ...string) string {
 	return f.Form.Get(name)
 }
 
+// allowOnly is for the routes that do not ignore unknown fields.
+func (f form) allowOnly(names ...string) {
+	for name := range f.Form {
+		if !slices.Contains(names, name) {
+			f.problems[name] = "Unsupported key"
+		}
+	}
+}
+
 func (f form) failed() bool { return len(f.problems) > 0 }
 
 func (f form) refusal() reply { return refuse(http.StatusBadRequest, f.problems) }
