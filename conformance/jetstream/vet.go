@@ -180,7 +180,9 @@ func (v *vetter) expect(step Expect) error {
 }
 
 // NeedsReading reports whether the step is about the stream, not just a reply.
-func (e Expect) NeedsReading() bool { return e.Messages != nil || e.FirstSeq != nil || e.LastSeq != nil }
+func (e Expect) NeedsReading() bool {
+	return e.Messages != nil || e.FirstSeq != nil || e.LastSeq != nil
+}
 
 func (e Expect) readsReply() bool {
 	return e.Seq != nil || e.Duplicate != nil || e.Purged != nil || e.Error != nil

@@ -1,0 +1,148 @@
+package jetstream
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/conform/conform/conformance"
+)
+
+// trial is a stream of three replicas that holds a message on each of the
+// subjects a, b and a.
+type trial struct {
+	*Judge
+	history *conformance.History
+}
+
+var published = []Message{{1, "a", "m1"}, {2, "b", "m2"}, {3, "a", "m3"}, {4, "b", "m4"}}
+
+func newTrial(settings Stream) trial {
+	history := conformance.NewHistory(&conformance.Scenario{Protocol: Protocol}, nil)
+	t := trial{NewJudge(history, settings, true), history}
+	for _, message := range published[:3] {
+		t.Answered(publishOf(message), Reply{Seq: message.Seq})
+	}
+	return t
+}
+
+func publishOf(message Message) Request {
+	return Request{Step: Publish{Subject: message.Subject}, Body: message.Body}
+}
+
+// readingOf takes each replica's sequences as digits, the leader's first.
+func readingOf(lastSeq uint64, copies ...string) (reading Reading) {
+	for i, digits := range copies {
+		replica := Replica{Node: "n" + strconv.Itoa(i+1), Leader: i == 0, Current: true, Reached: lastSeq}
+		for _, digit := range digits {
+			replica.Messages = append(replica.Messages, published[digit-'1'])
+		}
+		reading.Replicas = append(reading.Replicas, replica)
+	}
+	leader := world{messages: reading.Replicas[0].Messages, lastSeq: lastSeq}
+	reading.Counters = Counters{
+		Messages: uint64(len(leader.messages)), FirstSeq: leader.firstSeq(), LastSeq: lastSeq,
+		Subjects: leader.subjectCounts(), NumSubjects: uint64(len(leader.subjectCounts())),
+		Deleted: leader.holes(), NumDeleted: uint64(len(leader.holes())),
+	}
+	return reading
+}
+
+func TestJudge(t *testing.T) {
+	purgeA := Request{Step: Purge{Filter: "a"}}
+	for name, test := range map[string]struct {
+		settings Stream
+		play     func(trial)
+		// want starts the first finding, and is empty if there must be none.
+		want string
+	}{
+		"a purge that is right": {play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 2})
+			t.Conclude(readingOf(3, "2", "2", "2"))
+		}},
+		"a follower loses what a purge spared": {want: "no-over-purge: replica n3 is missing sequence 2", play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 2})
+			t.Conclude(readingOf(3, "2", "2", ""))
+		}},
+		"a wrong count is blamed on the damage behind it": {want: "no-over-purge", play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 3})
+			t.Conclude(readingOf(3, "", "", ""))
+		}},
+		"a wrong count with no damage": {want: "correct-reply", play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 3})
+			t.Conclude(readingOf(3, "2", "2", "2"))
+		}},
+		"a loss with no purge": {want: "no-lost-message: replica n2 is missing sequence 1", play: func(t trial) {
+			t.Conclude(readingOf(3, "123", "23", "123"))
+		}},
+		"a purged message returns": {want: "no-resurrection: replica n2 holds sequence 1", play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 2})
+			t.Conclude(readingOf(3, "2", "12", "2"))
+		}},
+		"a limit is not applied": {settings: Stream{MaxMsgs: 2}, want: "limits-hold", play: func(t trial) {
+			t.Conclude(readingOf(3, "123", "123", "123"))
+		}},
+		"a sequence is issued twice": {want: "sequences-advance", play: func(t trial) {
+			t.Answered(publishOf(published[3]), Reply{Seq: 3})
+		}},
+		"a count per subject is stale": {want: "counters-agree", play: func(t trial) {
+			reading := readingOf(3, "123", "123", "123")
+			reading.Counters.Subjects["c"] = 1
+			t.Conclude(reading)
+		}},
+		"lag is kept apart from loss": {want: "replicas-catch-up", play: func(t trial) {
+			reading := readingOf(3, "123", "12", "123")
+			reading.Replicas[1].Reached = 2
+			t.Conclude(reading)
+		}},
+		"an unanswered purge may take effect late": {play: func(t trial) {
+			t.Unanswered(purgeA)
+			t.Conclude(readingOf(3, "123", "123", "123"))
+			t.Conclude(readingOf(3, "2", "2", "2"))
+		}},
+		"but a read decides it": {want: "no-resurrection", play: func(t trial) {
+			t.Unanswered(purgeA)
+			t.Conclude(readingOf(3, "2", "2", "2"))
+			t.Conclude(readingOf(3, "123", "123", "123"))
+		}},
+		"and it decides alike on every replica": {want: "replicas-agree", play: func(t trial) {
+			t.Unanswered(publishOf(published[3]))
+			t.Conclude(readingOf(3, "123", "1234", "123"))
+		}},
+		"an id may be forgotten with its message at a restart": {play: func(t trial) {
+			again := Request{Step: Publish{Subject: "b", ID: "x"}, Body: "m4"}
+			t.Answered(again, Reply{Seq: 4})
+			t.Answered(Request{Step: Delete{Seq: 4}}, Reply{})
+			t.Fault("n1", "killed")
+			t.Answered(again, Reply{Seq: 5})
+		}},
+		"but not without one": {want: "sequences-advance", play: func(t trial) {
+			again := Request{Step: Publish{Subject: "b", ID: "x"}, Body: "m4"}
+			t.Answered(again, Reply{Seq: 4})
+			t.Answered(Request{Step: Delete{Seq: 4}}, Reply{})
+			t.Answered(again, Reply{Seq: 5})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			trial := newTrial(test.settings)
+			test.play(trial)
+			got := ""
+			if findings := trial.history.Judge(nil).Findings; len(findings) > 0 {
+				got = strings.TrimPrefix(findings[0].Rule, "jetstream/") + ": " + findings[0].Message
+			}
+			if !strings.HasPrefix(got, test.want) || (got == "") != (test.want == "") {
+				t.Errorf("found %q, want %q", got, test.want)
+			}
+		})
+	}
+}
+
+func TestTooManyOpenOutcomesAreInconclusive(t *testing.T) {
+	trial := newTrial(Stream{})
+	for i := 0; !trial.Done(); i++ {
+		trial.Unanswered(Request{Step: Publish{Subject: "a"}, Body: strconv.Itoa(i)})
+	}
+	if got := trial.history.Judge(nil).Verdict; got != conformance.Inconclusive {
+		t.Errorf("the verdict is %s", got)
+	}
+}

@@ -1,0 +1,37 @@
+package jetstream
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/conform/conform/conformance"
+)
+
+func TestStepsThatMakeNoSenseAreRefused(t *testing.T) {
+	for steps, want := range map[string]string{
+		"publish a; server sync-interval=always": "must be the first step",
+		"publish a; stream":                      "must come once",
+		"stream replicas=2":                      "must be 1 or 3",
+		"crash n2":                               "give it replicas=3",
+		"crash follower":                         "has no follower",
+		"start":                                  "no node is stopped",
+		"stop n1; publish a":                     "start one first",
+		"stream replicas=3; stop n1; stop n2; purge": "start one first",
+		"stream replicas=3; stop n1; crash n1":       "n1 is stopped",
+		"publish a.*":                                "no wildcard",
+		`publish a id="x\r\nPUB y"`:                  "control character",
+		"kv put a":                                   "needs a stream of kind=kv",
+		"stream kind=kv; purge":                      "only by kv steps",
+		"publish a; crash n1; expect seq=1":          "must follow a request",
+		"expect":                                     "states nothing",
+		strings.Repeat("publish a count=10000; ", 10) + "publish a": "than the limit",
+	} {
+		file := "protocol jetstream\n" + strings.ReplaceAll(steps, "; ", "\n")
+		_, err := conformance.Parse("x.scn", []byte(file), Protocol)
+		lastLine := fmt.Sprintf("x.scn:%d: ", strings.Count(file, "\n")+1)
+		if err == nil || !strings.HasPrefix(err.Error(), lastLine) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s…%s", steps, err, lastLine, want)
+		}
+	}
+}

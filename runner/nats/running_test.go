@@ -1,0 +1,207 @@
+package nats_test
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"encoding/pem"
+	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats-server/v2/server"
+	natsgo "github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+	"github.com/conform/conform/runner/nats"
+	"github.com/conform/conform/runner/target"
+)
+
+const secret = "s3cr3t-word"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func startServer(t *testing.T, options *server.Options) *server.Server {
+	t.Helper()
+	options.Host, options.Port, options.StoreDir, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, t.TempDir(), true
+	s := must(server.NewServer(options))
+	s.Start()
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	return s
+}
+
+func writeFile(t *testing.T, name string, data []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, data, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// run plays built-in scenarios, and checks that no secret reaches the report.
+func run(t *testing.T, on target.Target, names ...string) *results.Report {
+	t.Helper()
+	scenarios := slices.DeleteFunc(must(runner.Load()), func(s *conformance.Scenario) bool {
+		return !slices.Contains(names, strings.TrimPrefix(s.Name, "jetstream/"))
+	})
+	if len(scenarios) != len(names) {
+		t.Fatalf("found %d of %q", len(scenarios), names)
+	}
+	report := runner.Run(t.Context(), []target.Target{on}, scenarios, runner.Options{})
+	if strings.Contains(string(must(json.Marshal(report))), secret) {
+		t.Error("the report holds the secret")
+	}
+	return report
+}
+
+func wantPass(t *testing.T, report *results.Report) {
+	t.Helper()
+	if len(report.Cases) == 0 || report.Targets[0].Error != "" {
+		t.Fatalf("%d cases ran; error %q", len(report.Cases), report.Targets[0].Error)
+	}
+	for _, c := range report.Cases {
+		if c.Verdict != conformance.Pass {
+			t.Errorf("%s: %s", c.Name, c.Explain())
+		}
+	}
+}
+
+func wantTrouble(t *testing.T, report *results.Report, message string) {
+	t.Helper()
+	if got := report.Targets[0].Error; !strings.Contains(got, message) || strings.Contains(got, "\n") {
+		t.Errorf("the message is %q, want one line with %q", got, message)
+	}
+}
+
+func runAt(t *testing.T, url string, access nats.Access) *results.Report {
+	t.Helper()
+	return run(t, must(nats.Running(url, access)), "purge/one-subject")
+}
+
+func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, &server.Options{JetStream: true})
+	streams := func() (names []string) {
+		for _, account := range must(s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})).AccountDetails {
+			for _, stream := range account.Streams {
+				names = append(names, stream.Name)
+			}
+		}
+		return slices.Sorted(slices.Values(names))
+	}
+	const left = "conform_abcdefghij_1_1"
+	nc := must(natsgo.Connect(s.ClientURL()))
+	defer nc.Close()
+	for _, name := range []string{"conform_orders", left} {
+		must(must(nc.JetStream()).AddStream(&natsgo.StreamConfig{Name: name}))
+	}
+	before := streams()
+
+	on := must(nats.Running(s.ClientURL(), nats.Access{}))
+	wantPass(t, run(t, on, "purge/one-subject", "messages/duplicate", "limits/lowered"))
+	for _, c := range run(t, on, "purge/by-subject", "purge/every-kind-replicated").Cases {
+		if c.Verdict != conformance.Skipped || !strings.HasPrefix(c.Reason, "needs ") {
+			t.Errorf("%s: %s (%s)", c.Name, c.Verdict, c.Reason)
+		}
+	}
+	if after := streams(); !slices.Equal(before, after) {
+		t.Errorf("the streams were %q, and are %q", before, after)
+	}
+
+	for _, leftover := range must(on.(target.Cleaner).Leftovers(t.Context())) {
+		if err := leftover.Remove(t.Context()); err != nil {
+			t.Error(err)
+		}
+	}
+	if after := streams(); !slices.Equal(after, []string{"conform_orders"}) {
+		t.Errorf("cleaning left %q", after)
+	}
+}
+
+func TestPasswordAndToken(t *testing.T) {
+	t.Parallel()
+	withPassword := startServer(t, &server.Options{JetStream: true, Username: "kit", Password: secret}).Addr().String()
+	wantPass(t, runAt(t, "nats://kit:"+secret+"@"+withPassword, nats.Access{}))
+	wantTrouble(t, runAt(t, "nats://kit:not-"+secret+"@"+withPassword, nats.Access{}), "Authorization Violation")
+
+	withToken := startServer(t, &server.Options{JetStream: true, Authorization: secret}).Addr().String()
+	wantPass(t, runAt(t, "nats://"+secret+"@"+withToken, nats.Access{}))
+	wantTrouble(t, runAt(t, "nats://"+withToken, nats.Access{}), "Authorization Violation")
+}
+
+func TestCredentialsFile(t *testing.T) {
+	t.Parallel()
+	operator, account, system := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateAccount())
+	user := must(nkeys.CreateUser())
+	resolver := &server.MemAccResolver{}
+	for _, key := range []nkeys.KeyPair{account, system} {
+		claims := jwt.NewAccountClaims(must(key.PublicKey()))
+		if key == account {
+			claims.Limits.DiskStorage = jwt.NoLimit
+		}
+		if err := resolver.Store(claims.Subject, must(claims.Encode(operator))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s := startServer(t, &server.Options{
+		JetStream: true, AccountResolver: resolver, SystemAccount: must(system.PublicKey()), TrustedKeys: []string{must(operator.PublicKey())},
+	})
+	token := must(jwt.NewUserClaims(must(user.PublicKey())).Encode(account))
+	creds := writeFile(t, "user.creds", must(jwt.FormatUserConfig(token, must(user.Seed()))))
+	wantPass(t, runAt(t, s.ClientURL(), nats.Access{CredsFile: creds}))
+
+	if _, err := nats.Running(s.ClientURL(), nats.Access{CredsFile: writeFile(t, "notes.txt", []byte("hello"))}); err == nil || !strings.Contains(err.Error(), "notes.txt is not") {
+		t.Errorf("a file that holds no credentials gave %v", err)
+	}
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	// httptest has a certificate for the loopback address.
+	lender := httptest.NewTLSServer(nil)
+	lender.Close()
+	config := &tls.Config{Certificates: lender.TLS.Certificates, MinVersion: tls.VersionTLS12}
+	url := "tls://" + startServer(t, &server.Options{JetStream: true, TLSConfig: config, TLSTimeout: 60}).Addr().String()
+	authority := writeFile(t, "ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}))
+
+	wantPass(t, runAt(t, url, nats.Access{CAFile: authority}))
+	wantTrouble(t, runAt(t, url, nats.Access{}), "--ca-file")
+	wantTrouble(t, runAt(t, "tls://"+startServer(t, &server.Options{}).Addr().String(), nats.Access{}), "does not offer TLS")
+}
+
+func TestServerWithoutJetStream(t *testing.T) {
+	t.Parallel()
+	wantTrouble(t, runAt(t, startServer(t, &server.Options{}).ClientURL(), nats.Access{}), "JetStream is not enabled")
+}
+
+func TestRefusedConnection(t *testing.T) {
+	t.Parallel()
+	// The client's end of a connection holds a port on which nobody can listen.
+	conn := must(net.Dial("tcp", startServer(t, &server.Options{}).Addr().String()))
+	defer func() { _ = conn.Close() }()
+	wantTrouble(t, runAt(t, "nats://"+conn.LocalAddr().String(), nats.Access{}), "refused")
+}
+
+func TestServerThatSaysNothing(t *testing.T) {
+	t.Parallel()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { _ = listener.Close() }()
+	wantTrouble(t, runAt(t, "nats://"+listener.Addr().String(), nats.Access{}), "waiting for the server's INFO: no answer")
+}
