@@ -19,6 +19,10 @@ func (w *world) counterFault(counters Counters) *verdict {
 	}
 	if counters.LastSeq == 0 && counters.FirstSeq == 0 {
 		counters.FirstSeq = 1
+		// From 0 to 0 there is one sequence, and it holds no message.
+		if counters.NumDeleted == 1 && slices.Equal(counters.Deleted, []uint64{0}) {
+			counters.NumDeleted, counters.Deleted = 0, nil
+		}
 	}
 	subjects := w.subjectCounts()
 	holes := w.lastSeq + 1 - w.firstSeq() - uint64(len(w.messages))

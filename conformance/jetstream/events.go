@@ -54,6 +54,8 @@ type Replica struct {
 // Reading is all that can be seen of a stream at one time.
 type Reading struct {
 	Counters Counters
+	// CounterFrames are those in which the leader showed them.
+	CounterFrames []conformance.Message
 	// Replicas holds every running replica.
 	Replicas []Replica
 }

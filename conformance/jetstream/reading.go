@@ -113,6 +113,7 @@ func (w *world) faultsIn(reading Reading) (faults []verdict) {
 	}
 	if faults == nil {
 		if fault := w.counterFault(reading.Counters); fault != nil {
+			fault.Frames = reading.CounterFrames
 			return []verdict{*fault}
 		}
 	}

@@ -35,7 +35,7 @@ var (
 	countersAgree = &conformance.Rule{
 		ID:          "jetstream/counters-agree",
 		Requirement: "A stream's counters, its per-subject counts and reads of its messages agree with each other.",
-		Detail:      "A stream that was never written to may report a first sequence of 0 or 1. Byte counts and timestamps are free.",
+		Detail:      "A stream that was never written to may report a first sequence of 1, or of 0 with or without 0 as a hole. Byte counts and timestamps are free.",
 	}
 	replicasAgree = &conformance.Rule{
 		ID:          "jetstream/replicas-agree",

@@ -35,6 +35,9 @@ func (p *player) read(withFrames bool) (js.Reading, error) {
 		unseen = append(unseen, peer.Name)
 	}
 	reading := js.Reading{Counters: p.counters(info)}
+	if withFrames {
+		reading.CounterFrames = p.history.Latest(1, nil)
+	}
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); len(unseen) > 0; {
 		replica, err := p.readReplica(unseen, withFrames)
 		switch {
