@@ -230,6 +230,9 @@ func (vb *vbucket) purge(deletedBy uint32) {
 			return false
 		}
 		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
+		// The key's next write will not know of this version, so the two must
+		// not share a snapshot.
+		vb.closeCheckpoint()
 		return true
 	})
 }
