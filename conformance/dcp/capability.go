@@ -32,8 +32,8 @@ const (
 	// hold-backfills, state and failover.
 	Hooks
 
-	// Everything is what the reference offers.
-	Everything = Hooks<<1 - 1
+	// Provocations are all that the reference can be made to do.
+	Provocations = Hooks<<1 - Evicting
 )
 
 var capabilities = []struct {

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	shownFrames = 9
-
 	idleTimeout    = 360 * time.Second
 	earliestHangup = idleTimeout - 10*time.Second
 	latestHangup   = idleTimeout + 30*time.Second
@@ -44,6 +42,9 @@ type Connection struct {
 	streams   map[uint32]*Feed
 	open      []*Feed
 	requested *Feed
+	// wrongAnswer waits for the next frame, which may show it to be the first
+	// of two answers.
+	wrongAnswer *conformance.Finding
 
 	messages        int
 	unacknowledged  int
@@ -61,6 +62,7 @@ func (j *Judge) Connect(name string) *Connection {
 
 // Close says that the connection is gone, and its streams with it.
 func (c *Connection) Close() {
+	c.reportWrongAnswer()
 	for len(c.open) > 0 {
 		c.open[0].enter(ended)
 	}
@@ -79,11 +81,6 @@ func (c *Connection) Unacknowledged() int { return c.unacknowledged }
 // WindowShut reports whether the producer has to wait for an acknowledgement.
 func (c *Connection) WindowShut() bool {
 	return c.terms.buffer > 0 && c.unacknowledged >= c.terms.buffer
-}
-
-func (c *Connection) fail(rule *conformance.Rule, message, expected, actual string) {
-	frames := c.judge.history.Latest(shownFrames, func(frame conformance.Frame) bool { return frame.Client == c.name })
-	c.judge.history.Fail(rule, conformance.Finding{Message: message, Expected: expected, Actual: actual, Frames: frames})
 }
 
 func (c *Connection) exercise(rules ...*conformance.Rule) {
@@ -121,6 +118,8 @@ func (c *Connection) Received(client, server string, raw []byte) {
 		// What follows a broken rule is mostly its consequence.
 	case err != nil:
 		c.Garbled(err)
+	case c.wrongAnswer != nil:
+		c.afterWrongAnswer(&frame)
 	case frame.Magic.IsResponse():
 		c.response(&frame)
 	case frame.Opcode == memd.CmdDcpNoop:

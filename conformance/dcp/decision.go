@@ -183,9 +183,28 @@ func (f *Feed) judgeAnswer(actual answer, rival *Feed) bool {
 	case actual.status == memd.StatusKeyExists && rival == nil:
 		f.connection.fail(cleanEnding, "a stream that is over could not be requested again", expected.String(), actual.String())
 	default:
-		f.connection.fail(requestDecision, "a stream request got the wrong answer", fmt.Sprintf("%v, because %s", expected, expected.because), actual.String())
+		f.connection.wrongAnswer = new(f.connection.finding("a stream request got the wrong answer",
+			fmt.Sprintf("%v, because %s", expected, expected.because), actual.String(), shownFrames))
 	}
 	return false
+}
+
+// Misanswered reports whether the latest stream request got a wrong answer.
+// Which rule that breaks is decided by the next frame, or else by Close.
+func (c *Connection) Misanswered() bool { return c.wrongAnswer != nil }
+
+func (c *Connection) afterWrongAnswer(next *mcbp.Frame) {
+	if next.Magic.IsResponse() && next.Opaque == c.requested.opaque {
+		c.fail(oneResponse, "a stream request was answered twice", c.wrongAnswer.Expected, c.wrongAnswer.Actual+", then "+mcbp.StatusName(next.Status))
+	}
+	c.reportWrongAnswer()
+}
+
+func (c *Connection) reportWrongAnswer() {
+	if c.wrongAnswer != nil && !c.judge.history.Failed() {
+		c.judge.history.Fail(requestDecision, *c.wrongAnswer)
+	}
+	c.wrongAnswer = nil
 }
 
 // Where a consumer stands is partly the producer's choice, so the name holds

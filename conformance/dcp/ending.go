@@ -112,7 +112,7 @@ func (f *Feed) rolledBack() {
 		return
 	}
 	f.fail(noRollbackLoop,
-		fmt.Sprintf("was accepted from seqno %d and then ended with reason rollback, %d times in a row while nothing changed; the consumer is never told where to roll back to", f.last, loopRounds),
+		fmt.Sprintf("was accepted from seqno %d and ended with reason rollback %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, loopRounds),
 		"a stream that stays open, or a response that names a rollback seqno",
-		fmt.Sprintf("ok, then STREAM_END with reason rollback, each time (high seqno %d, purge seqno %d)", now.high, now.purge))
+		fmt.Sprintf("ok, then STREAM_END with reason rollback, each time, while the high seqno stayed %d and the purge seqno %d", now.high, now.purge))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
-	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/mcbp"
 )
 
@@ -134,14 +133,6 @@ func (f *Feed) String() string {
 		return "the stream"
 	}
 	return fmt.Sprintf("the stream with id %d", f.id)
-}
-
-// fail reports a broken rule, unless one has been. The message follows the
-// stream's name.
-func (f *Feed) fail(rule *conformance.Rule, message, expected, actual string) {
-	if !f.judge.history.Failed() {
-		f.connection.fail(rule, f.String()+" "+message, expected, actual)
-	}
 }
 
 func (f *Feed) message(frame *mcbp.Frame) {

@@ -127,25 +127,24 @@ func (c *Connection) Stalled() {
 }
 
 func (f *Feed) stalled() {
-	const silence = "silence, although the connection answers requests and no byte is unacknowledged"
 	owed, missing := f.debt(), f.outstanding()
 	switch {
 	case owed <= dueIfInMemory:
 	case owed == endingDue:
-		f.fail(cleanEnding, "was ended, but the consumer was never told", "STREAM_END with reason "+reasonNames(f.endings()), silence)
+		f.failSilence(cleanEnding, "was ended, but the consumer was never told", "STREAM_END with reason "+reasonNames(f.endings()))
 	case missing != nil && f.challenged:
-		f.fail(requestIsolation, "fell silent after a second request for it was refused", missing.String(), silence)
+		f.failSilence(requestIsolation, "fell silent after a second request for it was refused", missing.String())
 	case missing != nil && missing.kind.isTombstone() && missing.seqno <= f.judge.purge:
 		f.failSilentPurge(missing)
 	case owed == successDue && missing != nil:
-		f.fail(streamEndArrives, fmt.Sprintf("stopped at seqno %d, short of its end seqno %d", f.last, f.end), missing.String()+", then STREAM_END", silence)
+		f.failSilence(streamEndArrives, fmt.Sprintf("stopped at seqno %d, short of its end seqno %d", f.last, f.end), missing.String()+", then STREAM_END")
 	case owed == successDue:
-		f.fail(streamEndArrives, fmt.Sprintf("delivered every change up to its end seqno %d, but no STREAM_END; the consumer waits for ever", f.end),
-			"STREAM_END with reason ok", silence)
+		f.failSilence(streamEndArrives, fmt.Sprintf("delivered every change up to its end seqno %d, but no STREAM_END; the consumer waits for ever", f.end),
+			"STREAM_END with reason ok")
 	case owed == changeDue:
-		f.fail(consistentSnapshot, fmt.Sprintf("stopped at seqno %d, with changes left to send", f.last), missing.String(), silence)
+		f.failSilence(consistentSnapshot, fmt.Sprintf("stopped at seqno %d, with changes left to send", f.last), missing.String())
 	case f.snapshot.unordered:
-		f.fail(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it", silence)
+		f.failSilence(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it")
 	default:
 		f.failUnfinished(max(f.snapshot.end, f.request.SnapEnd))
 	}

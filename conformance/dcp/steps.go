@@ -103,7 +103,7 @@ type State struct {
 // Failover starts a new branch of the vbucket's history.
 type Failover struct {
 	// Lose is how many of the newest writes the new branch lacks. It reaches
-	// no further back than the last fault or failover.
+	// no further back than the last fault, failover or expiry.
 	Lose int `scn:"lose,min=1,max=1000"`
 }
 

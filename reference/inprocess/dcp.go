@@ -16,19 +16,27 @@ import (
 )
 
 func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
-	cluster := bucket.NewCluster(sim.Now, k, bucket.Options{Name: "reference"})
-	sim.Add(cluster)
-	wanted := dcp.BucketOf(trial.Scenario)
-	created, err := cluster.CreateBucket(bucket.Spec{Name: "conform", Ephemeral: wanted.Ephemeral(), VBuckets: 1, BackfillBytes: wanted.BackfillBuffer})
+	site, err := dcpSite(sim, k, bucket.Newest, dcp.BucketOf(trial.Scenario))
 	if err != nil {
 		return err
 	}
+	return driver.Play(ctx, site, trial.Scenario, trial.History)
+}
+
+// dcpSite builds a node of some version, with one bucket of one vbucket.
+func dcpSite(sim *wire.Sim, k *knobs.Knobs, version bucket.Version, wanted dcp.Bucket) (driver.Site, error) {
+	cluster := bucket.NewCluster(sim.Now, k, bucket.Options{Name: "reference", Version: version})
+	sim.Add(cluster)
+	created, err := cluster.CreateBucket(bucket.Spec{Name: "conform", Ephemeral: wanted.Ephemeral(), VBuckets: 1, BackfillBytes: wanted.BackfillBuffer})
+	if err != nil {
+		return driver.Site{}, err
+	}
 	only := soleVBucket{sim, cluster.Node(0), created}
-	return driver.Play(ctx, driver.Site{
-		Target: only, Hooks: only, Clock: sim, Offers: dcp.Everything,
+	return driver.Site{
+		Target: only, Hooks: only, Clock: sim, Offers: dcp.Profile(version.String()) | dcp.Provocations,
 		Bucket: created.Spec().Name, VBuckets: 1, Name: "conform",
 		Patience: driver.Patience{Reply: 2 * time.Second, Quiet: 100 * time.Millisecond, Provocation: 5 * time.Second},
-	}, trial.Scenario, trial.History)
+	}, nil
 }
 
 // soleVBucket lets the DCP driver act on a bucket that has only vbucket 0.

@@ -78,20 +78,12 @@ func (c *consumer) drain(how *reading) (enough bool, err error) {
 			return false, err
 		}
 		progress = progress || frame.Opcode != memd.CmdDcpNoop
-		if how.events > 0 && isEvent(frame.Opcode) {
+		if how.events > 0 && dcp.IsEvent(frame.Opcode) {
 			if how.events--; how.events == 0 {
 				return true, nil
 			}
 		}
 	}
-}
-
-func isEvent(opcode memd.CmdCode) bool {
-	switch opcode {
-	case memd.CmdDcpMutation, memd.CmdDcpDeletion, memd.CmdDcpExpiration, memd.CmdDcpEvent, memd.CmdDcpSeqNoAdvanced:
-		return true
-	}
-	return false
 }
 
 // conclude decides what a silence means, and reports whether reading is over.

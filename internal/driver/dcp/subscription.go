@@ -213,6 +213,10 @@ func (c *consumer) request(s *subscription, wanted wish, from dcp.Position) (dcp
 	if !answered {
 		return dcp.Outcome{}, c.abandon("stream requests were answered with %s for %v", mcbp.StatusName(status), c.site.Patience.Reply)
 	}
+	if c.judged.Misanswered() {
+		_, err := c.receive(c.site.Clock.Now().Add(c.site.Patience.Quiet))
+		return dcp.Outcome{}, cmp.Or(err, errOver)
+	}
 	feed := c.judged.Requested()
 	s.since.note(status, feed)
 	if status == memd.StatusSuccess {

@@ -139,6 +139,9 @@ func (w *writer) expire(key dcp.Key) error {
 	if err == nil && !gone {
 		err = ErrAbandoned
 	}
+	// A document whose expiry was lost would expire again, at a moment of the
+	// server's choosing.
+	w.settled = w.vbucket.High + 1
 	return w.record(key, at, dcp.Change{Kind: dcp.Expired}, kv.Result{CAS: w.newest.CAS}, err)
 }
 
