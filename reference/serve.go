@@ -19,6 +19,7 @@ import (
 	"github.com/conform/conform/reference/internal/knobs"
 	"github.com/conform/conform/reference/internal/mgmt"
 	"github.com/conform/conform/reference/internal/switches"
+	"github.com/conform/conform/reference/internal/xdcr"
 )
 
 const (
@@ -84,6 +85,7 @@ type Server struct {
 
 	host      *wire.Host
 	cluster   *bucket.Cluster
+	xdcr      *mgmt.XDCR
 	nats      *natsCluster
 	listeners []net.Listener
 	web       []*http.Server
@@ -134,6 +136,17 @@ func (o Options) check() error {
 	return nil
 }
 
+// peerOrder decides the race between XDCR's nodes after a change of mapping.
+func (o Options) peerOrder() xdcr.PeerOrder {
+	switch {
+	case o.LandRaces:
+		return xdcr.PullFirst
+	case o.Freedoms != 0:
+		return xdcr.AnyOrder
+	}
+	return xdcr.PushFirst
+}
+
 // Close hangs up on every client, and returns once the server has stopped.
 func (s *Server) Close() {
 	for _, web := range s.web {
@@ -143,6 +156,9 @@ func (s *Server) Close() {
 		_ = listener.Close()
 	}
 	s.host.Close()
+	if s.xdcr != nil {
+		s.xdcr.Close()
+	}
 	s.running.Wait()
 }
 
@@ -192,6 +208,7 @@ func (s *Server) startCouchbase(k *knobs.Knobs, options Options) (err error) {
 		QuotaMB: cmp.Or(options.QuotaMB, defaultQuotaMB), VBuckets: options.VBuckets,
 	}
 	s.host.Add(s.cluster)
+	s.xdcr = mgmt.StartXDCR(api, k, options.peerOrder())
 	for _, node := range s.cluster.Nodes() {
 		var ports bucket.Ports
 		handler := s.withFaultRoutes(api.Handler(node))

@@ -11,13 +11,14 @@ type Version int
 
 // The releases at which features arrived.
 const (
-	V55 Version = 5_05_00
-	V65 Version = 6_05_00
-	V70 Version = 7_00_00
-	V71 Version = 7_01_00
-	V72 Version = 7_02_00
-	V76 Version = 7_06_00
-	V80 Version = 8_00_00
+	V55  Version = 5_05_00
+	V65  Version = 6_05_00
+	V70  Version = 7_00_00
+	V71  Version = 7_01_00
+	V72  Version = 7_02_00
+	V76  Version = 7_06_00
+	V766 Version = 7_06_06
+	V80  Version = 8_00_00
 
 	Newest = V80
 )

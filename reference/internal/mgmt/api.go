@@ -23,6 +23,7 @@ type API struct {
 	QuotaMB int
 	// VBuckets is how many a new bucket gets.
 	VBuckets int
+	XDCR     *XDCR
 }
 
 type route struct {
@@ -36,7 +37,7 @@ type route struct {
 	handle   func(*call) reply
 }
 
-var routes = slices.Concat(clusterRoutes, bucketRoutes, collectionRoutes)
+var routes = slices.Concat(clusterRoutes, bucketRoutes, collectionRoutes, referenceRoutes, replicationRoutes, statsRoutes)
 
 // call is one request, whose form has been parsed.
 type call struct {
@@ -77,6 +78,13 @@ func refuse(status int, found problems) reply {
 	return asJSON(status, struct {
 		Errors problems `json:"errors"`
 	}{found})
+}
+
+func forbidden(permission string) reply {
+	return asJSON(http.StatusForbidden, struct {
+		Message     string   `json:"message"`
+		Permissions []string `json:"permissions"`
+	}{"Forbidden. User needs the following permissions", []string{permission}})
 }
 
 var notFound = plainText(http.StatusNotFound, "Requested resource not found.\r\n")
@@ -120,10 +128,7 @@ func (c *call) admit(r route) (refusal reply, admitted bool) {
 	}
 	bucketName := c.PathValue("bucket")
 	if permission := strings.ReplaceAll(r.permission, "{bucket}", bucketName); permission != "" && !c.may(permission) {
-		return asJSON(http.StatusForbidden, struct {
-			Message     string   `json:"message"`
-			Permissions []string `json:"permissions"`
-		}{"Forbidden. User needs the following permissions", []string{permission}}), false
+		return forbidden(permission), false
 	}
 	if c.bucket = c.Cluster.Bucket(bucketName); c.bucket == nil && bucketName != "" {
 		return notFound, false

@@ -69,7 +69,7 @@ func (c *call) describeBucket(b *bucket.Bucket) bucketInfo {
 		info.Nodes = append(info.Nodes, entry)
 	}
 	info.Quota.PerNode, info.Quota.Total = spec.QuotaBytes, spec.QuotaBytes*len(info.Nodes)
-	if c.Cluster.Version() >= bucket.V76 {
+	if c.Cluster.Version() >= bucket.V766 {
 		info.Versioning = new(b.Versioning())
 	}
 	if b.Versioning() {
@@ -190,7 +190,7 @@ func editBucket(c *call) reply {
 	f := c.form()
 	purgeAge := f.purgeAge()
 	// Older releases ignore a field that they do not know.
-	known := c.Cluster.Version() >= bucket.V76
+	known := c.Cluster.Version() >= bucket.V766
 	versioning := known && f.choice(versioningField, "false", "true") == "true"
 	switch {
 	case versioning && c.Community:

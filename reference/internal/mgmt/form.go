@@ -62,6 +62,23 @@ func (f form) allowOnly(names ...string) {
 	}
 }
 
+// required returns a field's value, which must not be empty.
+func (f form) required(name string) string {
+	if f.Form.Get(name) == "" {
+		f.problems[name] = "The value must be supplied"
+	}
+	return f.Form.Get(name)
+}
+
+// flag returns false if the field is absent.
+func (f form) flag(name string) bool {
+	on, err := strconv.ParseBool(f.Form.Get(name))
+	if err != nil && f.Form.Has(name) {
+		f.problems[name] = "The value must be a boolean"
+	}
+	return on
+}
+
 func (f form) failed() bool { return len(f.problems) > 0 }
 
 func (f form) refusal() reply { return refuse(http.StatusBadRequest, f.problems) }

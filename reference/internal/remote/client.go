@@ -24,16 +24,22 @@ const (
 var (
 	// ErrUnauthorized is the refusal of a reference's credentials.
 	ErrUnauthorized = errors.New("authentication failed")
-	// ErrNotFound says that the cluster has no such bucket.
-	ErrNotFound = errors.New("not found")
+	// ErrNoBucket says that the cluster has no such bucket, or only a new one
+	// under its name.
+	ErrNoBucket = errors.New("the bucket does not exist")
+
+	errNotFound = errors.New("not found")
 )
 
 // Client owns the goroutines behind remote buckets.
 type Client struct {
-	ctx     context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	wake    func()
+	ctx  context.Context
+	stop context.CancelFunc
+	wake func()
+
+	// starting keeps a goroutine from being added while Close waits.
+	starting sync.Mutex
+	running  sync.WaitGroup
 }
 
 // NewClient returns a client that calls wake, from its own goroutines, whenever
@@ -46,17 +52,37 @@ func NewClient(wake func()) *Client {
 
 // Close closes every bucket and waits, so it must not keep wake from returning.
 func (c *Client) Close() {
+	c.starting.Lock()
 	c.stop()
+	c.starting.Unlock()
 	c.running.Wait()
 }
+
+// spawn starts a goroutine, unless the client is closed.
+func (c *Client) spawn(f func()) {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	if c.ctx.Err() == nil {
+		c.running.Go(f)
+	}
+}
+
+// Network chooses between the nodes' own addresses and their alternate ones.
+type Network string
+
+// With Automatic, the alternate addresses are used if the reference names one.
+const (
+	Automatic Network = ""
+	Internal  Network = "default"
+	External  Network = "external"
+)
 
 // Reference says how to reach a cluster.
 type Reference struct {
 	// Address is the host and port of a node's management API.
 	Address        string
 	User, Password string
-	// External selects the nodes' alternate addresses.
-	External bool
+	Network        Network
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 }
@@ -68,18 +94,21 @@ type Identity struct {
 }
 
 // Identify checks the address and the credentials.
-func (r Reference) Identify(ctx context.Context) (Identity, error) {
+func (r *Reference) Identify(ctx context.Context) (Identity, error) {
 	var identity Identity
 	if err := r.get(ctx, "/pools", &identity); err != nil {
 		return identity, err
 	}
 	if identity.UUID == "" {
-		return identity, fmt.Errorf("%s is not a Couchbase cluster", r.Address)
+		return identity, fmt.Errorf("%.80q is not a Couchbase cluster", r.Address)
 	}
 	return identity, nil
 }
 
-func (r Reference) get(ctx context.Context, path string, reply any) error {
+func (r *Reference) get(ctx context.Context, path string, reply any) error {
+	if _, err := loopback(r.Address); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.Address+path, nil)
@@ -103,12 +132,12 @@ func (r Reference) get(ctx context.Context, path string, reply any) error {
 	case http.StatusUnauthorized:
 		return ErrUnauthorized
 	case http.StatusNotFound:
-		return fmt.Errorf("GET %s: %w", path, ErrNotFound)
+		return fmt.Errorf("GET %s: %w", path, errNotFound)
 	}
 	return fmt.Errorf("GET %s: status %d", path, response.StatusCode)
 }
 
-func (r Reference) dial(ctx context.Context, address string) (net.Conn, error) {
+func (r *Reference) dial(ctx context.Context, address string) (net.Conn, error) {
 	target, err := loopback(address)
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ type pipe struct {
 func (c *Client) newPipe(ctx context.Context, dial func(context.Context) (net.Conn, error)) *pipe {
 	p := &pipe{wake: c.wake, incoming: make(chan []byte, chunksWaiting), fed: make(chan struct{}, 1)}
 	p.ctx, p.end = context.WithCancel(ctx)
-	c.running.Go(func() {
+	c.spawn(func() {
 		defer p.wake()
 		defer p.end()
 		conn, err := dial(p.ctx)
@@ -39,7 +39,7 @@ func (c *Client) newPipe(ctx context.Context, dial func(context.Context) (net.Co
 			return
 		}
 		context.AfterFunc(p.ctx, func() { _ = conn.Close() })
-		c.running.Go(func() { p.writeTo(conn) })
+		c.spawn(func() { p.writeTo(conn) })
 		p.readFrom(conn)
 	})
 	return p

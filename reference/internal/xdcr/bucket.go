@@ -39,6 +39,22 @@ type Layout struct {
 	Nodes []bool
 	// Collections maps "scope.collection" to its id.
 	Collections map[string]uint32
+	// BareKeys says that the server is older than collections.
+	BareKeys bool
+}
+
+func (l *Layout) joinKey(collection uint32, key string) []byte {
+	if l.BareKeys {
+		return []byte(key)
+	}
+	return mcbp.AppendKey(nil, collection, key)
+}
+
+func (l *Layout) splitKey(sent []byte) (collection uint32, key []byte, err error) {
+	if l.BareKeys {
+		return 0, sent, nil
+	}
+	return mcbp.SplitKey(sent)
 }
 
 // nobody owns a vbucket that was lost.

@@ -62,7 +62,7 @@ type change struct {
 
 // prepare makes the outgoing copy of a document.
 func (r *Replication) prepare(s *stream, doc *document, to route) *change {
-	c := &change{stream: s, doc: *doc, key: mcbp.AppendKey(nil, to.to, doc.key)}
+	c := &change{stream: s, doc: *doc, key: r.target.joinKey(to.to, doc.key)}
 	doc = &c.doc
 	c.versioned = r.source.versions(s.vbucket, doc.cas)
 	c.usesVectors = c.versioned || r.settings.Mobile

@@ -30,8 +30,8 @@ type document struct {
 }
 
 // readEvent decodes all of an event but its value.
-func readEvent(frame *mcbp.Frame) (doc document, seqno uint64, err error) {
-	collection, key, err := mcbp.SplitKey(frame.Key)
+func readEvent(frame *mcbp.Frame, source *Layout) (doc document, seqno uint64, err error) {
+	collection, key, err := source.splitKey(frame.Key)
 	if err != nil {
 		return doc, 0, err
 	}

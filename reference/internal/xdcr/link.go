@@ -118,7 +118,8 @@ func (l *link) answerItself(frame *mcbp.Frame) bool {
 	switch {
 	case l.handshakes > 0:
 		l.handshakes--
-		if frame.Status != memd.StatusSuccess {
+		// An older server may lack a control, and the stream works without it.
+		if frame.Status != memd.StatusSuccess && frame.Opcode != memd.CmdDcpControl {
 			l.close()
 		}
 	case frame.Opcode == memd.CmdDcpNoop:

@@ -45,7 +45,7 @@ func (l *local) describe() *Layout {
 	b, spec := l.bucket, l.bucket.Spec()
 	layout := &Layout{
 		Name: spec.Name, ID: hlv.SourceOf(b.UUID(), l.cluster.UUID()), LWW: spec.LWW,
-		Chains: make([][]int, spec.VBuckets), Collections: map[string]uint32{},
+		Chains: make([][]int, spec.VBuckets), Collections: map[string]uint32{}, BareKeys: l.cluster.Version() < bucket.V70,
 	}
 	for _, node := range l.cluster.Nodes() {
 		layout.Nodes = append(layout.Nodes, node.Up())

@@ -58,6 +58,9 @@ func (n *node) pull() {
 }
 
 func (n *node) merge(from exchange, vbuckets []uint16) {
+	if n.r.NoPeers {
+		return
+	}
 	theirs := n.r.nodes[from.peer].records
 	takeTasks := n.hasNews(from, vbuckets) && !n.r.Knobs.Has(peerTasksDropped)
 	for _, vbucket := range vbuckets {

@@ -9,7 +9,6 @@
 package xdcr
 
 import (
-	"errors"
 	"regexp"
 	"time"
 
@@ -29,6 +28,8 @@ type Config struct {
 	Tap       Tap
 	AbsentKey AbsentKey
 	PeerOrder PeerOrder
+	// NoPeers keeps each node's records to itself, as releases before 7.1 did.
+	NoPeers bool
 }
 
 // Replication sends one bucket's changes to another. It is a wire.Core.
@@ -55,14 +56,6 @@ type Replication struct {
 // New creates a replication and, unless it is paused, starts it.
 func New(config Config) (*Replication, error) {
 	r := &Replication{Config: config, source: config.Source.Layout(), target: config.Target.Layout()}
-	switch {
-	case r.source.ID == r.target.ID:
-		return nil, errors.New("a bucket cannot be replicated to itself")
-	case r.source.LWW != r.target.LWW:
-		return nil, errors.New("the buckets have different conflict resolution types")
-	case len(r.source.Chains) != len(r.target.Chains):
-		return nil, errors.New("the buckets have different numbers of vbuckets")
-	}
 	if err := r.adopt(config.Settings); err != nil {
 		return nil, err
 	}

@@ -52,26 +52,41 @@ type SettingError struct {
 func (e *SettingError) Error() string { return fmt.Sprintf("%s: %v", e.Name, e.Err) }
 func (e *SettingError) Unwrap() error { return e.Err }
 
-// adopt checks settings and makes them the current ones.
-func (r *Replication) adopt(settings Settings) error {
+// Check says why a replication between two buckets cannot have these settings.
+// The error is a *SettingError if one setting is to blame.
+func (s *Settings) Check(source, target *Layout) error {
 	switch {
-	case settings.CheckpointInterval <= 0:
+	case source.ID == target.ID:
+		return errors.New("a bucket cannot be replicated to itself")
+	case source.LWW != target.LWW:
+		return errors.New("the buckets have different conflict resolution types")
+	case len(source.Chains) != len(target.Chains):
+		return &SettingError{"toBucket", fmt.Errorf("it has %d vbuckets, and the source has %d", len(target.Chains), len(source.Chains))}
+	case s.CheckpointInterval <= 0:
 		return &SettingError{"checkpointInterval", errors.New("must be positive")}
-	case settings.PushInterval <= 0:
+	case s.PushInterval <= 0:
 		return &SettingError{"replicateCkptIntervalMin", errors.New("must be positive")}
-	case settings.Mobile && (r.source.VersionedFrom == nil || r.target.VersionedFrom == nil):
+	case s.Mobile && (source.VersionedFrom == nil || target.VersionedFrom == nil):
 		return &SettingError{"mobile", errors.New("needs enableCrossClusterVersioning on both buckets")}
 	}
-	if err := checkRules(settings.MappingRules); err != nil {
+	if err := checkRules(s.MappingRules); err != nil {
 		return &SettingError{"colMappingRules", err}
 	}
-	keyFilter, err := parseExpression(settings.FilterExpression)
-	if err != nil {
+	if _, err := parseExpression(s.FilterExpression); err != nil {
 		return &SettingError{"filterExpression", err}
 	}
-	settings.MappingRules = maps.Clone(settings.MappingRules)
-	r.settings, r.keyFilter = settings, keyFilter
 	return nil
+}
+
+// adopt checks settings and makes them the current ones.
+func (r *Replication) adopt(settings Settings) (err error) {
+	if err := settings.Check(r.source, r.target); err != nil {
+		return err
+	}
+	settings.MappingRules = maps.Clone(settings.MappingRules)
+	r.settings = settings
+	r.keyFilter, err = parseExpression(settings.FilterExpression)
+	return err
 }
 
 // Settings returns a copy of the current settings.

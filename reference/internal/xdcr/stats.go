@@ -79,6 +79,14 @@ func (s Stats) All() iter.Seq2[string, int64] {
 	}
 }
 
+// Running reports whether a node has a pipeline up. The main one is down while
+// it is paused, and for a moment after it fails.
+func (r *Replication) Running(node int, kind Pipeline) bool {
+	r.observe()
+	n := r.nodes[node]
+	return n.pipelines[kind] != nil || kind == Main && len(n.owned) == 0 && !r.settings.Paused
+}
+
 type filterCounts [DocsUnableToFilter + 1]int64
 
 // Stats reads a node's figures. The counters are those of the pipeline's latest

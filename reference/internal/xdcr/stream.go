@@ -140,7 +140,7 @@ func (p *pipeline) passOver(s *stream, seqno uint64) bool {
 }
 
 func (p *pipeline) onDocument(s *stream, frame *mcbp.Frame) bool {
-	doc, seqno, err := readEvent(frame)
+	doc, seqno, err := readEvent(frame, p.r.source)
 	if err != nil || !s.receive(seqno) {
 		return false
 	}
