@@ -2,6 +2,7 @@ package natswire
 
 import (
 	"bytes"
+	"strconv"
 	"strings"
 
 	"github.com/conform/conform/internal/text"
@@ -30,8 +31,8 @@ func Describe(frame []byte) string {
 	body = body[:min(len(body), total, maxDescribedBody)]
 	header, payload := body[:min(len(body), headerSize)], body[min(len(body), headerSize):]
 	words := []string{string(verb), text.Clip(op.Subject, maxDescribedLine)}
-	if strings.HasPrefix(op.Reply, ackPrefix) {
-		words = append(words, text.Clip(op.Reply, maxDescribedLine))
+	if delivery, ok := ParseDelivery(op.Reply); ok {
+		words = append(words, "seq="+strconv.FormatUint(delivery.StreamSeq, 10))
 	}
 	if fields := bytes.TrimSpace(bytes.TrimPrefix(header, []byte(headerVersion))); len(fields) > 0 {
 		words = append(words, "["+strings.ReplaceAll(string(fields), crlf, "; ")+"]")

@@ -89,7 +89,7 @@ func TestDescribe(t *testing.T) {
 		"PUB a.b _INBOX.1 2\r\nhi\r\n":                                 "PUB a.b hi",
 		"HPUB a 18 20\r\nNATS/1.0\r\nK: v\r\n\r\nhi\r\n":               "HPUB a [K: v] hi",
 		"HMSG a 1 16 16\r\nNATS/1.0 503\r\n\r\n\r\n":                   "HMSG a [503]",
-		"MSG a 1 $JS.ACK.S.c.1.2.1.0.0 900\r\ncut\x1b":                 `MSG a $JS.ACK.S.c.1.2.1.0.0 cut\x1b`,
+		"MSG a 1 $JS.ACK.S.c.1.2.1.0.0 900\r\ncut\x1b":                 `MSG a seq=2 cut\x1b`,
 		"MSG a 1 99\r\n" + `{"type":"` + ReplyTypePrefix + `x","n":1}`: `MSG a {"n":1}`,
 		"HPUB a 9":                    "HPUB a 9",
 		`CONNECT {"pass":"secret"}`:   "CONNECT",
