@@ -1,0 +1,80 @@
+package frames
+
+import (
+	"slices"
+
+	"github.com/conform/conform/conformance"
+)
+
+// Answer is what the target made of one write of the hostile client.
+type Answer int
+
+// The answers.
+const (
+	// Unknown means that some request may yet take effect.
+	Unknown Answer = iota
+	// Accepted means that every request was dealt with, and not all were refused.
+	Accepted
+	// Refused means that every request was refused, or never arrived in full.
+	Refused
+)
+
+// Reading is the scenario's data as the bystander sees it.
+type Reading struct {
+	// Items describe the same things in the same order in every reading.
+	Items []string
+	// Timed says that some of it will change by itself.
+	Timed bool
+}
+
+// Judge applies the rules to one scenario.
+type Judge struct {
+	history *conformance.History
+	rules   []*conformance.Rule
+	latest  Reading
+	// unsettled says that a change can no longer be blamed on the latest write.
+	unsettled bool
+}
+
+// NewJudge starts from the reading taken before any hostile traffic.
+func NewJudge(protocol *conformance.Protocol, history *conformance.History, first Reading) *Judge {
+	return &Judge{history: history, rules: protocol.Spec, latest: first, unsettled: first.Timed}
+}
+
+// Served takes the bystander's reading after a write.
+func (j *Judge) Served(answer Answer, reading Reading) {
+	j.history.Exercise(j.rules[keepsServing])
+	before := j.latest
+	if j.latest = reading; answer == Refused && !j.unsettled {
+		j.compare(before.Items, reading.Items)
+	}
+	j.unsettled = j.unsettled || answer == Unknown || reading.Timed
+}
+
+func (j *Judge) compare(before, after []string) {
+	rule := j.rules[refusalChangesNothing]
+	if j.history.Exercise(rule); slices.Equal(before, after) {
+		return
+	}
+	at := 0
+	for at < min(len(before), len(after))-1 && before[at] == after[at] {
+		at++
+	}
+	j.history.Fail(rule, conformance.Finding{Message: "a refused request changed data", Expected: before[at], Actual: after[at]})
+}
+
+// Visited takes the outcome of a new client's attempt to log in and read. If the
+// bystander was not served before it, neglect says how.
+func (j *Judge) Visited(failure, neglect error) {
+	j.history.Exercise(j.rules[staysAlive])
+	switch {
+	case failure != nil:
+		j.history.Fail(j.rules[staysAlive], conformance.Finding{
+			Message: "the server no longer serves new connections", Expected: "a new client is served", Actual: failure.Error(),
+		})
+	case neglect != nil:
+		j.history.Fail(j.rules[keepsServing], conformance.Finding{
+			Message: "the server stopped serving another connection", Expected: "the bystander is served", Actual: neglect.Error(),
+		})
+	}
+}

@@ -1,0 +1,145 @@
+package frames
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/conformance/frames"
+	"github.com/conform/conform/internal/natswire"
+)
+
+// natsAttacker is verbose, so that each +OK shows an operation which the server
+// took, even one that the kit cannot read.
+type natsAttacker struct {
+	*natsConn
+	// renegotiated says that it has sent a CONNECT, which may have ended that.
+	renegotiated bool
+}
+
+func (d natsDialect) misbehave(ctx context.Context, anonymous bool) (attacker, error) {
+	options := &natswire.ConnectOptions{Protocol: 1, Verbose: true, Headers: true, NoResponders: true, Name: "conform"}
+	if anonymous {
+		options = nil
+	}
+	c, err := d.dial(ctx, hostileName, strings.Replace(frames.Inbox, frames.Stream, d.Stream, 1), options)
+	if err != nil {
+		return nil, err
+	}
+	return &natsAttacker{natsConn: c}, nil
+}
+
+// natsTally holds what was sent in one write against what came back.
+type natsTally struct {
+	ending       ending
+	renegotiated bool
+	// Of the whole operations, so many earn a +OK, a PONG, or may change data.
+	confirmable, pings, publishes int
+	// awaited holds the reply subjects on which nothing has come yet.
+	awaited []string
+
+	confirmed, accepted, refused int
+	complained, hungUp           bool
+}
+
+func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answer frames.Answer, spent bool) {
+	pieces = slices.Clone(pieces)
+	for i := range pieces {
+		pieces[i].Bytes = strings.ReplaceAll(pieces[i].Bytes, frames.Stream, a.Stream)
+		a.history.Sent(a.name, serverName, []byte(pieces[i].Bytes))
+	}
+	tally := natsTally{renegotiated: a.renegotiated}
+	tally.expect(joined(pieces))
+	a.renegotiated = tally.renegotiated
+	writePieces(a.conn, a.Clock.Now().Add(patience), pieces)
+	if tally.ending == whole {
+		a.send(natswire.Op{Kind: natswire.Ping})
+		tally.pings++
+	}
+	// Malformed bytes are followed until the server hangs up.
+	for deadline := a.Clock.Now().Add(quiet); tally.ending == malformed || tally.pings > 0 || len(tally.awaited) > 0; {
+		op, err := a.next(ctx, deadline)
+		if err != nil {
+			if tally.hungUp = !isTimeout(err); tally.hungUp {
+				a.history.Note(serverName, "hung up")
+			}
+			break
+		}
+		tally.hear(op)
+	}
+	return tally.answer(), tally.ending != whole || tally.hungUp || tally.pings > 0
+}
+
+func (t *natsTally) expect(data []byte) {
+	var parser natswire.Parser
+	for parser.Feed(data); ; {
+		op, ok, err := parser.Next()
+		if !ok {
+			t.ending = endingOf(err, parser.Pending())
+			return
+		}
+		switch op.Kind {
+		case natswire.Ping:
+			t.pings++
+		case natswire.Pong:
+		default:
+			t.confirmable++
+		}
+		if t.renegotiated = t.renegotiated || op.Kind == natswire.Connect; op.Kind == natswire.Pub {
+			t.publishes++
+		}
+		if op.Reply != "" {
+			t.awaited = append(t.awaited, op.Reply)
+		}
+	}
+}
+
+func (t *natsTally) hear(op natswire.Op) {
+	switch op.Kind {
+	case natswire.OK:
+		t.confirmed++
+	case natswire.Pong:
+		t.pings--
+	case natswire.Err:
+		t.complained = true
+	default:
+		if at := slices.Index(t.awaited, op.Subject); at >= 0 && op.SID == inboxSID {
+			t.awaited = slices.Delete(t.awaited, at, at+1)
+			t.hearReply(op)
+		}
+	}
+}
+
+func (t *natsTally) hearReply(op natswire.Op) {
+	var reply natswire.Reply
+	// A direct get's reply is a stored message, which may hold anything.
+	if op.Header.Get(natswire.HeaderSequence) == "" {
+		_ = json.Unmarshal(op.Payload, &reply)
+	}
+	switch {
+	case reply.Error != nil && reply.Error.Status == http.StatusServiceUnavailable && reply.Error.Code != natswire.CodeStoreFailed:
+		// A cluster in trouble may say so and still carry the request out.
+	case reply.Error != nil || op.Header.Status() >= http.StatusBadRequest:
+		t.refused++
+	default:
+		t.accepted++
+	}
+}
+
+func (t *natsTally) answer() frames.Answer {
+	readOtherwise := t.confirmed > t.confirmable || t.ending == malformed && (t.renegotiated || !t.hungUp)
+	rejected := t.complained || t.hungUp
+	switch {
+	case readOtherwise:
+		return frames.Unknown
+	case t.complained && t.hungUp && t.confirmed+t.accepted == 0 && !t.renegotiated:
+		return frames.Refused
+	case t.accepted+t.refused < t.publishes:
+		return frames.Unknown
+	case t.accepted == 0 && (t.refused > 0 || rejected || t.ending == unfinished):
+		return frames.Refused
+	}
+	return frames.Accepted
+}
