@@ -27,7 +27,7 @@ func (h *History) Judge(reference *History) Judgement {
 	if onCourse && judgement.Findings == nil {
 		judgement.Findings = h.unmet
 	}
-	if onCourse && judgement.Findings == nil && reference != nil {
+	if onCourse && judgement.Findings == nil && reference != nil && !h.scenario.Protocol.SpecOnly {
 		judgement.Rules = append(judgement.Rules, h.scenario.Protocol.comparisonRule().ID)
 		judgement.Findings = h.firstDifference(reference)
 	}

@@ -21,12 +21,22 @@ type Protocol struct {
 	// Describe renders a frame on one line. The frame may be cut short or
 	// malformed.
 	Describe func(frame []byte) string
+	// SpecOnly says that its scenarios state no outcome and leave the target so
+	// free that nothing is compared with the reference.
+	SpecOnly bool
 }
 
 // Step is one line of a scenario: a struct value whose fields carry scn tags.
 type Step interface {
 	// Verb is the word that starts the line.
 	Verb() string
+}
+
+// Classified is a step whose verb says too little to tell findings apart.
+type Classified interface {
+	Step
+	// Class is a word in lower case, which joins the verb in a Shape: "send:touch".
+	Class() string
 }
 
 // StepKind declares one kind of step.
@@ -62,9 +72,12 @@ type Rule struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Rules returns the rules of the specification, then the two that every
-// protocol has.
+// Rules returns the rules of the specification, then the two that
+// protocols share.
 func (p *Protocol) Rules() []*Rule {
+	if p.SpecOnly {
+		return slices.Clone(p.Spec)
+	}
 	return slices.Concat(p.Spec, []*Rule{p.expectationRule(), p.comparisonRule()})
 }
 

@@ -26,7 +26,7 @@ func (s *Scenario) Shape() Shape {
 				shape = append(shape, name)
 			})
 		case Action, Fault:
-			shape = append(shape, step.Verb())
+			shape = append(shape, KindFeature(step))
 		case Expectation:
 		}
 	}
@@ -34,11 +34,20 @@ func (s *Scenario) Shape() Shape {
 	return slices.Compact(shape)
 }
 
+// KindFeature is the feature that stands for a step: its verb, and its class if
+// it has one.
+func KindFeature(step Step) string {
+	if classified, ok := step.(Classified); ok {
+		return step.Verb() + ":" + classified.Class()
+	}
+	return step.Verb()
+}
+
 // Has reports whether the scenario has every feature of a shape.
 func (s *Scenario) Has(shape Shape) bool {
 	features := map[string]bool{}
 	for _, step := range s.Steps {
-		features[step.Verb()] = true
+		features[step.Verb()], features[KindFeature(step)] = true, true
 		eachArgument(step, func(_ lines.Field, name, value string) {
 			features[name], features[name+":"+value] = true, true
 		})

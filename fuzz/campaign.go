@@ -78,6 +78,9 @@ func (c *campaign) run(ctx context.Context) error {
 	}
 	turns := slices.Clone(c.sources)
 	for searching.Err() == nil && !c.triage.full() && (c.options.Count == 0 || c.played < c.options.Count) {
+		if skip := c.sources[0].skip; len(turns) == 0 && skip != "" {
+			return fmt.Errorf("%w: %s skips the chosen scenarios: %s", errNothingToPlay, c.name, skip)
+		}
 		if len(turns) == 0 {
 			return fmt.Errorf("%w: no scenario that %s can play has the chosen features", errNothingToPlay, c.name)
 		}

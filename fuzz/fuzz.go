@@ -29,6 +29,8 @@ const DefaultShrinkTime = 90 * time.Second
 type Options struct {
 	// Protocols names those to fuzz. The default is all that the target speaks.
 	Protocols []string
+	// Frames fuzzes the ports of those protocols with malformed traffic instead.
+	Frames bool
 	// Seed and Shard decide the scenarios. Campaigns that differ in either play
 	// different ones.
 	Seed  uint64
@@ -116,6 +118,9 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 		o.ShrinkTime = DefaultShrinkTime
 	}
 	chosen := slices.Clone(generators.All)
+	if o.Frames {
+		chosen = slices.Clone(generators.Frames)
+	}
 	keepOnly := func(wanted []*conformance.Protocol) {
 		if len(wanted) > 0 {
 			chosen = slices.DeleteFunc(chosen, func(g *generate.Generator) bool { return !slices.Contains(wanted, g.Protocol) })
@@ -127,7 +132,15 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 		if err != nil {
 			return nil, err
 		}
+		if !o.Frames && slices.Contains(generators.Frames, generator) {
+			return nil, fmt.Errorf("%s is fuzzed only with --frames", generator.Protocol.Name)
+		}
 		named = append(named, generator.Protocol)
+		for _, hostile := range generators.Frames {
+			if hostile.Protocol.Port == generator.Protocol.Port {
+				named = append(named, hostile.Protocol)
+			}
+		}
 	}
 	o.Rules = slices.Clone(o.Rules)
 	for i, id := range o.Rules {

@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/conform/conform/conformance"
@@ -34,6 +35,8 @@ type source struct {
 
 	session       *runner.Session
 	with, without conformance.Shape
+	// skip is why the target first declined a scenario.
+	skip string
 }
 
 // specimen is a generated scenario and the way to make it again.
@@ -111,5 +114,6 @@ func (s *source) write(recipe generate.Recipe) (specimen, bool) {
 		return specimen{}, false
 	}
 	plan := s.session.Plan(scenario)
+	s.skip = cmp.Or(s.skip, plan.Skip)
 	return specimen{recipe, scenario, plan.Batch}, plan.Skip == ""
 }

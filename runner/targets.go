@@ -32,6 +32,8 @@ type TargetOptions struct {
 	Remote string
 	// AllowClusterChanges permits changes beyond the kit's own buckets.
 	AllowClusterChanges bool
+	// AllowMalformed permits hostile traffic on a server that the kit did not start.
+	AllowMalformed bool
 }
 
 // TargetKind describes one way of naming a target.
@@ -96,13 +98,15 @@ func newNATSBinary(name string, options TargetOptions) (target.Target, error) {
 }
 
 func newRunningNATS(url string, options TargetOptions) (target.Target, error) {
-	return nats.Running(url, nats.Access{CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile})
+	return nats.Running(url, nats.Access{
+		CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile, AllowMalformed: options.AllowMalformed,
+	})
 }
 
 func newCouchbase(url string, options TargetOptions) (target.Target, error) {
 	return couchbase.New(couchbase.Options{
 		URL: url, Username: os.Getenv("CB_USERNAME"), Password: os.Getenv("CB_PASSWORD"),
 		Remote: options.Remote, RemoteUsername: os.Getenv("CB_REMOTE_USERNAME"), RemotePassword: os.Getenv("CB_REMOTE_PASSWORD"),
-		CAFile: options.CAFile, AllowClusterChanges: options.AllowClusterChanges,
+		CAFile: options.CAFile, AllowClusterChanges: options.AllowClusterChanges, AllowMalformed: options.AllowMalformed,
 	})
 }

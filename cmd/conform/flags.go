@@ -39,6 +39,7 @@ func (f *targetFlags) add(command *cobra.Command, targetUsage string) {
 	flags.Uint64Var(&f.options.Freedoms, "freedoms", 0, "let the reference use its legal freedoms at random from `SEED`")
 	flags.StringArrayVar(&f.options.ServerSettings, "server-setting", nil, "start nats-servers with `SETTING`, such as 'sync_interval: always'; repeatable")
 	flags.BoolVar(&f.options.AllowClusterChanges, "allow-cluster-changes", false, "permit Couchbase cases that set alternate addresses, which are restored afterwards")
+	flags.BoolVar(&f.options.AllowMalformed, "allow-malformed", false, "permit malformed traffic, which may crash it, on a server that the kit did not start")
 	completeFlag(command, "bug", "bugs")
 }
 

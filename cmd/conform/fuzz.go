@@ -44,6 +44,7 @@ few lines that conform run replays. Ctrl-C keeps what was found.`,
 		Example: `  conform fuzz --target nats --time 5m --out report
   conform fuzz --target nats@v2.8.4 --rule jetstream/no-over-purge --with stream.replicas:3 --max-findings 1
   conform fuzz --bug dcp-missed-stream-end --max-findings 1
+  conform fuzz --frames --target nats
   conform fuzz --protocol xdcr --seed 7 --count 10000 --shard 2/4`,
 		Args: cobra.NoArgs,
 		RunE: f.execute,
@@ -52,6 +53,7 @@ few lines that conform run replays. Ctrl-C keeps what was found.`,
 	f.known.add(command)
 	flags := command.Flags()
 	flags.StringSliceVar(&f.options.Protocols, "protocol", nil, "fuzz only protocol `P`; repeatable (default: all that the target speaks)")
+	flags.BoolVar(&f.options.Frames, "frames", false, "send malformed traffic; a server that the kit did not start needs --allow-malformed")
 	flags.Uint64Var(&f.options.Seed, "seed", 0, "generate the scenarios from seed `N` (default: at random)")
 	flags.DurationVar(&f.options.Time, "time", 0, "search for this long; 0 is for ever (default: 1m, or for ever with --count)")
 	flags.IntVar(&f.options.Count, "count", 0, "stop after `N` scenarios")

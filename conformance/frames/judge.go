@@ -6,6 +6,9 @@ import (
 	"github.com/conform/conform/conformance"
 )
 
+// HostileParty names the hostile client in a history.
+const HostileParty = "hostile"
+
 // Answer is what the target made of one write of the hostile client.
 type Answer int
 
@@ -52,15 +55,14 @@ func (j *Judge) Served(answer Answer, reading Reading) {
 }
 
 func (j *Judge) compare(before, after []string) {
-	rule := j.rules[refusalChangesNothing]
-	if j.history.Exercise(rule); slices.Equal(before, after) {
+	if j.history.Exercise(j.rules[refusalChangesNothing]); slices.Equal(before, after) {
 		return
 	}
 	at := 0
 	for at < min(len(before), len(after))-1 && before[at] == after[at] {
 		at++
 	}
-	j.history.Fail(rule, conformance.Finding{Message: "a refused request changed data", Expected: before[at], Actual: after[at]})
+	j.fail(refusalChangesNothing, "a refused request changed data", before[at], after[at])
 }
 
 // Visited takes the outcome of a new client's attempt to log in and read. If the
@@ -69,12 +71,17 @@ func (j *Judge) Visited(failure, neglect error) {
 	j.history.Exercise(j.rules[staysAlive])
 	switch {
 	case failure != nil:
-		j.history.Fail(j.rules[staysAlive], conformance.Finding{
-			Message: "the server no longer serves new connections", Expected: "a new client is served", Actual: failure.Error(),
-		})
+		j.fail(staysAlive, "the server no longer serves new connections", "a new client is served", failure.Error())
 	case neglect != nil:
-		j.history.Fail(j.rules[keepsServing], conformance.Finding{
-			Message: "the server stopped serving another connection", Expected: "the bystander is served", Actual: neglect.Error(),
-		})
+		j.fail(keepsServing, "the server stopped serving another connection", "the bystander is served", neglect.Error())
 	}
+}
+
+// fail shows the hostile client's frames, which the readings would crowd out.
+func (j *Judge) fail(rule int, message, expected, actual string) {
+	const shown = 5
+	j.history.Fail(j.rules[rule], conformance.Finding{
+		Message: message, Expected: expected, Actual: actual,
+		Frames: j.history.Latest(shown, func(frame conformance.Frame) bool { return frame.Client == HostileParty }),
+	})
 }

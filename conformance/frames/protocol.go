@@ -53,5 +53,6 @@ func newProtocol(name string, port uint16, send Sender, confined func([]byte) er
 		},
 		NewVetter: func() func(conformance.Step) error { return (&vetter{confined: confined}).vet },
 		Describe:  describe,
+		SpecOnly:  true,
 	}
 }

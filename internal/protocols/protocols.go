@@ -4,6 +4,7 @@ package protocols
 import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/conformance/xdcr"
 )
@@ -13,4 +14,6 @@ var All = []*conformance.Protocol{
 	xdcr.Protocol,
 	dcp.Protocol,
 	jetstream.Protocol,
+	frames.Memcached,
+	frames.NATS,
 }

@@ -26,7 +26,10 @@ type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *targ
 var players = map[string]player{
 	"xdcr":      playXDCR,
 	"jetstream": playJetStream,
-	"dcp":       playDCP,
+
+	"memcached-frames": playMemcachedFrames,
+	"nats-frames":      playNATSFrames,
+	"dcp":              playDCP,
 }
 
 // Options set up the reference. The zero value is correct and plain.

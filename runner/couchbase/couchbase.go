@@ -15,8 +15,10 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/conformance/xdcr"
 	dcpdriver "github.com/conform/conform/internal/driver/dcp"
+	hostile "github.com/conform/conform/internal/driver/frames"
 	xdcrdriver "github.com/conform/conform/internal/driver/xdcr"
 	"github.com/conform/conform/internal/trust"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
@@ -38,6 +40,8 @@ type Options struct {
 	// AllowClusterChanges permits alternate addresses that lead XDCR through a
 	// proxy in this process. Close puts back those that were there.
 	AllowClusterChanges bool
+	// AllowMalformed permits the hostile traffic of memcached-frames scenarios.
+	AllowMalformed bool
 }
 
 // New returns a cluster as a target, which is also a target.Previewer and a
@@ -98,7 +102,7 @@ func (t *live) Open(ctx context.Context) (target.Info, error) {
 	return target.Info{
 		Product:   "couchbase",
 		Version:   string(t.clusters[xdcr.Source].Version),
-		Protocols: []string{dcp.Protocol.Name, xdcr.Protocol.Name},
+		Protocols: []string{dcp.Protocol.Name, xdcr.Protocol.Name, frames.Memcached.Name},
 		BatchSize: maxBatch,
 		Parallel:  t.capacity,
 		Flags:     t.flags(),
@@ -148,12 +152,23 @@ func (t *live) flags() (flags []string) {
 	if t.options.AllowClusterChanges {
 		flags = append(flags, "--allow-cluster-changes")
 	}
+	if t.options.AllowMalformed {
+		flags = append(flags, hostile.ConsentFlag)
+	}
 	return flags
 }
 
-func (t *live) Plan(scenario *conformance.Scenario) target.Plan { return t.offer.plan(scenario) }
+func (t *live) Plan(scenario *conformance.Scenario) target.Plan {
+	if scenario.Protocol == frames.Memcached {
+		return target.Plan{Skip: hostile.WhyNotShared(scenario, t.options.AllowMalformed)}
+	}
+	return t.offer.plan(scenario)
+}
 
 func (t *live) Play(ctx context.Context, trials []*target.Trial) error {
+	if trials[0].Scenario.Protocol == frames.Memcached {
+		return t.playFrames(ctx, trials)
+	}
 	ctx, release := t.watch.bind(ctx)
 	defer release()
 	if trials[0].Scenario.Protocol == dcp.Protocol {

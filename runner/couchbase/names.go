@@ -13,12 +13,13 @@ const (
 	sourceRole    = "source"
 	targetRole    = "target"
 	referenceRole = "remote"
+	framesRole    = "frames"
 	undoRole      = "undo"
 )
 
 // kitName matches all that the kit names, and is what makes a thing the kit's
 // to remove.
-var kitName = regexp.MustCompile(`^(conform-[0-9a-f]{12})-(dcp|source|target|remote|undo)-[1-9][0-9]*$`)
+var kitName = regexp.MustCompile(`^(conform-[0-9a-f]{12})-(dcp|frames|source|target|remote|undo)-[1-9][0-9]*$`)
 
 // names hands out the names of one run.
 type names struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
@@ -14,12 +15,14 @@ import (
 // Preview implements target.Previewer.
 func (t *live) Preview(scenarios []*conformance.Scenario) []string {
 	batches := map[string]bool{}
-	pairs, twoWay := 0, 0
+	pairs, twoWay, hostile := 0, 0, false
 	for _, scenario := range scenarios {
 		switch plan := t.Plan(scenario); {
 		case plan.Skip != "":
 		case scenario.Protocol == dcp.Protocol:
 			batches[plan.Batch] = true
+		case scenario.Protocol == frames.Memcached:
+			hostile = true
 		case isTwoWay(scenario):
 			twoWay += max(plan.Attempts, 1)
 			fallthrough
@@ -32,6 +35,9 @@ func (t *live) Preview(scenarios []*conformance.Scenario) []string {
 		lines = append(lines,
 			fmt.Sprintf("create %s or more for DCP, named conform-RUN-dcp-N", text.Count(len(batches), "bucket")),
 			"in those buckets alone: add collections, purge tombstones, and change checkpoint and memory parameters")
+	}
+	if hostile {
+		lines = append(lines, "create buckets named conform-RUN-frames-N, and send malformed traffic on connections to them")
 	}
 	if pairs > 0 {
 		lines = slices.Concat(lines, []string{

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nkeys"
 
+	"github.com/conform/conform/internal/driver/frames"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/trust"
 )
@@ -28,6 +29,8 @@ type Access struct {
 	CAFile string
 	// CertFile and KeyFile hold a client certificate.
 	CertFile, KeyFile string
+	// AllowMalformed permits the hostile traffic of nats-frames scenarios.
+	AllowMalformed bool
 }
 
 func (a Access) flags() (words []string) {
@@ -35,6 +38,9 @@ func (a Access) flags() (words []string) {
 		if flag[1] != "" {
 			words = append(words, flag[:]...)
 		}
+	}
+	if a.AllowMalformed {
+		words = append(words, frames.ConsentFlag)
 	}
 	return words
 }

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/frames"
 	js "github.com/conform/conform/conformance/jetstream"
+	hostile "github.com/conform/conform/internal/driver/frames"
 	driver "github.com/conform/conform/internal/driver/jetstream"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/wire"
@@ -63,12 +65,15 @@ func (t *running) Open(ctx context.Context) (target.Info, error) {
 	greeting, err := t.servers().Probe(ctx)
 	t.clustered = greeting.Cluster != ""
 	return target.Info{
-		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name},
+		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
 		BatchSize: sharedBatchSize, Flags: t.access.flags(),
 	}, err
 }
 
 func (t *running) Plan(scenario *conformance.Scenario) target.Plan {
+	if scenario.Protocol == frames.NATS {
+		return target.Plan{Skip: hostile.WhyNotShared(scenario, t.access.AllowMalformed)}
+	}
 	needs := driver.NeedsOf(scenario)
 	stepsDown := slices.ContainsFunc(scenario.Steps, func(step conformance.Step) bool { return step.Verb() == js.Stepdown{}.Verb() })
 	switch {
@@ -86,15 +91,21 @@ func (t *running) Plan(scenario *conformance.Scenario) target.Plan {
 
 func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	servers := t.servers()
-	servers.Play(ctx, trials)
-	lost := unreachable(trials)
+	var owned []string
+	var lost error
+	if trials[0].Scenario.Protocol == frames.NATS {
+		owned, lost = t.playFrames(ctx, trials)
+	} else {
+		servers.Play(ctx, trials)
+		owned, lost = servers.Owned(), unreachable(trials)
+	}
 	limit := cleanUpLimit
 	if lost != nil {
 		limit = dialLimit
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
-	if err := servers.Remove(ctx, servers.Owned()); err != nil {
+	if err := servers.Remove(ctx, owned); err != nil {
 		return fmt.Errorf("%w; to remove the streams that are left, run: %s", cmp.Or(lost, err), text.Command("conform", "clean", "--target", t.name))
 	}
 	return lost
@@ -103,7 +114,7 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 // Preview implements target.Previewer.
 func (t *running) Preview(scenarios []*conformance.Scenario) []string {
 	playable := slices.DeleteFunc(slices.Clone(scenarios), func(s *conformance.Scenario) bool {
-		return s.Protocol != js.Protocol || t.Plan(s).Skip != ""
+		return s.Protocol != js.Protocol && s.Protocol != frames.NATS || t.Plan(s).Skip != ""
 	})
 	if len(playable) == 0 {
 		return nil

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/frames"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/batch"
 	driver "github.com/conform/conform/internal/driver/jetstream"
@@ -64,7 +65,7 @@ func (t *started) Open(ctx context.Context) (info target.Info, err error) {
 		return err
 	})
 	return target.Info{
-		Product: product, Version: t.version, Protocols: []string{js.Protocol.Name},
+		Product: product, Version: t.version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
 		BatchSize: batchSize, Parallel: parallelBatches, Flags: t.settings.flags(),
 	}, err
 }
@@ -83,6 +84,9 @@ func (t *started) Plan(scenario *conformance.Scenario) target.Plan {
 }
 
 func (t *started) Play(ctx context.Context, trials []*target.Trial) error {
+	if trials[0].Scenario.Protocol == frames.NATS {
+		return t.playFrames(ctx, trials)
+	}
 	played := false
 	err := t.withServers(ctx, driver.NeedsOf(trials[0].Scenario), func(ctx context.Context, servers *driver.Servers) error {
 		servers.Play(ctx, trials)

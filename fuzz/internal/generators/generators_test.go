@@ -2,6 +2,7 @@ package generators
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/leanovate/gopter"
@@ -15,7 +16,7 @@ import (
 )
 
 func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
-	for _, generator := range All {
+	for _, generator := range slices.Concat(All, Frames) {
 		t.Run(generator.Protocol.Name, func(t *testing.T) { test(t, generator) })
 	}
 }

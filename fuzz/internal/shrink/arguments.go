@@ -123,7 +123,9 @@ func without(feature string) edit {
 				continue
 			}
 			if !byArgument {
-				steps[at] = nil
+				if !byValue || conformance.KindFeature(step) == feature {
+					steps[at] = nil
+				}
 				continue
 			}
 			value := reflect.ValueOf(step)

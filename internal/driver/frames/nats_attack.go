@@ -46,8 +46,10 @@ type natsTally struct {
 
 func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answer frames.Answer, spent bool) {
 	pieces = slices.Clone(pieces)
-	for i := range pieces {
-		pieces[i].Bytes = strings.ReplaceAll(pieces[i].Bytes, frames.Stream, a.Stream)
+	// The name may straddle two pieces.
+	rest := strings.ReplaceAll(string(joined(pieces)), frames.Stream, a.Stream)
+	for i, piece := range pieces {
+		pieces[i].Bytes, rest = rest[:len(piece.Bytes)], rest[len(piece.Bytes):]
 		a.history.Sent(a.name, serverName, []byte(pieces[i].Bytes))
 	}
 	tally := natsTally{renegotiated: a.renegotiated}

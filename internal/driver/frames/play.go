@@ -14,7 +14,9 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
+	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/runner/target"
 )
 
 const (
@@ -27,14 +29,26 @@ const (
 
 // The parties, as a history names them.
 const (
-	hostileName   = "hostile"
+	hostileName   = frames.HostileParty
 	bystanderName = "bystander"
 	newcomerName  = "newcomer"
 	serverName    = "server"
 )
 
-// NeedsConsent is why a server that the kit did not start skips these scenarios.
-const NeedsConsent = "sends malformed traffic, which may crash the server; permit that with --allow-malformed"
+// ConsentFlag permits hostile traffic on a server that the kit did not start.
+const ConsentFlag = "--allow-malformed"
+
+// WhyNotShared says why a scenario may not run on a server that the kit did not
+// start, or returns "" if it may.
+func WhyNotShared(scenario *conformance.Scenario, consent bool) string {
+	switch {
+	case !consent:
+		return "sends malformed traffic, which may crash the server; permit that with " + ConsentFlag
+	case slices.Contains(scenario.Steps, conformance.Step(frames.Connect{Anonymous: true})):
+		return "connects with no login, which may lead to a default bucket or account that is not the kit's"
+	}
+	return ""
+}
 
 // Site is where a scenario runs.
 type Site struct {
@@ -94,10 +108,25 @@ func play(ctx context.Context, site Site, d dialect, scenario *conformance.Scena
 	}
 	p.judge = frames.NewJudge(scenario.Protocol, history, first)
 	neglect := p.playSteps(ctx, scenario.Steps)
-	if history.Failed() {
-		return nil
+	if !history.Failed() {
+		err = p.visit(ctx, neglect)
 	}
-	return p.visit(ctx, neglect)
+	// A finding is the end of the scenario, which the loss of the target must not undo.
+	history.Begin(len(scenario.Steps))
+	return err
+}
+
+// InTurn plays trials one after another, so that a crash has one suspect. It
+// stops after one that went wrong, which may have harmed the server, and returns
+// how many it has played.
+func InTurn(ctx context.Context, trials []*target.Trial, play func(context.Context, *conformance.Scenario, *conformance.History) error) int {
+	for at, trial := range trials {
+		trial.Err = batch.Guard(func() error { return play(ctx, trial.Scenario, trial.History) })
+		if trial.Err != nil || trial.History.Failed() {
+			return at + 1
+		}
+	}
+	return len(trials)
 }
 
 // playSteps returns the error of a client that was not served.
@@ -157,6 +186,8 @@ func (p *player) hangUp() {
 
 // visit has a new client read, which tells a dead server from a negligent one.
 func (p *player) visit(ctx context.Context, neglect error) error {
+	// A server that recovers once the hostile client has left is not dead.
+	p.hangUp()
 	newcomer, failure := p.dialect.behave(ctx, newcomerName)
 	if failure == nil {
 		_, failure = newcomer.read(ctx)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
@@ -158,11 +159,14 @@ func set(s *session, request *mcbp.Frame) mcbp.Frame {
 	if status != memd.StatusSuccess {
 		return request.Reply(status)
 	}
+	old := vb.lookup(key)
+	if old.live() && request.Opcode == memd.CmdReplace && s.cluster.knobs.Has(bugReplaceRemovesFirst) {
+		vb.revise(vb.tombstoneFor(old))
+	}
 	it, status := s.incoming(key, request.Datatype, request.Value)
 	if status != memd.StatusSuccess {
 		return request.Reply(status)
 	}
-	old := vb.lookup(key)
 	switch {
 	case old.live() && request.Opcode == memd.CmdAdd:
 		status = memd.StatusKeyExists
@@ -198,7 +202,11 @@ func remove(s *session, request *mcbp.Frame) mcbp.Frame {
 
 // touch also serves get-and-touch. Leaving the expiry as it is changes nothing.
 func touch(s *session, request *mcbp.Frame) mcbp.Frame {
-	expiry, err := mcbp.ParseUint32(request.Extras)
+	extras := request.Extras
+	if s.cluster.knobs.Has(bugTouchExtrasUnchecked) {
+		extras = slices.Clip(extras)[:4]
+	}
+	expiry, err := mcbp.ParseUint32(extras)
 	if err != nil || len(request.Value) > 0 {
 		return request.Reply(memd.StatusInvalidArgs)
 	}

@@ -75,7 +75,7 @@ func openProducer(s *session, request *mcbp.Frame) mcbp.Frame {
 	for _, other := range s.node.sessions {
 		if other.producer != nil && other.producer.name == name && other.bucket == s.bucket {
 			s.cluster.knobs.Reach("dcp/connection-name-reused")
-			other.Hangup()
+			other.end()
 		}
 	}
 	s.producer = &producer{

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"slices"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -42,7 +43,7 @@ func (s *session) Feed(p []byte) {
 	s.input.Feed(p)
 	s.runRequests()
 	if len(s.input.Pending()) > maxWaitingBytes {
-		s.Hangup()
+		s.end()
 	}
 }
 
@@ -60,8 +61,17 @@ func (s *session) Drain(p []byte) int {
 
 func (s *session) Ended() bool { return s.ended }
 
-// Hangup also serves the core's own decision to disconnect.
+// Hangup also serves the cluster's decision to disconnect.
 func (s *session) Hangup() {
+	if s.cluster.knobs.Has(bugUnfinishedRequestRuns) {
+		if frame, err := mcbp.DecodeClipped(s.input.Pending()); err == nil {
+			s.run(&frame)
+		}
+	}
+	s.end()
+}
+
+func (s *session) end() {
 	if s.ended {
 		return
 	}
@@ -78,11 +88,18 @@ func (s *session) unread() int { return len(s.output) - s.sent }
 func (s *session) send(frame *mcbp.Frame) { s.output = frame.Append(s.output) }
 
 func (s *session) runRequests() {
+	midFrame := func(other *session) bool {
+		_, err := mcbp.Decode(other.input.Pending())
+		return other != s && len(other.input.Pending()) > 0 && err != nil
+	}
+	if s.cluster.knobs.Has(bugWorkerWaitsForFrame) && slices.ContainsFunc(s.node.sessions, midFrame) {
+		return
+	}
 	for !s.ended && s.unread() < maxUnreadBytes {
 		frame, err := s.input.Next()
 		switch {
 		case err != nil:
-			s.Hangup()
+			s.end()
 		case frame == nil:
 			return
 		case frame.Magic == mcbp.Request || frame.Magic == mcbp.FlexibleRequest:
@@ -90,7 +107,7 @@ func (s *session) runRequests() {
 		case frame.Magic.IsResponse() && frame.Opcode == memd.CmdDcpNoop && s.producer != nil:
 			s.producer.noopAnswered(frame.Opaque)
 		default:
-			s.Hangup()
+			s.end()
 		}
 	}
 }
@@ -103,7 +120,7 @@ func (s *session) respond(reply mcbp.Frame) {
 	case reply.Magic == noReply.Magic:
 		return
 	case isExtendedError(reply.Status) && !s.features.has(memd.FeatureXerror):
-		s.Hangup()
+		s.end()
 		return
 	case reply.Status == memd.StatusNotMyVBucket && s.node.address.Host != "":
 		reply = s.replyJSON(&reply, reply.Status, s.bucket.Config(s.node))

@@ -14,7 +14,10 @@ import (
 func purgeStream(r request) *natswire.APIError {
 	var asked natswire.PurgeRequest
 	if err := r.decodeStrictly(&asked); err != nil {
-		return err
+		if !r.cluster.knobs.Has(refusedPurgeRuns) {
+			return err
+		}
+		r.refuse(err)
 	}
 	if asked.Seq > 0 && asked.Keep > 0 {
 		return errBadRequest

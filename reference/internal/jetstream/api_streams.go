@@ -17,7 +17,7 @@ const (
 func (r request) describe(s *stream, asked natswire.StreamInfoRequest) {
 	info := s.info(asked)
 	info.Reply = r.typed()
-	if subjects := info.State.Subjects; asked.Offset > 0 {
+	if subjects := info.State.Subjects; asked.Offset > 0 || asked.Offset < 0 && s.knobs.Has(negativeOffsetTrusted) {
 		for _, subject := range slices.Sorted(maps.Keys(subjects))[:min(asked.Offset, len(subjects))] {
 			delete(subjects, subject)
 		}

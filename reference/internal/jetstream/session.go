@@ -124,6 +124,15 @@ func (s *session) complain(about string) {
 
 func (s *session) fail(about string) {
 	s.complain(about)
+	if s.cluster.knobs.Has(subscriptionIDsShared) {
+		for _, sub := range s.subscriptions {
+			for _, other := range s.cluster.sessions {
+				if other != s {
+					other.subscriptions = without(other.subscriptions, other.subscription(sub.id))
+				}
+			}
+		}
+	}
 	s.end()
 }
 

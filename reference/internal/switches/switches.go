@@ -13,7 +13,7 @@ import (
 )
 
 // All lists every switch.
-var All = slices.Concat(bucket.Bugs, xdcr.Bugs, jetstream.Bugs)
+var All = slices.Concat(bucket.Bugs, xdcr.Bugs, jetstream.Bugs, bucket.FrameBugs, jetstream.FrameBugs)
 
 // Find looks switches up by id, in any letter case.
 func Find(ids []string) ([]*knobs.Bug, error) {

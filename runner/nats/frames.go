@@ -1,0 +1,66 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/conform/conform/conformance/frames"
+	hostile "github.com/conform/conform/internal/driver/frames"
+	driver "github.com/conform/conform/internal/driver/jetstream"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/runner/target"
+)
+
+// exitLimit is how long a server that no longer answers gets to finish dying.
+const exitLimit = 2 * time.Second
+
+// playFrames has the trials take turns on a lone server, so that a crash has one
+// suspect. After a failure the rest get a new server.
+func (t *started) playFrames(ctx context.Context, trials []*target.Trial) error {
+	for len(trials) > 0 && ctx.Err() == nil {
+		played, err := t.playFramesOnNewServer(ctx, trials)
+		if err != nil {
+			return err
+		}
+		trials = trials[played:]
+	}
+	return nil
+}
+
+func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Trial) (played int, err error) {
+	// The exit of the server is a finding here, so it must not end the trial.
+	alive, died := context.WithCancelCause(ctx)
+	defer died(nil)
+	c, err := newCluster(t.program, 1, t.settings, died)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, c.remove()) }()
+	if err := c.launch(alive, c.all(), firstStartLimit); err != nil {
+		return 0, err
+	}
+	if _, err := (&driver.Servers{Cluster: c, Clock: wire.RealTime{}}).Probe(alive); err != nil {
+		return 0, err
+	}
+	site := hostile.Site{
+		Dial:  func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, 0) },
+		Clock: wire.RealTime{},
+		Death: func() error { return wire.RealTime{}.Sleep(alive, exitLimit) },
+	}
+	return hostile.InTurn(ctx, trials, hostile.NATS{Site: site, Stream: frames.Stream}.Play), nil
+}
+
+// playFrames gives the trials one stream, on which they take turns. The error
+// says that the server did not survive one of them.
+func (t *running) playFrames(ctx context.Context, trials []*target.Trial) (owned []string, lost error) {
+	// Batches count from 1, so no other stream has this name.
+	site := hostile.NATS{Site: hostile.Site{Dial: t.dialAny, Clock: wire.RealTime{}}, Login: t.logIn, Stream: t.prefix + "0_0"}
+	for len(trials) > 0 && lost == nil && ctx.Err() == nil {
+		if trials = trials[hostile.InTurn(ctx, trials, site.Play):]; ctx.Err() == nil {
+			_, lost = t.servers().Probe(ctx)
+		}
+	}
+	return []string{site.Stream}, lost
+}
