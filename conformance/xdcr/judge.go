@@ -129,19 +129,18 @@ func (j *Judge) adopt(next policy) {
 	j.policy = next
 	j.window.policies = append(j.window.policies, next)
 	for _, v := range j.versions {
-		j.follow(v.Place)
+		j.follow(v.Place, next)
 	}
 }
 
-// follow watches the place to which the latest policy sends a document.
-func (j *Judge) follow(origin Place) {
-	if !j.replicating() {
-		return
-	}
-	if route, ok := j.policy.route(origin); ok {
-		j.holding(route.Place)
-	} else if origin.Side == Source {
-		j.unrouted[origin.Collection] = true
+// follow watches the places to which policies send a document.
+func (j *Judge) follow(origin Place, policies ...policy) {
+	for _, p := range policies {
+		if route, ok := p.route(origin); ok {
+			j.holding(route.Place)
+		} else if origin.Side == Source {
+			j.unrouted[origin.Collection] = true
+		}
 	}
 }
 

@@ -145,7 +145,7 @@ func (j *Judge) Wrote(write Write) {
 	// Until it is read, its revision is known only to have risen.
 	held.document = Document{CAS: write.CAS, Rev: held.document.Rev + 1}
 	j.holding(Place{write.Side.Other(), write.Collection, write.Key})
-	j.follow(write.Place)
+	j.follow(write.Place, j.window.policies...)
 	r.remember(glimpse{wrote: held.version})
 }
 
