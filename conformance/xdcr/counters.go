@@ -20,9 +20,29 @@ func (j *Judge) checkCounters(from Side, nodes []NodeStats) {
 	case slices.ContainsFunc(nodes, func(node NodeStats) bool { return node.Backfill.ChangesLeft != 0 }):
 		j.stuck(from, "backfill", backfill, int(backfill.Received-backfill.outcomes()))
 	default:
+		j.proveCounted(from, main)
 		j.checkIdentity(from, main)
 		j.checkRejectionsCounted(from, main)
 		j.checkNoEcho(from, main)
+	}
+}
+
+// proveCounted keeps counters that are missing, or that a pipeline's failure has
+// reset, from passing for balanced ones.
+func (j *Judge) proveCounted(from Side, c Counters) {
+	if j.countersReset {
+		return
+	}
+	written := 0
+	for _, held := range j.watched {
+		if held.Side == from && held.written {
+			written++
+		}
+	}
+	if c.Received < int64(written) {
+		j.countersReset = true
+		j.history.Doubt(fmt.Sprintf("docs_received_from_dcp is %d after writes to %s on the %s, so stats are missing or a pipeline restarted unasked",
+			c.Received, text.Count(written, "document"), from))
 	}
 }
 
@@ -57,8 +77,9 @@ func (j *Judge) backlog(from Side) string {
 	for start > 0 && readings[start-1] > 0 && readings[start-1] < readings[start] {
 		start--
 	}
-	if start == len(readings)-1 {
-		return fmt.Sprintf("changes_left is stuck at %d", readings[start])
+	// One rise may be just the stuck event's own arrival.
+	if len(readings)-start < 3 {
+		return fmt.Sprintf("changes_left is stuck at %d", readings[len(readings)-1])
 	}
 	var steps []string
 	for _, reading := range readings[start:] {

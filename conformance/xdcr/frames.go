@@ -14,6 +14,9 @@ import (
 const (
 	trailLength  = 8
 	glimpseBytes = 256
+	// A replicator that keeps asking must not exhaust the kit's memory.
+	maxFlights  = 1 << 19
+	lookupsKept = 256
 )
 
 // Link is the connection that a replicator's frame travels on.
@@ -101,6 +104,10 @@ func (j *Judge) requested(id flightID, link Link, frame *mcbp.Frame, fate Fate) 
 	if err != nil || r == nil {
 		return
 	}
+	if len(j.flights) == maxFlights {
+		j.history.Doubt("the replicator sent more requests than could be followed")
+		clear(j.flights)
+	}
 	f := &flight{record: r, opcode: frame.Opcode, lock: frame.CAS}
 	if !IsWrite(frame.Opcode) {
 		r.remember(glimpseOf(link, frame, fate))
@@ -135,6 +142,19 @@ func (r *record) lookedUp(from Side) {
 	}
 }
 
+// noteLookup keeps the lock that a reply offers. An error offers none.
+func (r *record) noteLookup(from Side, reply *mcbp.Frame) {
+	lock, seen := reply.CAS, r.lookups[from]
+	if reply.Status == memd.StatusKeyNotFound {
+		lock = 0
+	} else if lock == 0 {
+		return
+	}
+	if !slices.Contains(seen, lock) {
+		r.lookups[from] = append(seen[max(0, len(seen)-lookupsKept):], lock)
+	}
+}
+
 func (j *Judge) checkOptions(from Side, key string, f *flight, options memd.SetMetaOption) {
 	write := func() string { return mcbp.OpcodeName(f.opcode) + " of " + key }
 	shown := func() string { return fmt.Sprintf("options %#x, header CAS %d", uint32(options), f.lock) }
@@ -163,9 +183,7 @@ func (j *Judge) checkOptions(from Side, key string, f *flight, options memd.SetM
 
 func (j *Judge) answered(from Side, f *flight, reply *mcbp.Frame, fate Fate) {
 	if !IsWrite(f.opcode) {
-		if seen := &f.record.lookups[from]; !slices.Contains(*seen, reply.CAS) {
-			*seen = append(*seen, reply.CAS)
-		}
+		f.record.noteLookup(from, reply)
 		return
 	}
 	if reply.Status == memd.StatusNotMyVBucket {

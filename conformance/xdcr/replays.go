@@ -89,7 +89,8 @@ func (j *Judge) backfilled(node NodeStats) bool {
 	now := node.Backfill
 	return now.Received > 0 && !slices.ContainsFunc(j.stats[Source], func(last NodeStats) bool {
 		was := last.Backfill
-		return last.Node == node.Node && was.Received == now.Received && was.Written == now.Written && was.FailedAtSource == now.FailedAtSource
+		return last.Node == node.Node && was.Received == now.Received && was.Written == now.Written &&
+			was.FailedAtSource == now.FailedAtSource && was.FailedAtTarget >= now.FailedAtTarget
 	})
 }
 

@@ -101,6 +101,8 @@ type holding struct {
 	Place
 	document Document
 	version  *version
+	// written says that a client has written here.
+	written bool
 }
 
 func (h *holding) String() string {
@@ -141,7 +143,7 @@ func (j *Judge) Wrote(write Write) {
 		j.history.Doubt("the buckets' clocks disagree, so a later write of " + write.Key + " did not get a later CAS")
 	}
 	held := j.holding(write.Place)
-	held.version = j.add(write)
+	held.version, held.written = j.add(write), true
 	// Until it is read, its revision is known only to have risen.
 	held.document = Document{CAS: write.CAS, Rev: held.document.Rev + 1}
 	j.holding(Place{write.Side.Other(), write.Collection, write.Key})
