@@ -2,6 +2,7 @@ package xdcrgen
 
 import (
 	"math"
+	"strconv"
 
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/fuzz/internal/generate"
@@ -45,6 +46,9 @@ func (m *model) set(d *generate.Draft) {
 }
 
 func (m *model) add(d *generate.Draft, step xdcr.Set) {
+	if d.Uses("labels") {
+		step.Value = "v" + strconv.Itoa(len(m.written)+1)
+	}
 	if d.Add(step) {
 		m.written = append(m.written, step.Places()...)
 	}

@@ -11,8 +11,11 @@ import (
 // trap sets a trap for a document, and mostly sends a change into it.
 func (m *model) trap(d *generate.Draft, step func(key string) conformance.Step) (place xdcr.Place, baited bool) {
 	place = m.place(d)
+	for tries := 4; tries > 0 && !m.passes(place); tries-- {
+		place = m.place(d)
+	}
 	place.Side = xdcr.Source
-	if !d.Add(step(place.Key)) || d.OneIn(5) {
+	if !d.Add(step(place.Key)) || d.OneIn(10) {
 		return place, false
 	}
 	m.touch(d, place)
