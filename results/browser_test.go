@@ -100,7 +100,8 @@ func opensOnTheFailure(b browser) {
 	b.holds(`document.querySelector(".cell.fail").getBoundingClientRect().bottom < innerHeight`)
 	b.shows("dd", "A purge removes only what it names.", "crash n2 by-subject.scn:8", "[2 3]", "[3]")
 	b.shows(".marked", "crash n2")
-	b.shows(".parties span", "client", "n1", "n2")
+	b.shows(".parties span", "client", "n1")
+	b.shows(".note", "n2 killed")
 	b.shows(".leftward", `MSG {"messages":1}`)
 	b.holds(`document.querySelector(".replay code").innerText.startsWith("conform run --target nats@v2.8.4 ")`)
 	b.holds(`performance.getEntriesByType("resource").length === 0`)
@@ -119,6 +120,9 @@ func filters(b browser) {
 	b.shows(".case[open] > summary b", "jetstream/bugs/delete")
 	b.shows("#shown", "1 of 7")
 
+	b.do(chromedp.Click(chromedp.CSS(`.case.known a[href^="#"]`)), chromedp.WaitVisible(chromedp.CSS(`.cell.known[aria-pressed="false"]`)))
+	b.shows("#focus", "jetstream/bugs/delete on nats@v2.8.4 ✕")
+
 	b.do(chromedp.Click(chromedp.CSS("#focus")), chromedp.SendKeys(chromedp.CSS("#search"), "NO LEADER"))
 	b.shows(caseNames, "jetstream/slow")
 	b.do(chromedp.SendKeys(chromedp.CSS("#search"), "!"))
@@ -129,7 +133,7 @@ func keepsTextText(b browser) {
 	b.open(hostileSample(), "")
 	b.do(chromedp.Click(chromedp.CSS(".changes button")), chromedp.Click(chromedp.CSS(".cell")))
 	b.holds(`document.images.length === 0 && document.scripts.length === 1 && !("broken" in window)`)
-	b.holds(`[...document.links].every(link => link.getAttribute("href").startsWith("findings/"))`)
+	b.holds(`[...document.links].every(link => /^(findings\/|#case=)/.test(link.getAttribute("href")))`)
 	b.holds(`document.querySelector(".actual").innerText.startsWith("</script></pre></code><img src=x")`)
 }
 

@@ -236,3 +236,26 @@ func TestALongListingKeepsTheFailingStep(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAListingJoinsTheLinesOfAComment(t *testing.T) {
+	c := Case{Scenario: "# One\n# story.\nprotocol dcp\n# Aside.\nread\n", Findings: []conformance.Finding{{PrintedLine: 5, AtEnd: true}}}
+	want := []listedLine{
+		{Text: "One story.", Comment: true}, {Number: 3, Text: "protocol dcp"}, {Text: "Aside.", Comment: true},
+		{Number: 5, Text: "read"}, {Text: "(the final reading)", Marked: true},
+	}
+	if diff := cmp.Diff(want, listing(&c)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestColumnsAreShortButDistinct(t *testing.T) {
+	targets := []Target{
+		{Name: "nats-bin:/usr/sbin/nats-server", Version: "2.9.10"}, {Name: "nats://demo:4222"}, {Name: "reference"},
+		{Name: "nats-bin:old/nats-server", Version: "2.12.1"}, {Name: "nats-bin:new/nats-server", Version: "2.12.1"},
+	}
+	for i, want := range []string{"nats-server", "demo:4222", "reference", "nats-bin:old/nats-server", "nats-bin:new/nats-server"} {
+		if got := label(targets[i], targets); got != want {
+			t.Errorf("%s is labelled %q, want %q", targets[i].Name, got, want)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package results
 
 import (
-	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
@@ -30,6 +29,8 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"text":     text.Printable,
 		"join":     strings.Join,
+		"split":    strings.Split,
+		"contains": strings.Contains,
 		"duration": duration,
 		"diagram":  diagramOf,
 	}).Parse(pageHTML))
@@ -56,8 +57,10 @@ type share struct {
 }
 
 type pageTarget struct {
-	Name, Setup string
-	Totals      []share
+	Target
+	// Label is short enough to head a column.
+	Label, Setup string
+	Totals       []share
 }
 
 type pageCase struct {
@@ -67,13 +70,6 @@ type pageCase struct {
 	Broken, Decided []string
 	Breaches        []*breach
 	Listing         []listedLine
-}
-
-// listedLine is a line of a scenario, or stands for Omitted lines.
-type listedLine struct {
-	Number, Omitted int
-	Text            string
-	Comment, Marked bool
 }
 
 func renderHTML(out io.Writer, report *Report) error {
@@ -87,13 +83,27 @@ func renderHTML(out io.Writer, report *Report) error {
 	if report.Baseline != nil {
 		p.Changes = report.Baseline.lists()
 	}
-	for _, target := range report.targets() {
-		p.Targets = append(p.Targets, pageTarget{target.Name, target.setup(), shares(report.casesOf(target.Name))})
+	targets := report.targets()
+	for _, target := range targets {
+		p.Targets = append(p.Targets, pageTarget{target, label(target, targets), target.setup(), shares(report.casesOf(target.Name))})
 	}
 	for i, c := range cases {
 		p.Cases = append(p.Cases, pageCaseOf(c, i == 0 && len(c.Findings) > 0))
 	}
 	return pageTemplate().Execute(out, p)
+}
+
+// label cuts a path or an address down to its last part, unless another target
+// would then look the same.
+func label(target Target, all []Target) string {
+	last := func(t Target) string { return t.Name[strings.LastIndexAny(t.Name, `/\`)+1:] }
+	alike := func(other Target) bool {
+		return other.Name != target.Name && last(other) == last(target) && other.Version == target.Version
+	}
+	if last(target) == "" || slices.ContainsFunc(all, alike) {
+		return target.Name
+	}
+	return last(target)
 }
 
 func shares(cases []*Case) []share {
@@ -111,70 +121,3 @@ func pageCaseOf(c *Case, open bool) pageCase {
 	return pageCase{Case: c, Open: open, Gist: c.gist(), Broken: c.broken(), Decided: union(c.Rules, c.broken()), Breaches: c.breaches(), Listing: listing(c)}
 }
 
-// listing marks the failing steps, and leaves out what is far from them and
-// from the opening lines. A failure in the final reading gets a line of its own.
-func listing(c *Case) []listedLine {
-	const context = 30
-	var listed []listedLine
-	number := 0
-	for line := range strings.Lines(c.Scenario) {
-		number++
-		near := func(f conformance.Finding) bool { return max(number-f.PrintedLine, f.PrintedLine-number) <= context }
-		switch {
-		case number <= context || slices.ContainsFunc(c.Findings, near):
-			listed = append(listed, listedLine{
-				Number: number, Text: strings.TrimSuffix(line, "\n"), Comment: strings.HasPrefix(line, "#"),
-				Marked: slices.ContainsFunc(c.Findings, func(f conformance.Finding) bool { return f.PrintedLine == number && !f.AtEnd }),
-			})
-		case listed[len(listed)-1].Omitted == 0:
-			listed = append(listed, listedLine{Omitted: 1})
-		default:
-			listed[len(listed)-1].Omitted++
-		}
-	}
-	if listed != nil && slices.ContainsFunc(c.Findings, func(f conformance.Finding) bool { return f.AtEnd }) {
-		listed = append(listed, listedLine{Text: "(the final reading)", Marked: true})
-	}
-	return listed
-}
-
-// diagram is a sequence diagram. Places are percentages of its width.
-type diagram struct {
-	Parties []party
-	Arrows  []arrow
-}
-
-type party struct {
-	Name  string
-	Place int
-}
-
-type arrow struct {
-	conformance.Message
-	Left, Width int
-	Leftward    bool
-}
-
-func diagramOf(frames []conformance.Message) diagram {
-	var names []string
-	// Whoever only has things done to it, such as a killed node, goes last.
-	for _, notes := range []bool{false, true} {
-		for _, frame := range frames {
-			for _, name := range []string{frame.From, frame.To} {
-				if (frame.To == "") == notes && name != "" && !slices.Contains(names, name) {
-					names = append(names, name)
-				}
-			}
-		}
-	}
-	place := func(name string) int { return 100 * max(0, slices.Index(names, name)) / max(1, len(names)-1) }
-	var d diagram
-	for _, name := range names {
-		d.Parties = append(d.Parties, party{name, place(name)})
-	}
-	for _, frame := range frames {
-		from, to := place(frame.From), place(cmp.Or(frame.To, frame.From))
-		d.Arrows = append(d.Arrows, arrow{Message: frame, Left: min(from, to), Width: max(from-to, to-from), Leftward: to < from})
-	}
-	return d
-}

@@ -120,6 +120,9 @@ func (r *Report) warnings() []string {
 // setup says what stood behind the target's name.
 func (t Target) setup() string {
 	words := []string{t.Product, t.Version, text.Command(t.Flags...)}
+	if t.Product == t.Name {
+		words = words[1:]
+	}
 	if seed := strconv.FormatUint(t.Seed, 10); t.Seed != 0 && !slices.Contains(t.Flags, seed) {
 		words = append(words, "seed "+seed)
 	}
