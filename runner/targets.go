@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -71,6 +72,9 @@ func NewTarget(name string, options TargetOptions) (target.Target, error) {
 			return kind.create(prefix+name[len(prefix):], options)
 		}
 		forms = append(forms, kind.Form)
+	}
+	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+		return nil, fmt.Errorf("unknown target %q; did you mean %q?", name, "nats-bin:"+name)
 	}
 	// What follows the scheme of a mistyped address may be a password.
 	if scheme, _, isAddress := strings.Cut(name, "://"); isAddress {

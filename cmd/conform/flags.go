@@ -3,12 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/target"
 )
@@ -96,5 +99,21 @@ func (f knownFlag) load() (conformance.KnownFailures, error) {
 		}
 		all = append(all, list...)
 	}
-	return all, nil
+	return all, checkKnownTargets(all)
+}
+
+var leadingWord = regexp.MustCompile(`^[a-z]*`)
+
+// An entry for a mistyped target would never apply, and never say so.
+func checkKnownTargets(list conformance.KnownFailures) error {
+	var products []string
+	for _, kind := range runner.TargetKinds() {
+		products = append(products, leadingWord.FindString(kind.Form))
+	}
+	for _, entry := range list {
+		if product := leadingWord.FindString(strings.ToLower(entry.Target)); !slices.Contains(products, product) {
+			return fmt.Errorf("%s: %w", entry.Source, text.Unknown("target", product, slices.Compact(products)))
+		}
+	}
+	return nil
 }

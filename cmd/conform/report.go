@@ -57,6 +57,11 @@ func (f *reportFlags) execute(command *cobra.Command, paths []string) error {
 			return err
 		}
 	}
+	if f.out != "" {
+		if err := results.Prepare(f.out); err != nil {
+			return err
+		}
+	}
 	f.print(newTerminal(command.OutOrStdout()), report)
 	if err := finishReport(command, report, f.out); err != nil {
 		return err

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/conform/conform/internal/version"
@@ -28,9 +26,7 @@ Exit codes:
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(
 		newRunCommand(),
 		newFuzzCommand(),
@@ -41,5 +37,6 @@ Exit codes:
 		newExplainCommand(),
 		newVersionCommand(),
 	)
+	addBuiltInExamples(root)
 	return root
 }

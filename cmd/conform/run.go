@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -185,12 +186,12 @@ func checkGlob(glob string, scenarios []*conformance.Scenario) error {
 	if !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a valid glob", glob)
 	}
-	names := make([]string, len(scenarios))
-	for i, scenario := range scenarios {
+	var names []string
+	for _, scenario := range scenarios {
 		if selects(glob, scenario) {
 			return nil
 		}
-		names[i] = scenario.Name
+		names = append(names, scenario.Protocol.Name, path.Dir(scenario.Name), scenario.Name)
 	}
 	return text.Unknown("case", glob, names)
 }

@@ -17,11 +17,15 @@ func newVersionCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Run: func(command *cobra.Command, _ []string) {
-			out := command.OutOrStdout()
-			fmt.Fprintf(out, "conform %s (%s, %s/%s)\n", version.Kit(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			if linked := version.Of("github.com/nats-io/nats-server/v2"); linked != "" {
-				fmt.Fprintln(out, "nats-server", linked)
-			}
+			fmt.Fprint(command.OutOrStdout(), describeVersions())
 		},
 	}
+}
+
+func describeVersions() string {
+	versions := fmt.Sprintf("conform %s (%s, %s/%s)\n", version.Kit(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	if linked := version.Of("github.com/nats-io/nats-server/v2"); linked != "" {
+		versions += "nats-server " + linked + "\n"
+	}
+	return versions
 }

@@ -74,7 +74,7 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		"do a max-count=0":        "from 1 to 100",
 		"do a small=128":          "from 0 to 127",
 		"do a seq=-1":             "not a whole number",
-		"do a seqs=1,,2":          "a value is missing",
+		"do a seqs=1,,2":          "the list has an empty item",
 		"do a erase=maybe":        "neither true nor false",
 		"do a wait=5":             "such as 500ms",
 		"do a wait=25h":           "from 0s to 24h",

@@ -50,6 +50,9 @@ func (f Field) setList(into reflect.Value, value string) error {
 	if !strings.EqualFold(value, emptyList) {
 		items = strings.Split(value, ",")
 	}
+	if slices.Contains(items, "") {
+		return errors.New("the list has an empty item; write it with commas and no spaces, as in 1,2")
+	}
 	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
 	for i, item := range items {
 		if err := f.set(into.Index(i), item); err != nil {

@@ -5,6 +5,8 @@ package text
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -54,30 +56,57 @@ func Count(n int, noun string) string {
 func Unknown(kind, name string, known []string) error {
 	const longestName, longestList = 80, 12
 	name = Clip(name, longestName)
-	if guess, ok := nearest(name, known); ok {
-		return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, guess)
-	}
-	if len(known) > 0 && len(known) <= longestList {
+	guesses := nearest(strings.ToLower(name), known)
+	switch {
+	case len(guesses) != 1 && len(known) > 0 && len(known) <= longestList:
 		return fmt.Errorf("unknown %s %q; expected one of: %s", kind, name, strings.Join(known, ", "))
+	case len(guesses) > 0:
+		return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, guesses[0])
 	}
 	return fmt.Errorf("unknown %s %q", kind, name)
 }
 
-func nearest(name string, known []string) (string, bool) {
-	name = strings.ToLower(name)
-	best, bestDistance := "", max(2, len(name)/3)+1
-	for _, candidate := range known {
+// nearest returns the candidates that are equally few edits away, or else
+// those that have most of the name's words.
+func nearest(name string, known []string) []string {
+	joined := func(s string) string { return strings.Join(wordsOf(s), "") }
+	typed, words := joined(name), wordsOf(name)
+	mistyped := lowest(known, max(2, len(name)/3), func(candidate string) int {
 		// People leave out the protocol that starts a rule's id.
 		_, short, _ := strings.Cut(candidate, "/")
-		distance := min(levenshtein.ComputeDistance(name, candidate), levenshtein.ComputeDistance(name, cmp.Or(short, candidate)))
-		if len(name) > 3 && strings.Contains(candidate, name) {
-			distance = min(distance, 2)
+		edits := min(levenshtein.ComputeDistance(name, candidate), levenshtein.ComputeDistance(name, cmp.Or(short, candidate)))
+		if len(typed) > 3 && strings.Contains(joined(candidate), typed) {
+			return min(edits, 2)
 		}
-		if distance < bestDistance && distance < len(candidate) {
-			best, bestDistance = candidate, distance
+		if edits >= len(candidate) {
+			return math.MaxInt
+		}
+		return edits
+	})
+	if mistyped != nil || len(words) < 2 {
+		return mistyped
+	}
+	return lowest(known, (len(words)-1)/2, func(candidate string) int {
+		has := wordsOf(candidate)
+		return len(slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(has, word) }))
+	})
+}
+
+func wordsOf(name string) []string {
+	return strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("/-_ ", r) })
+}
+
+// lowest returns the candidates with the lowest cost, if that is within limit.
+func lowest(candidates []string, limit int, cost func(string) int) (best []string) {
+	for _, candidate := range candidates {
+		switch c := cost(candidate); {
+		case c < limit:
+			best, limit = []string{candidate}, c
+		case c == limit && !slices.Contains(best, candidate):
+			best = append(best, candidate)
 		}
 	}
-	return best, best != ""
+	return best
 }
 
 // Command joins words into a line that a POSIX shell splits back into them.

@@ -32,14 +32,17 @@ func TestClipKeepsCharactersWhole(t *testing.T) {
 }
 
 func TestUnknownSuggests(t *testing.T) {
-	known := []string{"publish", "purge", "jetstream/no-over-purge", "n1"}
+	known := []string{"publish", "purge", "jetstream/no-over-purge", "n1", "n2", "dcp/stream-end-arrives"}
 	for name, want := range map[string]string{
-		"pubilsh":       `did you mean "publish"?`,
-		"PRUGE":         `did you mean "purge"?`,
-		"no-over-purge": `did you mean "jetstream/no-over-purge"?`,
-		"no-overpurge":  `did you mean "jetstream/no-over-purge"?`,
-		"xy":            "expected one of: publish, purge,",
-		"\x1b[2J":       `"\x1b[2J"`,
+		"pubilsh":               `did you mean "publish"?`,
+		"PRUGE":                 `did you mean "purge"?`,
+		"no-over-purge":         `did you mean "jetstream/no-over-purge"?`,
+		"no-overpurge":          `did you mean "jetstream/no-over-purge"?`,
+		"overpurge":             `did you mean "jetstream/no-over-purge"?`,
+		"dcp-missed-stream-end": `did you mean "dcp/stream-end-arrives"?`,
+		"n4":                    "expected one of: publish, purge,",
+		"xy":                    "expected one of: publish, purge,",
+		"\x1b[2J":               `"\x1b[2J"`,
 	} {
 		if err := Unknown("step", name, known); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
