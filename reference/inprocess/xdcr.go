@@ -28,14 +28,22 @@ type xdcrSite struct {
 }
 
 func playXDCR(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
+	site, err := newXDCRSite(ctx, sim, k, driver.BucketsOf(trial.Scenario))
+	if err != nil {
+		return err
+	}
+	return driver.Play(ctx, site, &site.tap, trial.Scenario, trial.History)
+}
+
+func newXDCRSite(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, buckets xdcr.Buckets) (*xdcrSite, error) {
 	site := &xdcrSite{Sim: sim, knobs: k}
 	for _, side := range []xdcr.Side{xdcr.Source, xdcr.Target} {
 		var err error
-		if site.buckets[side], err = newXDCRBucket(ctx, site, side, driver.BucketsOf(trial.Scenario)); err != nil {
-			return err
+		if site.buckets[side], err = newXDCRBucket(ctx, site, side, buckets); err != nil {
+			return nil, err
 		}
 	}
-	return driver.Play(ctx, site, &site.tap, trial.Scenario, trial.History)
+	return site, nil
 }
 
 func (s *xdcrSite) add(core wire.Core) {
