@@ -134,6 +134,11 @@ func (c *Connection) Garbled(cause error) {
 	c.fail(negotiatedFormat, "the producer sent bytes that break the protocol's layouts", "a well-formed frame", cause.Error())
 }
 
+// OutOfTurn says that a request was followed by something else than its response.
+func (c *Connection) OutOfTurn(cause error) {
+	c.fail(oneResponse, "a frame came that no request was waiting for", "a response with the request's opcode and opaque", cause.Error())
+}
+
 func (c *Connection) response(response *mcbp.Frame) {
 	c.exercise(oneResponse)
 	at := slices.IndexFunc(c.unanswered, func(request *mcbp.Frame) bool {

@@ -3,7 +3,6 @@ package dcp
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
@@ -181,7 +180,7 @@ func (f *Feed) inFilter(e *entry) bool {
 
 // hold notes that the consumer has a change.
 func (f *Feed) hold(e *entry) {
-	if missing := f.judge.subjects - len(f.held); missing > 0 {
+	if missing := len(f.judge.subjects) - len(f.held); missing > 0 {
 		f.held = append(f.held, make([]version, missing)...)
 	}
 	held := &f.held[e.subject.index]
@@ -192,7 +191,7 @@ func (f *Feed) hold(e *entry) {
 		}
 		f.fail(rule, fmt.Sprintf(message, e.subject.name), "once", fmt.Sprintf("at seqno %d, then at seqno %d", held.seqno, e.seqno))
 	}
-	*held = version{seqno: e.seqno, alive: e.kind == Written || e.kind == Touched}
+	*held = e.version()
 }
 
 func (f *Feed) compare(e *entry, field string, expected, actual uint64) {
@@ -212,26 +211,4 @@ func (f *Feed) compareTime(e *entry, field string, expected, actual uint32) {
 
 func (f *Feed) differs(e *entry, field, expected, actual string) {
 	f.fail(consistentSnapshot, fmt.Sprintf("sent %v with the wrong %s", e, field), expected, actual)
-}
-
-// Documents lists what the consumer has: what the vbucket had at the start of
-// the stream, changed by what the stream has delivered.
-func (f *Feed) Documents() []Key {
-	alive := make([]bool, f.judge.subjects)
-	for i := range f.judge.after(f.request.Start) {
-		e := &f.judge.entries[i]
-		alive[e.subject.index] = !e.kind.isTombstone()
-	}
-	keys := []Key{}
-	for _, document := range f.judge.documents {
-		if held := f.holding(document); held.seqno != 0 {
-			alive[document.index] = held.alive
-		}
-		dropped := document.collection.dropped
-		if alive[document.index] && f.filter.covers(document) && (dropped == 0 || dropped > f.last) {
-			keys = append(keys, Key(document.name))
-		}
-	}
-	slices.Sort(keys)
-	return keys
 }

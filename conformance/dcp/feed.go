@@ -75,11 +75,6 @@ type Feed struct {
 	saw      sighting
 }
 
-type version struct {
-	seqno uint64
-	alive bool
-}
-
 func newFeed(c *Connection, request *mcbp.Frame) *Feed {
 	f := &Feed{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high}
 	f.flaw = f.read(request)

@@ -97,7 +97,7 @@ type ledger struct {
 	base, high   uint64
 	nextTrim     int
 
-	subjects    int
+	subjects    []*subject
 	documents   map[string]*subject
 	collections []*collection
 	scopes      []uint32
@@ -136,7 +136,7 @@ func (l *ledger) fillDocument(added *entry, change Change) {
 	document := l.documents[change.Name]
 	if document == nil {
 		in := l.collection(change.Collection)
-		document = &subject{name: change.Name, key: change.Key, index: l.nextIndex(), scope: in.scope, collection: in}
+		document = l.enrol(subject{name: change.Name, key: change.Key, scope: in.scope, collection: in})
 		l.documents[change.Name] = document
 	}
 	added.subject, added.cas, added.age = document, change.CAS, 1
@@ -161,7 +161,7 @@ func (l *ledger) fillDocument(added *entry, change Change) {
 }
 
 func (l *ledger) changeManifest(change Change) *subject {
-	changed := &subject{name: change.Name, index: l.nextIndex(), scope: change.Scope}
+	changed := l.enrol(subject{name: change.Name, scope: change.Scope})
 	switch change.Kind {
 	case CollectionCreated:
 		changed.collection = &collection{name: change.Name, id: change.Collection, scope: change.Scope}
@@ -177,9 +177,10 @@ func (l *ledger) changeManifest(change Change) *subject {
 	return changed
 }
 
-func (l *ledger) nextIndex() int {
-	l.subjects++
-	return l.subjects - 1
+func (l *ledger) enrol(added subject) *subject {
+	added.index = len(l.subjects)
+	l.subjects = append(l.subjects, &added)
+	return &added
 }
 
 // collection finds one by id, dropped or not.

@@ -1,15 +1,10 @@
 package dcp
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/couchbase/gocbcore/v10/memd"
-
-	"github.com/conform/conform/internal/mcbp"
-	"github.com/conform/conform/internal/text"
 )
 
 // debt is what a stream has yet to send.
@@ -155,33 +150,4 @@ func (f *Feed) stalled() {
 func (c *Connection) Woke(unacknowledged int) {
 	c.fail(flowControl, "the producer waited for an acknowledgement although the consumer's buffer had room",
 		fmt.Sprintf("messages while fewer than %d bytes are unacknowledged", c.terms.buffer), fmt.Sprintf("silence with %d unacknowledged", unacknowledged))
-}
-
-// ObserveDocuments records what the consumer has, for the comparison with the
-// reference, unless the protocol leaves that open.
-func (f *Feed) ObserveDocuments(name string) {
-	upToDate := f.phase == flowing && f.end == mcbp.NoEnd && f.debt() == settled ||
-		f.outcome.End == "ok" && f.end >= f.judge.high && !f.branched && f.acceptedIn.branches == f.judge.branches
-	if !upToDate || f.flagged(mcbp.StreamIgnorePurgedTombstones) || f.presentedPurge != 0 {
-		return
-	}
-	const longestList = 300
-	var list strings.Builder
-	count := 0
-	for _, key := range f.Documents() {
-		if document := f.judge.documents[string(key)]; document.collection.dropped == 0 {
-			fmt.Fprintf(&list, " %s=%08x", key, f.digestHeld(document))
-			count++
-		}
-	}
-	f.judge.history.Observe(fmt.Sprintf("what the consumer of %s has of %s", name, f.filter.label(&f.judge.ledger)),
-		fmt.Sprintf("%s (checksum %08x):%s", text.Count(count, "document"), digest([]byte(list.String())), text.Clip(list.String(), longestList)))
-}
-
-// digestHeld returns the checksum of the value that the consumer has.
-func (f *Feed) digestHeld(document *subject) uint32 {
-	if e := f.judge.at(cmp.Or(f.holding(document).seqno, document.newest)); e != nil {
-		return e.digest
-	}
-	return 0
 }

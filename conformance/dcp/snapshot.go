@@ -88,6 +88,10 @@ func (f *Feed) advance(seqno uint64, kind sighting) *entry {
 	f.saw |= kind
 	f.outcome.Events++
 	if f.snapshot.unordered {
+		// Nothing else bounds a snapshot whose seqnos need not rise.
+		if uint64(f.outcome.Events/2) > f.judge.high {
+			f.fail(snapshotEndReached, "never ends its out-of-order snapshot", "each seqno at most once", fmt.Sprintf("%d events so far", f.outcome.Events))
+		}
 		f.last = max(f.last, seqno)
 		return f.lookUp(seqno)
 	}
@@ -241,11 +245,4 @@ func (f *Feed) eventDue(e *entry) bool {
 		// A drop is a tombstone, and a filter leaves out what was gone before it.
 		return e.seqno > f.judge.purge && (f.filter.whole() || e.seqno > f.requestedAt)
 	}
-}
-
-func (f *Feed) holding(of *subject) version {
-	if of.index < len(f.held) {
-		return f.held[of.index]
-	}
-	return version{}
 }

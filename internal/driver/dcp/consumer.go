@@ -61,6 +61,9 @@ func (c *consumer) negotiate(options dcp.Connect) error {
 		features = append(features, memd.FeatureSnappy)
 	}
 	if err := c.client.Open(c.ctx, c.login(!options.Legacy && c.site.Offers.Has(dcp.Collections), features...)); err != nil {
+		if blame(c.judged, err) {
+			return errOver
+		}
 		return err
 	}
 	open := mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Key: []byte(c.name), Extras: mcbp.AppendOpen(nil, openFlags(options))}
@@ -155,8 +158,7 @@ func (c *consumer) lost(cause error) error {
 	if err := context.Cause(c.ctx); err != nil {
 		return err
 	}
-	if errors.Is(cause, mcbp.ErrMalformed) {
-		c.judged.Garbled(cause)
+	if blame(c.judged, cause) {
 		return errOver
 	}
 	if err := c.writer.ping(); err != nil {

@@ -49,6 +49,10 @@ func (p *player) evict() error {
 		return nil
 	}
 	after := p.vbucket.High - 2
+	if !p.site.Offers.Has(dcp.LaterFlags) {
+		// The probe cannot ask to start below the purge seqno.
+		after = max(after, p.vbucket.Purge)
+	}
 	_, err := p.await(fmt.Sprintf("no stream from seqno %d began with a disk marker", after), func() (bool, error) {
 		marker, err := p.probe(after)
 		newest := p.writer.newest

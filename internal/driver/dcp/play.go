@@ -68,11 +68,34 @@ func (p *player) play(steps []conformance.Step) error {
 	for i, step := range steps {
 		p.history.Begin(i)
 		if err := errors.Join(p.step(step), p.trouble); err != nil || p.history.Failed() {
-			return err
+			return p.blameWriterSide(err)
 		}
 	}
 	p.history.Begin(len(steps))
-	return errors.Join(p.finish(), p.trouble)
+	return p.blameWriterSide(errors.Join(p.finish(), p.trouble))
+}
+
+// blameWriterSide makes a finding of bad bytes on the writer's connection, which
+// the judge does not watch.
+func (p *player) blameWriterSide(err error) error {
+	if err != nil && blame(p.judge.Connect(writerName), err) {
+		return nil
+	}
+	return err
+}
+
+// blame reports whether an error is about the server's bytes, and if so tells
+// the judge.
+func blame(connection *dcp.Connection, err error) bool {
+	switch {
+	case errors.Is(err, mcbp.ErrMalformed):
+		connection.Garbled(err)
+	case errors.Is(err, kv.ErrOutOfTurn):
+		connection.OutOfTurn(err)
+	default:
+		return false
+	}
+	return true
 }
 
 func (p *player) begin() error {

@@ -23,6 +23,9 @@ const longestRead = time.Second
 // ErrTimeout says that no frame came in time. The connection is still usable.
 var ErrTimeout = errors.New("no reply in time")
 
+// ErrOutOfTurn says that the frame after a request was not its response.
+var ErrOutOfTurn = errors.New("the wrong frame came back")
+
 // Recorder hears of every frame, with SASL bodies removed, and must not keep
 // the bytes. A *conformance.History is one.
 type Recorder interface {
@@ -126,7 +129,7 @@ func (c *Client) response(ctx context.Context, opcode memd.CmdCode, deadline tim
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", mcbp.OpcodeName(opcode), err)
 	case !response.Magic.IsResponse() || response.Opcode != opcode || response.Opaque != c.opaque:
-		return nil, fmt.Errorf("%s was answered with %s", mcbp.OpcodeName(opcode), mcbp.Describe(response.Raw))
+		return nil, fmt.Errorf("%s: %w: %s", mcbp.OpcodeName(opcode), ErrOutOfTurn, mcbp.Describe(response.Raw))
 	}
 	return response, nil
 }
