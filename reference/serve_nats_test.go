@@ -3,7 +3,6 @@ package reference
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"net"
 	"testing"
 	"time"
@@ -16,27 +15,6 @@ import (
 	"github.com/conform/conform/reference/internal/switches"
 )
 
-const natsPatience = 10 * time.Second
-
-// got unwraps a call of nats.go that has to succeed.
-func got[T any](value T, err error) T {
-	succeeds(err)
-	return value
-}
-
-func succeeds(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func shows(t *testing.T, what string, actual any, want string) {
-	t.Helper()
-	if fmt.Sprint(actual) != want {
-		t.Errorf("%s: got %v, want %s", what, actual, want)
-	}
-}
-
 func startNATS(t *testing.T, bugs ...string) *natsCluster {
 	host := wire.NewHost()
 	t.Cleanup(host.Close)
@@ -48,7 +26,7 @@ func startNATS(t *testing.T, bugs ...string) *natsCluster {
 }
 
 func dialNATS(t *testing.T, c *natsCluster, options ...nats.Option) *nats.Conn {
-	conn := got(nats.Connect(c.url(), append(options, nats.UserInfo("user", "secret"), nats.Timeout(natsPatience))...))
+	conn := got(nats.Connect(c.url(), append(options, nats.UserInfo("user", "secret"), nats.Timeout(patience))...))
 	t.Cleanup(conn.Close)
 	return conn
 }
@@ -76,7 +54,7 @@ func TestNATSStreamsThroughOldAPI(t *testing.T) {
 	sub := got(js.SubscribeSync("s.a"))
 	got(js.Publish("s.a", nil))
 	for _, want := range []string{"1", "4", "5"} {
-		message := got(sub.NextMsg(natsPatience))
+		message := got(sub.NextMsg(patience))
 		shows(t, "pushed", got(message.Metadata()).Sequence.Stream, want)
 		succeeds(message.AckSync())
 	}
@@ -115,7 +93,7 @@ func TestNATSStreamsThroughNewAPI(t *testing.T) {
 	select {
 	case ack := <-last.Ok():
 		shows(t, "last ack", ack.Sequence, "2000")
-	case <-time.After(natsPatience):
+	case <-time.After(patience):
 		t.Fatal("the last publish was not acked")
 	}
 	got(js.Publish(ctx, "s.b", []byte("body"), jetstream.WithMsgID("x")))
@@ -131,7 +109,7 @@ func TestNATSStreamsThroughNewAPI(t *testing.T) {
 	select {
 	case body := <-pushed:
 		shows(t, "pushed", body, "body")
-	case <-time.After(natsPatience):
+	case <-time.After(patience):
 		t.Error("nothing was pushed")
 	}
 }
@@ -173,7 +151,7 @@ func TestNATSOverPurgeLosesAKey(t *testing.T) {
 		select {
 		case <-back:
 			shows(t, "keys", got(kv.Keys(ctx)), want)
-		case <-time.After(natsPatience):
+		case <-time.After(patience):
 			t.Fatal("the client did not reconnect")
 		}
 	}

@@ -1,0 +1,89 @@
+package reference
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/couchbase/gomemcached"
+	memcached "github.com/couchbase/gomemcached/client"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+func dialGomemcached(t *testing.T, server *Server, features ...memcached.Feature) *memcached.Client {
+	client := got(memcached.Connect("tcp", server.KVAddresses[0]))
+	t.Cleanup(func() { _ = client.Close() })
+	got(client.EnableFeatures(features))
+	got(client.AuthScramSha(server.Username, server.Password))
+	got(client.SelectBucket("default"))
+	return client
+}
+
+func startFeed(t *testing.T, client *memcached.Client, window uint32, features memcached.UprFeatures) *memcached.UprFeed {
+	feed := got(client.NewUprFeed())
+	t.Cleanup(feed.Close)
+	err, _ := feed.UprOpenWithFeatures(t.Name(), 0, window, features)
+	succeeds(err)
+	succeeds(feed.StartFeed())
+	return feed
+}
+
+// readFeed puts the events into words, up to a stream's end.
+func readFeed(t *testing.T, feed *memcached.UprFeed) (events []string) {
+	for {
+		switch e := receive(t, feed.C); e.Opcode {
+		case gomemcached.UPR_STREAMREQ:
+			events = append(events, fmt.Sprint("accepted with a log of ", len(*e.FailoverLog)))
+		case gomemcached.UPR_SNAPSHOT:
+			events = append(events, fmt.Sprintf("%d..%d", e.SnapstartSeq, e.SnapendSeq))
+		case gomemcached.UPR_STREAMEND:
+			return append(events, "end")
+		case gomemcached.UPR_MUTATION:
+			value := e.Value
+			if e.IsSnappyDataType() {
+				value = append([]byte("snappy:"), got(mcbp.Decompress(nil, value))...)
+			}
+			events = append(events, fmt.Sprintf("%d %s=%s", e.Seqno, e.Key, value))
+		default:
+			events = append(events, strings.TrimSpace(fmt.Sprintf("%d %s %s", e.Seqno, e.Opcode, e.Key)))
+		}
+	}
+}
+
+func TestGomemcachedFeedWithoutCollections(t *testing.T) {
+	server := serve(t, Options{Version: "5.5", VBuckets: 4})
+	client := dialGomemcached(t, server)
+	got(client.Set(3, "a", 0, 0, []byte("1")))
+	got(client.Set(3, "b", 0, 0, []byte("2")))
+	succeeds(server.VBucket("default", 3).DropCheckpoints())
+	got(client.Del(3, "a"))
+	shows(t, "high seqnos", got(client.GetAllVbSeqnos(nil)), "map[0:0 1:0 2:0 3:3]")
+
+	// The window has room for one frame, so the feed's acks must be understood.
+	feed := startFeed(t, dialGomemcached(t, server), 40, memcached.UprFeatures{})
+	succeeds(feed.UprRequestStream(3, 1, 0, 0, 0, 3, 0, 0))
+	shows(t, "events", strings.Join(readFeed(t, feed), ", "), "accepted with a log of 1, 0..3, 2 b=2, 3 UPR_DELETION a, end")
+
+	succeeds(feed.UprRequestStream(3, 2, 0, 12345, 2, 3, 2, 2))
+	shows(t, "a request from an unknown history", receive(t, feed.C).Status, gomemcached.ROLLBACK.String())
+}
+
+func TestGomemcachedFeedWithCollections(t *testing.T) {
+	server := serve(t, Options{VBuckets: 1})
+	orders := got(server.CreateCollection("default", "orders"))
+	client := dialGomemcached(t, server, memcached.FeatureCollections)
+	got(client.Set(0, "a", 0, 0, []byte("1"), &memcached.ClientContext{CollId: orders}))
+	got(client.Set(0, "elsewhere", 0, 0, []byte("2"), &memcached.ClientContext{}))
+	succeeds(server.VBucket("default", 0).DropCheckpoints())
+
+	client = dialGomemcached(t, server, memcached.FeatureCollections, memcached.FeatureXattr, memcached.FeatureSnappyCompression)
+	feed := startFeed(t, client, 1<<10, memcached.UprFeatures{
+		Xattribute: true, IncludeDeletionTime: true, EnableExpiry: true, EnableStreamId: true,
+		CompressionType: memcached.CompressionTypeSnappy, DcpPriority: memcached.PriorityHigh,
+	})
+	filter := &memcached.CollectionsFilter{CollectionsList: []uint32{orders}, UseStreamId: true, StreamId: 7}
+	succeeds(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, 6, 0, 0, filter))
+	shows(t, "events", strings.Join(readFeed(t, feed), ", "),
+		"accepted with a log of 1, 0..6, 4 DCP_SYSTEM_EVENT orders, 5 a=snappy:1, 6 DCP_SEQNO_ADV, end")
+}
