@@ -43,6 +43,10 @@ func serveNATS(host *wire.Host, k *knobs.Knobs, listeners []net.Listener, user, 
 // url names the first node. Clients learn of the others from it.
 func (c *natsCluster) url() string { return "nats://" + c.addresses[0] }
 
+// CrashNATS kills the NATS node "n1", "n2" or "n3", or "all" of them, with no
+// clean shutdown, and starts it again.
+func (s *Server) CrashNATS(node string) error { return s.nats.control("crash", node) }
+
 // control plays a fault, as the scenario step of that name does, on a node or
 // on "all".
 func (c *natsCluster) control(verb, node string) error {
