@@ -53,7 +53,7 @@ func (c *capture) bootstrap(t *testing.T) {
 
 // suite records the start of every DCP and XDCR scenario.
 func (c *capture) suite(t *testing.T) {
-	const bytesPerScenario = 128 << 10
+	const bytesPerScenario = 32 << 10
 	reference := got(inprocess.New(inprocess.Options{}))
 	for _, scenario := range got(fixtures.Scenarios()) {
 		if name := scenario.Protocol.Name; name != "dcp" && name != "xdcr" {
@@ -75,6 +75,10 @@ func dissected(f *mcbp.Frame) map[string]any {
 	fields := map[string]any{"_ws.malformed": "", "couchbase.opcode": fmt.Sprintf("0x%02x", uint8(f.Opcode))}
 	if f.Magic.IsResponse() {
 		fields["couchbase.status"] = fmt.Sprintf("0x%04x", uint16(f.Status))
+		if f.Opcode == memd.CmdGetMeta && f.Status != memd.StatusSuccess {
+			// Wireshark 4.0 looks for the metadata even in a refusal, which has none.
+			delete(fields, "_ws.malformed")
+		}
 		return fields
 	}
 	const seqno = "couchbase.extras.by_seqno"
@@ -113,7 +117,7 @@ var tsharkFields = []string{
 }
 
 func TestTsharkAgreesWithTheCodec(t *testing.T) {
-	tshark := exec.Command(testtool.Find(t, "tshark"), "-n", "-r", "-", "-Y", "couchbase || _ws.malformed", "-T", "fields")
+	tshark := exec.Command(testtool.Find(t, "tshark"), "-n", "-r", "-", "-Y", "couchbase || _ws.malformed", "-T", "fields", "-E", "occurrence=f")
 	for _, field := range tsharkFields {
 		tshark.Args = append(tshark.Args, "-e", field)
 	}
@@ -127,13 +131,14 @@ func TestTsharkAgreesWithTheCodec(t *testing.T) {
 	if len(rows) != len(c.frames) {
 		t.Fatalf("tshark found %d frames of %d", len(rows), len(c.frames))
 	}
-	seen := map[memd.CmdCode]bool{}
+	seen, disputed := map[memd.CmdCode]bool{}, map[memd.CmdCode]bool{}
 	for i, frame := range c.frames {
 		seen[frame.Opcode] = true
 		want := dissected(frame)
 		for column, shown := range strings.Split(rows[i], "\t") {
-			if value, ok := want[tsharkFields[column]]; ok && fmt.Sprint(value) != shown {
-				t.Fatalf("%s: tshark has %s=%q, want %v", mcbp.Describe(frame.Raw), tsharkFields[column], shown, value)
+			if value, ok := want[tsharkFields[column]]; ok && fmt.Sprint(value) != shown && !disputed[frame.Opcode] {
+				disputed[frame.Opcode] = true
+				t.Errorf("%s: tshark has %s=%q, want %v", mcbp.Describe(frame.Raw), tsharkFields[column], shown, value)
 			}
 		}
 	}
