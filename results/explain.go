@@ -8,27 +8,29 @@ import (
 	"github.com/conform/conform/internal/text"
 )
 
+// Explain tells in plain text why a case has its verdict: each broken rule with
+// its requirement, step, expected and actual outcome and frames, then how to
+// replay it. The text holds no control character but line breaks.
+func (c *Case) Explain() string { return Emphasis{}.Explain(c) }
+
 // Emphasis marks up the parts of an explanation, as with a terminal's colours.
-// The zero value leaves them plain.
 type Emphasis struct {
 	Rule, Label func(string) string
 }
 
-// Explain tells why a case has its verdict: each broken rule with its
-// requirement, step, expected and actual outcome and frames, then how to replay
-// it. Line breaks and the emphasis aside, it holds no control character.
-func (c *Case) Explain(emphasis Emphasis) string {
+// Explain is Case.Explain with emphasis.
+func (e Emphasis) Explain(c *Case) string {
 	var out strings.Builder
 	field := func(label, value string) {
 		if value != "" {
-			fmt.Fprintf(&out, "  %s %s\n", emphasised(emphasis.Label, fmt.Sprintf("%-9s", label)), text.Printable(value))
+			fmt.Fprintf(&out, "  %s %s\n", emphasised(e.Label, fmt.Sprintf("%-9s", label)), text.Printable(value))
 		}
 	}
 	if c.Reason != "" {
 		out.WriteString(text.Printable(c.Reason) + "\n")
 	}
 	for _, breach := range c.breaches() {
-		fmt.Fprintf(&out, "%s: %s\n", emphasised(emphasis.Rule, breach.Rule), text.Printable(breach.Requirement))
+		fmt.Fprintf(&out, "%s: %s\n", emphasised(e.Rule, breach.Rule), text.Printable(breach.Requirement))
 		field("found", breach.Message)
 		field("step", breach.describeStep())
 		field("expected", breach.Expected)

@@ -103,7 +103,7 @@ func (d *junitReport) add(report *Report, target Target, cases []*Case) {
 
 func junitCaseOf(c *Case, class string) junitCase {
 	converted := junitCase{Name: text.Printable(c.Name), Class: class, Time: junitSeconds(c.Seconds)}
-	outcome := &junitOutcome{Message: text.Printable(c.gist()), Text: c.Explain(Emphasis{})}
+	outcome := &junitOutcome{Message: text.Printable(c.gist()), Text: c.Explain()}
 	switch c.Verdict {
 	case conformance.Fail:
 		outcome.Type = text.Printable(strings.Join(c.broken(), " "))

@@ -97,7 +97,7 @@ func (m *markdown) failures(cases []*Case) {
 			open = " open"
 		}
 		m.line("<details%s><summary>%s on %s</summary>\n", open, codeElement(c.Name), codeElement(c.Target))
-		m.line("<pre>%s</pre>\n\n</details>\n", html.EscapeString(text.Clip(c.Explain(Emphasis{}), longestMarkdownBlock)))
+		m.line("<pre>%s</pre>\n\n</details>\n", html.EscapeString(text.Clip(c.Explain(), longestMarkdownBlock)))
 	})
 }
 

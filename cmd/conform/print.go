@@ -89,7 +89,7 @@ func aside(c *results.Case) string {
 
 func (t terminal) failure(c *results.Case) {
 	t.line(t.red("FAIL") + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
-	for line := range strings.Lines(c.Explain(results.Emphasis{Rule: t.red, Label: t.faint})) {
+	for line := range strings.Lines(results.Emphasis{Rule: t.red, Label: t.faint}.Explain(c)) {
 		t.line("  " + strings.TrimSuffix(line, "\n"))
 	}
 	t.line("")

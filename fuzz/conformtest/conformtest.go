@@ -66,7 +66,7 @@ func subtests(t *testing.T, report *results.Report) {
 			case conformance.Known, conformance.Skipped:
 				t.Skipf("%s: %s", c.Verdict, c.Reason)
 			default:
-				t.Errorf("%s\n%s", c.Explain(results.Emphasis{}), c.Scenario)
+				t.Errorf("%s\n%s", c.Explain(), c.Scenario)
 			}
 		})
 	}
@@ -134,5 +134,5 @@ func check(t *testing.T, session *runner.Session, scenario *conformance.Scenario
 		t.Errorf("while shrinking: %v", err)
 	}
 	shrunk := results.Case{Verdict: outcome.Verdict, Findings: outcome.Findings}
-	t.Fatalf("%s\n%s", shrunk.Explain(results.Emphasis{}), scenario)
+	t.Fatalf("%s\n%s", shrunk.Explain(), scenario)
 }
