@@ -24,7 +24,8 @@ var (
 		ID:          "jetstream/limits-hold",
 		Requirement: "A stream never holds more than its limits allow, including limits set by an update.",
 		Detail: "Discard old evicts the oldest message, overall or on the subject. Discard new refuses a publish to a full stream, unless it only replaces " +
-			"a message under the per-subject limit. An update that lowers both limits may apply them in either order.",
+			"a message under the per-subject limit. It evicts nothing for max-msgs, even if an update lowers that below what the stream holds (nats-server PR 4802). " +
+			"An update that lowers both limits may apply them in either order.",
 	}
 	sequencesAdvance = &conformance.Rule{
 		ID:          "jetstream/sequences-advance",

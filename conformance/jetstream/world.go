@@ -120,7 +120,7 @@ func (w *world) limitEverySubject() {
 }
 
 func (w *world) limitTotal() {
-	if limit := w.config.MaxMsgs; limit > 0 {
+	if limit := w.config.MaxMsgs; limit > 0 && w.config.Discard != natswire.DiscardNew {
 		w.remove(slices.Clone(allButNewest(w.messages, uint64(limit))), removal{by: "max-msgs", isLimit: true})
 	}
 }

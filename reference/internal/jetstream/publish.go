@@ -125,9 +125,9 @@ func (st *store) checkRoom(m *message) *natswire.APIError {
 		}
 	}
 	switch {
-	case exceeds(count, st.config.MaxMsgs):
+	case count > int64(len(st.messages)) && exceeds(count, st.config.MaxMsgs):
 		return errMaxMsgs
-	case exceeds(bytes, st.config.MaxBytes):
+	case bytes > st.bytes && exceeds(bytes, st.config.MaxBytes):
 		return errMaxBytes
 	}
 	return nil

@@ -42,7 +42,8 @@ func (i *image) firstSeq() uint64 {
 	case len(i.messages) > 0:
 		return i.messages[0].Seq
 	case i.lastSeq == 0:
-		return i.config.FirstSeq
+		// A first sequence that an update gave has no bearing on the counter.
+		return min(i.config.FirstSeq, 1)
 	}
 	return i.lastSeq + 1
 }
@@ -177,7 +178,11 @@ func (st *store) truncate(seq uint64) uint64 {
 
 func exceeds(amount, limit int64) bool { return limit != unlimited && amount > limit }
 
+// A stream that discards new messages keeps its old ones, even over a lowered limit.
 func (st *store) enforceStreamLimits() {
+	if st.config.Discard == natswire.DiscardNew {
+		return
+	}
 	for exceeds(int64(len(st.messages)), st.config.MaxMsgs) || exceeds(st.bytes, st.config.MaxBytes) {
 		st.knobs.Reach("jetstream/evicted-by-stream-limit")
 		st.removeAt(0, byStreamLimit)
