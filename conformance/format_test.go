@@ -165,6 +165,8 @@ func TestShape(t *testing.T) {
 		"put.count put.count:2":            true,
 		"put box.stuff:card":               false,
 		"put.count:3":                      false,
+		"drop put.count:3|put.count:2":     true,
+		"drop put.count:3|box.stuff:card":  false,
 	} {
 		if got := scenario.Has(strings.Fields(features)); got != want {
 			t.Errorf("Has(%s) = %t", features, got)

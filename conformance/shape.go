@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,8 +11,12 @@ import (
 )
 
 // Shape is what findings of one bug have in common. Each feature is a verb
-// ("purge"), an argument ("purge.keep") or a value ("stream.storage:memory").
+// ("purge"), an argument ("purge.keep") or a value ("stream.storage:memory"),
+// or a choice of these ("crash|stop.kill").
 type Shape []string
+
+// Alternatives returns the plain features of which a feature asks for any one.
+func Alternatives(feature string) iter.Seq[string] { return strings.SplitSeq(feature, "|") }
 
 // Shape returns the scenario's settings and step kinds, sorted.
 func (s *Scenario) Shape() Shape {
@@ -45,14 +50,27 @@ func KindFeature(step Step) string {
 
 // Has reports whether the scenario has every feature of a shape.
 func (s *Scenario) Has(shape Shape) bool {
-	features := map[string]bool{}
-	for _, step := range s.Steps {
-		features[step.Verb()], features[KindFeature(step)] = true, true
-		eachArgument(step, func(_ lines.Field, name, value string) {
-			features[name], features[name+":"+value] = true, true
-		})
+	return !slices.ContainsFunc(shape, func(feature string) bool { return !s.hasFeature(feature) })
+}
+
+func (s *Scenario) hasFeature(feature string) bool {
+	for plain := range Alternatives(feature) {
+		if slices.ContainsFunc(s.Steps, func(step Step) bool { return stepHas(step, plain) }) {
+			return true
+		}
 	}
-	return !slices.ContainsFunc(shape, func(feature string) bool { return !features[feature] })
+	return false
+}
+
+func stepHas(step Step, plain string) (has bool) {
+	if !strings.HasPrefix(plain, step.Verb()) {
+		return false
+	}
+	if plain == step.Verb() || plain == KindFeature(step) {
+		return true
+	}
+	eachArgument(step, func(_ lines.Field, name, value string) { has = has || plain == name || plain == name+":"+value })
+	return has
 }
 
 // VetShape refuses a shape with a feature that no step has, and puts its
@@ -68,18 +86,23 @@ func (p *Protocol) VetShape(shape Shape) error {
 		}
 	}
 	for i, feature := range shape {
-		name, value, hasValue := strings.Cut(feature, ":")
-		if name = strings.ToLower(name); !slices.Contains(names, name) {
-			return text.Unknown("step or argument", name, names)
-		}
-		if hasValue && choices[name] != nil {
-			if value = strings.ToLower(value); !slices.Contains(choices[name], value) {
-				return text.Unknown("value of "+name, value, choices[name])
+		var vetted []string
+		for plain := range Alternatives(feature) {
+			name, value, hasValue := strings.Cut(plain, ":")
+			if name = strings.ToLower(name); !slices.Contains(names, name) {
+				return text.Unknown("step or argument", name, names)
 			}
+			if hasValue && choices[name] != nil {
+				if value = strings.ToLower(value); !slices.Contains(choices[name], value) {
+					return text.Unknown("value of "+name, value, choices[name])
+				}
+			}
+			if hasValue {
+				name += ":" + value
+			}
+			vetted = append(vetted, name)
 		}
-		if shape[i] = name; hasValue {
-			shape[i] += ":" + value
-		}
+		shape[i] = strings.Join(vetted, "|")
 	}
 	return nil
 }

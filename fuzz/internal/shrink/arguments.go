@@ -110,7 +110,9 @@ func withNumber(like reflect.Value, n uint64) reflect.Value {
 // goes whole if it cannot do without the argument.
 func Without(scenario *conformance.Scenario, feature string) *conformance.Scenario {
 	steps := slices.Clone(scenario.Steps)
-	without(feature)(steps)
+	for plain := range conformance.Alternatives(feature) {
+		without(plain)(steps)
+	}
 	return vetted(scenario, steps)
 }
 
