@@ -15,11 +15,15 @@ import (
 const unplayable = ""
 
 const (
+	// A round of shrinking tries so many candidates. On a cluster, creating more
+	// streams than batchedWidth costs more than another restart does.
 	unbatchedWidth = 8
-	// maxCopies of a candidate fill a batch's spare room, to catch a race.
-	maxCopies = 4
+	batchedWidth   = 64
+	roundBatches   = 4
 	// controls are the copies of the original that show whether it reproduces.
-	controls = 8
+	controls = 4
+	// racyCopies of each candidate are played if some of the controls passed.
+	racyCopies = 3
 )
 
 var errNotReproduced = errors.New("the failure did not reproduce")
@@ -75,52 +79,85 @@ func Shrink(ctx context.Context, session *runner.Session, scenario *conformance.
 	return smallest.scenario, smallest.outcome, err
 }
 
-// shrunk returns an error only if the target was lost.
+// shrunk returns an error only if the target was lost. It starts without the
+// steps after the failure, since a fault among them would slow every round.
 func (f failure) shrunk(ctx context.Context, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
-	info := session.Info()
-	o := &oracle{held: f, session: session, proven: info.Deterministic, outcomes: map[*conformance.Scenario]runner.Outcome{f.scenario: f.outcome}}
-	shrinker := shrink.Shrinker{Fails: o.fails, Width: unbatchedWidth, Progress: progress}
-	if info.BatchSize > 1 {
-		shrinker.Width, shrinker.MaxBatches = max(unbatchedWidth, info.BatchSize-controls), info.Parallel
-		shrinker.Batch = func(s *conformance.Scenario) string { return session.Plan(s).Batch }
+	start := f.upToItsStep()
+	smallest, err := f.shrunkFrom(ctx, start, session, progress)
+	if errors.Is(err, errNotReproduced) && start != f.scenario {
+		smallest, err = f.shrunkFrom(ctx, f.scenario, session, progress)
 	}
-	smallest, err := shrinker.Shrink(ctx, f.scenario)
 	if errors.Is(err, errNotReproduced) {
 		err = nil
 	}
-	return failure{smallest, o.outcomes[smallest], f.rule}, err
+	return smallest, err
+}
+
+func (f failure) upToItsStep() *conformance.Scenario {
+	if findings := f.findings(); len(findings) > 0 {
+		for at := range len(f.scenario.Steps) - 1 {
+			if f.scenario.PrintedLine(at) == findings[0].PrintedLine {
+				return f.scenario.With(f.scenario.Steps[:at+1])
+			}
+		}
+	}
+	return f.scenario
+}
+
+func (f failure) shrunkFrom(ctx context.Context, start *conformance.Scenario, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
+	o := &oracle{held: f, start: start, session: session, outcomes: map[*conformance.Scenario]runner.Outcome{}}
+	shrinker := shrink.Shrinker{Fails: o.fails, Width: unbatchedWidth, Progress: progress}
+	if size := session.Info().BatchSize; size > 1 {
+		shrinker.Width, shrinker.MaxBatches = max(unbatchedWidth, min(batchedWidth, size-controls)), roundBatches
+		shrinker.Batch = func(s *conformance.Scenario) string { return session.Plan(s).Batch }
+	}
+	smallest, err := shrinker.Shrink(ctx, start)
+	if outcome, seen := o.outcomes[smallest]; seen {
+		return failure{smallest, outcome, f.rule}, err
+	}
+	if err == nil && ctx.Err() == nil {
+		// There was nothing to try, so the start itself was never played.
+		if _, err = o.fails(ctx, nil); err == nil {
+			return failure{start, o.outcomes[start], f.rule}, nil
+		}
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return f, err
 }
 
 // oracle tells the shrinker which candidates break the rule being held.
 type oracle struct {
 	held    failure
+	start   *conformance.Scenario
 	session *runner.Session
-	// proven says that the failure has been seen again.
-	proven   bool
+	// copies of each candidate are played. It is 0 until the controls have been.
+	copies int
+	// outcomes holds those of the scenarios that failed.
 	outcomes map[*conformance.Scenario]runner.Outcome
 }
 
 func (o *oracle) fails(ctx context.Context, candidates []*conformance.Scenario) ([]bool, error) {
-	copies := max(1, min(maxCopies, (o.session.Info().BatchSize-controls)/len(candidates)))
-	played := slices.Repeat(candidates, copies)
-	if !o.proven {
-		played = append(played, slices.Repeat([]*conformance.Scenario{o.held.scenario}, controls)...)
+	played := slices.Repeat(candidates, max(o.copies, 1))
+	if o.copies == 0 {
+		played = append(played, slices.Repeat([]*conformance.Scenario{o.start}, controls)...)
 	}
 	outcomes, err := o.session.Play(ctx, played, runner.Hooks{})
-	if err != nil {
-		return nil, err
-	}
+	o.copies = max(o.copies, 1)
 	for i, outcome := range outcomes {
 		if o.held.recursIn(outcome) {
-			o.outcomes[played[i]], o.proven = outcome, true
+			o.outcomes[played[i]] = outcome
+		} else if played[i] == o.start {
+			o.copies = racyCopies
 		}
 	}
-	if !o.proven {
-		return nil, errNotReproduced
+	if err == nil && len(o.outcomes) == 0 {
+		err = errNotReproduced
 	}
 	fails := make([]bool, len(candidates))
 	for i, candidate := range candidates {
 		_, fails[i] = o.outcomes[candidate]
 	}
-	return fails, nil
+	return fails, err
 }

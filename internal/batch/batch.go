@@ -73,6 +73,15 @@ func Guard(f func() error) (err error) {
 	return f()
 }
 
+// Idle lets another member work while this one waits.
+func (m Member) Idle(wait func() error) error {
+	if p := m.party; p != nil {
+		<-p.busy
+		defer func() { p.busy <- struct{}{} }()
+	}
+	return wait()
+}
+
 // Meet waits for every member still playing, runs one member's action, and
 // gives its error to all. The zero Member is alone, and runs it at once.
 func (m Member) Meet(ctx context.Context, action func() error) error {

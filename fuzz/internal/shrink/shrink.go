@@ -14,7 +14,8 @@ import (
 	"github.com/conform/conform/fuzz/internal/generate"
 )
 
-// Oracle says which of the candidates still fail in the way being held.
+// Oracle says which of the candidates still fail in the way being held. With an
+// error, it may still name those that failed before it.
 type Oracle func(ctx context.Context, candidates []*conformance.Scenario) ([]bool, error)
 
 // Shrinker holds the oracle, and what a round may cost.
@@ -139,21 +140,18 @@ func (s *search) try(ctx context.Context, round []candidate) error {
 		scenarios[i] = c.scenario
 	}
 	fails, err := s.Fails(ctx, scenarios)
-	if err != nil {
-		return err
-	}
 	var winners []candidate
-	for i, c := range round {
-		if fails[i] {
-			winners = append(winners, c)
+	for i, failed := range fails {
+		if failed {
+			winners = append(winners, round[i])
 		} else {
-			s.passed[c.text] = true
+			s.passed[round[i].text] = true
 		}
 	}
 	if len(winners) > 0 {
 		s.accept(winners)
 	}
-	return nil
+	return err
 }
 
 // accept moves to the smallest winner. The others' edits go first in the next

@@ -145,7 +145,11 @@ func (p *player) verify() error {
 			previous, unchangedSince = reading, clock.Now()
 			return standing == js.Right, nil
 		}
-		return !p.clustered() || clock.Now().Sub(unchangedSince) >= divergenceLimit, nil
+		if !p.clustered() || clock.Now().Sub(unchangedSince) >= divergenceLimit {
+			return true, nil
+		}
+		// A reading is costly, and most of a shrinker's batch may be waiting here.
+		return false, p.member.Idle(func() error { return clock.Sleep(p.ctx, divergenceLimit/3) })
 	})
 	if err != nil {
 		return err
