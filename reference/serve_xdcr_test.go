@@ -153,6 +153,20 @@ func TestReplicationGoesWithEitherBucket(t *testing.T) {
 	}
 }
 
+func TestReplicationOutlivesAFailoverAtEachEnd(t *testing.T) {
+	l := link(t, Options{Nodes: 2})
+	l.replicate("")
+	l.documentsOf(l.near).set(0, "before", "1")
+	l.documentsOf(l.far).await("before", "1")
+	survivor := func(server *Server) documents {
+		rest(t, server, "POST /conform/nodes/n1/failover")
+		return documents{t, logIn(t, server, dial(t, server.KVAddresses[1]), memd.FeatureCollections)}
+	}
+	source, target := survivor(l.near), survivor(l.far)
+	source.set(0, "after", "2")
+	target.await("after", "2")
+}
+
 func TestLostTargetShowsInEveryStatus(t *testing.T) {
 	l := link(t, Options{})
 	l.replicate("")

@@ -66,8 +66,9 @@ func (b *Bucket) Layout() *xdcr.Layout { return &b.view.Load().layout }
 // owner, so each owner stands for a branch that shares nothing with the others.
 func (b *Bucket) History(vbucket uint16) (mcbp.FailoverLog, uint64) {
 	var branch mcbp.Token
-	if chain := b.Layout().Chains[vbucket]; len(chain) > 0 {
-		branch.UUID = uint64(chain[0]) + 1
+	v := b.view.Load()
+	if chain := v.layout.Chains[vbucket]; len(chain) > 0 {
+		branch.UUID = v.identities[chain[0]]
 	}
 	return mcbp.FailoverLog{branch}, 0
 }

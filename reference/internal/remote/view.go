@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"net"
 	"net/url"
 	"slices"
@@ -14,12 +15,17 @@ import (
 	"github.com/conform/conform/reference/internal/xdcr"
 )
 
+var identitySeed = maphash.MakeSeed()
+
 // view is a bucket as its cluster's management API last described it.
 type view struct {
 	layout    xdcr.Layout
 	ephemeral bool
 	// addresses has the data port of each node.
 	addresses []string
+	// identities tell the nodes apart even after one has left, and the others
+	// have moved up in the list.
+	identities []uint64
 }
 
 type bucketReply struct {
@@ -82,6 +88,9 @@ func (r *Reference) readView(ctx context.Context, clusterUUID, name string) (*vi
 func (v *view) readMap(bucket *bucketReply) error {
 	nodes := len(bucket.VBucketServerMap.ServerList)
 	v.layout.Nodes = slices.Repeat([]bool{true}, nodes)
+	for _, listed := range bucket.VBucketServerMap.ServerList {
+		v.identities = append(v.identities, maphash.String(identitySeed, listed))
+	}
 	for _, chain := range bucket.VBucketServerMap.VBucketMap {
 		if missing := slices.IndexFunc(chain, func(node int) bool { return node < 0 || node >= nodes }); missing >= 0 {
 			chain = chain[:missing]

@@ -1,14 +1,19 @@
 package xdcr
 
 import (
+	"math"
 	"reflect"
+	"strconv"
 	"testing"
 
+	"github.com/couchbase/gocbcore/v10/memd"
 	"github.com/leanovate/gopter"
 	"github.com/leanovate/gopter/gen"
 	"github.com/leanovate/gopter/prop"
 
+	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/hlv"
+	"github.com/conform/conform/internal/mcbp"
 )
 
 func newProperties(count int) *gopter.Properties {
@@ -105,6 +110,37 @@ func TestConflictResolutionProperties(t *testing.T) {
 	}, genMetadata(), genMetadata(), gen.Bool()))
 	properties.Property("of two different writes one wins", prop.ForAll(func(a, b metadata, lww bool) bool {
 		return a.cas == b.cas && a.rev == b.rev || beats(a, b, lww) || beats(b, a, lww)
+	}, genMetadata(), genMetadata(), gen.Bool()))
+	properties.TestingRun(t)
+}
+
+// offer writes a version with its metadata, and reports whether it was taken.
+func (s *site) offer(address kv.Address, m metadata) bool {
+	// Each expiry is far enough ahead for a document to stay alive.
+	meta := mcbp.WithMeta{Flags: m.flags, Expiry: math.MaxInt32 + m.expiry, Rev: m.rev, CAS: m.cas}
+	if s.bucket.Spec().LWW {
+		meta.Options = memd.UseLwwConflictResolution
+	}
+	request := s.client(address).Request(memd.CmdSetMeta, address)
+	if request.Extras = meta.Append(nil); m.deleted {
+		request.Opcode = memd.CmdDelMeta
+	}
+	if m.hasXattrs {
+		request.Datatype, request.Value = mcbp.Xattrs, mcbp.AppendXattrs(nil, []mcbp.Xattr{{Key: "_x", Value: "1"}})
+	}
+	reply, err := s.client(address).Do(s.rig.Context(), request, memd.StatusKeyExists)
+	s.rig.check(err)
+	return reply.Status == memd.StatusSuccess
+}
+
+func TestSourceForeseesTheTargetsVerdict(t *testing.T) {
+	sites := map[bool]*site{false: newRig(t, rigOptions{}).b, true: newRig(t, rigOptions{lww: true}).b}
+	keys := 0
+	properties := newProperties(3000)
+	properties.Property("a bucket takes exactly the versions that beat its own", prop.ForAll(func(incoming, stored metadata, lww bool) bool {
+		keys++
+		key := at(0, strconv.Itoa(keys))
+		return sites[lww].offer(key, stored) && sites[lww].offer(key, incoming) == beats(incoming, stored, lww)
 	}, genMetadata(), genMetadata(), gen.Bool()))
 	properties.TestingRun(t)
 }
