@@ -79,10 +79,10 @@ func Parse(text []byte) (Vector, error) {
 	}
 	v := Vector{Current: Version{Source: doc.Source}}
 	var err error
-	if v.CAS, err = ParseCAS(doc.CAS); err != nil {
+	if v.CAS, err = parseCAS(doc.CAS); err != nil {
 		return Vector{}, fmt.Errorf("%s.cvCas: %w", Xattr, err)
 	}
-	if v.Current.CAS, err = ParseCAS(doc.Version); err != nil {
+	if v.Current.CAS, err = parseCAS(doc.Version); err != nil {
 		return Vector{}, fmt.Errorf("%s.ver: %w", Xattr, err)
 	}
 	if v.Merged, err = parseVersions(doc.Merged); err != nil {
@@ -98,8 +98,8 @@ func Parse(text []byte) (Vector, error) {
 // little-endian order.
 func FormatCAS(cas uint64) string { return "0x" + formatNumber(cas) }
 
-// ParseCAS is the inverse of FormatCAS.
-func ParseCAS(text string) (uint64, error) {
+// parseCAS is the inverse of FormatCAS.
+func parseCAS(text string) (uint64, error) {
 	digits, ok := strings.CutPrefix(text, "0x")
 	if !ok || len(digits) != numberDigits {
 		return 0, fmt.Errorf("%.40q is not 0x and %d hex digits", text, numberDigits)

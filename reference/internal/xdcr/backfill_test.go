@@ -60,7 +60,7 @@ func TestFinishedBackfillStaysFinished(t *testing.T) {
 	} {
 		for nodes := 2; nodes <= 3; nodes++ {
 			u := newUnmapped(t, rigOptions{nodes: nodes, bugs: c.bugs}, "binary")
-			u.replication.SetPeerOrder(c.order)
+			u.replication.PeerOrder = c.order
 			u.addRule()
 			u.wait(time.Hour)
 			u.expect(u.replication, Backfill, map[Stat]int64{BinaryFiltered: oldDocuments, ChangesLeft: 0})

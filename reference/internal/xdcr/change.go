@@ -21,9 +21,6 @@ const (
 	PlainSet
 )
 
-// SetAbsentKey decides later writes.
-func (r *Replication) SetAbsentKey(how AbsentKey) { r.AbsentKey = how }
-
 type phase int
 
 const (

@@ -15,9 +15,6 @@ const (
 	PushFirst
 )
 
-// SetPeerOrder decides later races.
-func (r *Replication) SetPeerOrder(order PeerOrder) { r.PeerOrder = order }
-
 func (r *Replication) startAndPush() {
 	pushFirst := r.PeerOrder == PushFirst || r.PeerOrder == AnyOrder && r.Knobs.Choose(2) == 1
 	if !pushFirst {

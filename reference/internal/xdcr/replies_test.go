@@ -16,7 +16,7 @@ import (
 // and then releases it.
 func race(r *rig, how AbsentKey, atSource, atTarget func()) *Replication {
 	replication := r.replicate(r.a, r.b, DefaultSettings())
-	replication.SetAbsentKey(how)
+	replication.AbsentKey = how
 	replication.Tap = onFirstWrite(Hold)
 	atSource()
 	r.wait(time.Millisecond)
@@ -113,7 +113,7 @@ func TestReplyTable(t *testing.T) {
 			t.Run(fmt.Sprintf("%v locking=%t", verdict, how == LockingAdd), func(t *testing.T) {
 				r := newRig(t, rigOptions{versioning: true})
 				replication := r.replicate(r.a, r.b, DefaultSettings())
-				replication.SetAbsentKey(how)
+				replication.AbsentKey = how
 				replication.Tap = onFirstWrite(verdict)
 				r.a.set(at(0, "k"), value)
 				r.settle()
