@@ -235,7 +235,7 @@ func (n *node) nextTimer() time.Time {
 	next := earliest(n.restartAt, earliest(n.checkpointAt, n.pushAt))
 	for _, p := range n.pipelines {
 		if p != nil {
-			next = earliest(next, p.wakeAt)
+			next = earliest(next, earliest(p.wakeAt, p.reopenAt))
 		}
 	}
 	return next

@@ -38,6 +38,9 @@ type pipeline struct {
 	inFlight  map[uint32]*change
 	// wakeAt is no later than the earliest time at which a change is due.
 	wakeAt time.Time
+	// refused holds the streams to request again at reopenAt.
+	refused  []*stream
+	reopenAt time.Time
 }
 
 func newPipeline(n *node, kind Pipeline) *pipeline {
@@ -78,11 +81,15 @@ func (p *pipeline) step(now time.Time) bool {
 			return true
 		}
 	}
-	if due(p.wakeAt, now) {
+	switch {
+	case due(p.wakeAt, now):
 		p.wake(now)
-		return true
+	case due(p.reopenAt, now):
+		p.reopenRefused()
+	default:
+		return false
 	}
-	return false
+	return true
 }
 
 // serve handles what has come in on a link, and reports whether anything had.

@@ -127,6 +127,31 @@ func TestReplyTable(t *testing.T) {
 	}
 }
 
+func TestRefusedStreamIsRequestedAgainAlone(t *testing.T) {
+	r := newRig(t, rigOptions{})
+	settings := DefaultSettings()
+	settings.Paused = true
+	replication := r.replicate(r.a, r.b, settings)
+	key := at(0, "k")
+	var requests [rigVBuckets]int
+	replication.Tap = func(frame Frame) Verdict {
+		if request, _ := mcbp.Decode(frame.Bytes); request.Opcode == memd.CmdDcpStreamReq && !frame.FromBucket {
+			if requests[request.VBucket]++; request.VBucket == key.VBucket && requests[key.VBucket] < 3 {
+				return Refuse(memd.StatusTmpFail)
+			}
+		}
+		return Pass
+	}
+	replication.Resume()
+	r.a.set(key, "1")
+	r.settle()
+	r.b.expectValue(key, "1")
+	want := [rigVBuckets]int{1, 1, 1, 1}
+	if want[key.VBucket] = 3; requests != want {
+		t.Errorf("the vbuckets had %v requests, want %v", requests, want)
+	}
+}
+
 func TestSilenceBringsResendsAndThenANewConnection(t *testing.T) {
 	r := newRig(t, rigOptions{})
 	replication := r.replicate(r.a, r.b, DefaultSettings())

@@ -3,11 +3,15 @@ package xdcr
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
 )
+
+// reopenPause is how long a stream waits after a temporary refusal.
+const reopenPause = 50 * time.Millisecond
 
 // stream is one vbucket's DCP stream and the fate of its events.
 type stream struct {
@@ -15,6 +19,8 @@ type stream struct {
 	// end and collections bound a backfill.
 	end         uint64
 	collections []uint32
+	// from is where it was last asked to start.
+	from checkpoint
 
 	uuid               uint64
 	snapStart, snapEnd uint64
@@ -28,7 +34,7 @@ type stream struct {
 
 // open requests a stream that carries on from a checkpoint.
 func (p *pipeline) open(s *stream, from checkpoint) {
-	s.tracker, s.checkpointed = newTracker(from.position), from.seqno
+	s.from, s.tracker, s.checkpointed = from, newTracker(from.position), from.seqno
 	extras := mcbp.StreamRequest{
 		Start: from.seqno, End: mcbp.NoEnd, UUID: from.sourceUUID, SnapStart: from.snapStart, SnapEnd: from.snapEnd,
 	}
@@ -39,6 +45,14 @@ func (p *pipeline) open(s *stream, from checkpoint) {
 	request.Extras = extras.Append(make([]byte, 0, 48))
 	p.streams[s.vbucket], p.requested[request.Opaque] = s, s
 	p.links[0].send(request.Append(make([]byte, 0, request.Size())))
+}
+
+func (p *pipeline) reopenRefused() {
+	refused := p.refused
+	p.refused, p.reopenAt = nil, never
+	for _, s := range refused {
+		p.open(s, s.from)
+	}
 }
 
 func collectionFilter(collections []uint32) []byte {
@@ -70,6 +84,13 @@ func (p *pipeline) onStreamReply(reply *mcbp.Frame) bool {
 			s.uuid = log[0].UUID
 			return true
 		}
+	case isTemporary(reply.Status):
+		// A restart would ask for every stream again, and of a thousand one is
+		// always refused.
+		p.r.Knobs.Reach("xdcr/stream-refused")
+		p.refused = append(p.refused, s)
+		p.reopenAt = earliest(p.reopenAt, p.r.Now().Add(reopenPause))
+		return true
 	case reply.Status == memd.StatusRollback:
 		if seqno, err := mcbp.ParseUint64(reply.Value); err == nil && s.checkpointed > 0 {
 			p.rollBack(s, min(seqno, s.checkpointed-1))
