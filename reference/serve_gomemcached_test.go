@@ -87,3 +87,30 @@ func TestGomemcachedFeedWithCollections(t *testing.T) {
 	shows(t, "events", strings.Join(readFeed(t, feed), ", "),
 		"accepted with a log of 1, 0..6, 4 DCP_SYSTEM_EVENT orders, 5 a=snappy:1, 6 DCP_SEQNO_ADV, end")
 }
+
+func TestGomemcachedReadsSystemEventsInBothEncodings(t *testing.T) {
+	for _, flat := range []bool{false, true} {
+		server := serve(t, Options{VBuckets: 1})
+		rest(t, server, "POST "+buckets+"/default/scopes name=shop")
+		rest(t, server, "POST "+buckets+"/default/scopes/shop/collections name=orders&maxTTL=60")
+		client := dialGomemcached(t, server, memcached.FeatureCollections)
+		feed := startFeed(t, client, 0, memcached.UprFeatures{EnableStreamId: true, EnableFlatbuffersSysEvents: flat})
+		succeeds(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, mcbp.NoEnd, 0, 0, &memcached.CollectionsFilter{ScopeId: 9, UseStreamId: true, StreamId: 1}))
+		var events []string
+		for len(events) < 4 {
+			e := receive(t, feed.C)
+			if !e.IsSystemEvent() {
+				continue
+			}
+			shows(t, "FlatBuffers", e.SysEventVersion == 2, fmt.Sprint(flat))
+			event := fmt.Sprintf("%d %s uid=%d scope=%d", e.SystemEvent, e.Key, got(e.GetManifestId()), got(e.GetScopeId()))
+			if e.SystemEvent == memcached.CollectionCreate {
+				event += fmt.Sprintf(" collection=%d ttl=%d", got(e.GetCollectionId()), got(e.GetMaxTTL()))
+				rest(t, server, "DELETE "+buckets+"/default/scopes/shop")
+			}
+			events = append(events, event)
+		}
+		shows(t, "events", strings.Join(events, ", "),
+			"3 shop uid=2 scope=9, 0 orders uid=3 scope=9 collection=10 ttl=60, 1  uid=3 scope=9, 4  uid=4 scope=9")
+	}
+}

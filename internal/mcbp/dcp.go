@@ -209,12 +209,9 @@ type SystemEvent struct {
 	Scope       uint32
 	// Collection is absent from scope events.
 	Collection uint32
-	// MaxTTL is only in version 1 of a collection's creation.
+	// MaxTTL is absent from version 0.
 	MaxTTL uint32
 }
-
-// flatBuffersVersion marks a system event whose value is not decoded here.
-const flatBuffersVersion = 2
 
 // valueBytes returns the size of the event's value, or 0 if it has no layout.
 func (e SystemEvent) valueBytes() int {
@@ -239,14 +236,15 @@ func (e SystemEvent) Encode(scratch []byte) (extras, value []byte) {
 	return b[:13], b[13 : 13+e.valueBytes()]
 }
 
-// ParseSystemEvent decodes it. Of a FlatBuffers event it reads only the extras.
+// ParseSystemEvent undoes Encode and EncodeFlat.
 func ParseSystemEvent(extras, value []byte) (SystemEvent, error) {
 	if len(extras) != 13 {
 		return SystemEvent{}, wrongSize("a system event's extras", extras, 13)
 	}
 	e := SystemEvent{Seqno: be.Uint64(extras), Event: memd.StreamEventCode(be.Uint32(extras[8:])), Version: extras[12]}
-	if e.Version == flatBuffersVersion {
-		return e, nil
+	if e.Version == flatVersion {
+		err := e.readFlat(value)
+		return e, err
 	}
 	if size := e.valueBytes(); size == 0 || size != len(value) {
 		return e, malformed("no system event %d of version %d has a value of %d bytes", e.Event, e.Version, len(value))

@@ -76,9 +76,14 @@ func TestSystemEvents(t *testing.T) {
 		sameBytes(t, value, n("02")+c.value)
 		same(t, must(ParseSystemEvent(extras, value)), c.event)
 		refuses(t, "a shorter value", errorOf(ParseSystemEvent(extras, value[1:])))
+
+		c.event.Version = flatVersion
+		same(t, must(ParseSystemEvent(c.event.EncodeFlat("name"))), c.event)
 	}
-	modified := must(ParseSystemEvent(unhex(n("01")+"00000005 02"), []byte("flatbuffers")))
-	same(t, modified, SystemEvent{Seqno: 1, Event: memd.StreamEventCollectionChanged, Version: 2})
+	modified := SystemEvent{1, memd.StreamEventCollectionChanged, flatVersion, 2, 3, 4, 5}
+	extras, value := modified.EncodeFlat("name")
+	same(t, must(ParseSystemEvent(extras, value)), modified)
+	refuses(t, "text for a table", errorOf(ParseSystemEvent(extras, []byte("flatbuffers"))))
 	refuses(t, "an unknown event", errorOf(ParseSystemEvent(unhex(n("01")+"00000009 00"), nil)))
 }
 

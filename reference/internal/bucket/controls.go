@@ -25,6 +25,7 @@ type controls struct {
 	allowsCursorDrop bool
 	forceCompression bool
 	markerV22        bool
+	flatEvents       bool
 }
 
 type controlKey struct {
@@ -54,13 +55,13 @@ var controlKeys = map[string]controlKey{
 	"enable_stream_id":         {since: V65, values: onlyTrue, apply: toggle(func(p *producer) *bool { return &p.streamIDs })},
 	"enable_expiry_opcode":     {since: V65, values: trueOrFalse, apply: toggle(func(p *producer) *bool { return &p.expirations })},
 
+	"flatbuffers_system_events":              {since: V72, values: onlyTrue, apply: toggle(func(p *producer) *bool { return &p.flatEvents })},
 	"send_stream_end_on_client_close_stream": {values: trueOrFalse, apply: toggle(func(p *producer) *bool { return &p.endsOnClose })},
 	"enable_out_of_order_snapshots":          {since: V70, values: []string{"true", "true_with_seqno_advanced", "false"}, apply: enableOutOfOrder},
 
-	"stream_buffer_size":        {apply: refuseControl},
-	"enable_sync_writes":        {since: V65, apply: refuseControl},
-	"change_streams":            {since: V72, apply: refuseControl},
-	"flatbuffers_system_events": {since: V72, apply: refuseControl},
+	"stream_buffer_size": {apply: refuseControl},
+	"enable_sync_writes": {since: V65, apply: refuseControl},
+	"change_streams":     {since: V72, apply: refuseControl},
 }
 
 func control(s *session, request *mcbp.Frame) mcbp.Frame {

@@ -25,7 +25,11 @@ func (st *stream) encode(m message) mcbp.Frame {
 		e := m.item.event.SystemEvent
 		e.Seqno = m.item.seqno
 		frame.Opcode, frame.Key = memd.CmdDcpEvent, []byte(m.item.event.name)
-		frame.Extras, frame.Value = e.Encode(nil)
+		if st.producer.flatEvents {
+			frame.Extras, frame.Value = e.EncodeFlat(m.item.event.name)
+		} else {
+			frame.Extras, frame.Value = e.Encode(nil)
+		}
 	case m.item != nil:
 		st.encodeDocument(&frame, m)
 	case m.marker != nil:
