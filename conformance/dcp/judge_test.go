@@ -1,0 +1,315 @@
+package dcp
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+var newest = Profile("8.0.0")
+
+// edited delivers the write of k, or its deletion, after an edit.
+func edited(kind ChangeKind, flags memd.DcpOpenFlag, edit func(*mcbp.Frame)) func(*rig) {
+	return func(r *rig) {
+		r.connect(true, flags)
+		if r.write("k"); kind == Deleted {
+			r.document(Deleted, "k")
+		}
+		r.open(0, 0, "")
+		r.marker(mcbp.Marker{End: r.high, Flags: mcbp.MarkerDisk})
+		frame := r.event(r.high)
+		edit(&frame)
+		r.receive(frame)
+	}
+}
+
+func editedWrite(edit func(*mcbp.Frame)) func(*rig) { return edited(Written, 0, edit) }
+
+func mutationExtras(extras mcbp.Mutation) func(*rig) {
+	return editedWrite(func(f *mcbp.Frame) { f.Extras = extras.Append(nil) })
+}
+
+func deletedAt(seconds uint32) func(*rig) {
+	return edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(f *mcbp.Frame) {
+		f.Extras = mcbp.Deletion{Layout: mcbp.DeletionV2, Seqno: 2, Rev: 2, DeleteTime: seconds}.Append(nil)
+	})
+}
+
+// streaming writes j, k and j again, and opens a stream from 0.
+func streaming(to uint64, then func(*rig)) func(*rig) {
+	return func(r *rig) {
+		r.write("j", "k", "j")
+		r.open(0, to, "")
+		then(r)
+	}
+}
+
+// filtered creates collection a at seqno 1, writes a/j, a/k and other, and
+// opens a stream of a.
+func filtered(then func(*rig)) func(*rig) {
+	return func(r *rig) {
+		r.control("enable_out_of_order_snapshots", "true")
+		r.createA()
+		r.write("a/j", "a/k", "other")
+		r.open(0, 0, onlyA)
+		then(r)
+	}
+}
+
+// overtaken lets a purge pass a consumer that has k, after its request.
+func overtaken(then func(*rig)) func(*rig) {
+	return func(r *rig) {
+		r.write("k")
+		r.document(Deleted, "k")
+		r.write("j")
+		r.open(1, 0, "")
+		r.purge = 2
+		then(r)
+	}
+}
+
+func windowOf(bytes string, then func(*rig)) func(*rig) {
+	return func(r *rig) {
+		r.control("connection_buffer_size", bytes)
+		streaming(0, then)(r)
+	}
+}
+
+func closeRequest() mcbp.Frame { return mcbp.Frame{Opcode: memd.CmdDcpCloseStream} }
+
+func judged(script func(*rig)) conformance.Judgement {
+	r := newRig(newest)
+	script(r)
+	r.Close()
+	return r.history.Judge(nil)
+}
+
+var violations = map[*conformance.Rule]map[string]func(*rig){
+	oneResponse: {
+		"no request was waiting": func(r *rig) { r.receive(mcbp.Frame{Magic: mcbp.Response, Opcode: memd.CmdDcpBufferAck}) },
+		"got no response":        func(r *rig) { r.send(request(0, 0, "")); r.Unanswered(time.Second) },
+		"hung up":                func(r *rig) { r.HungUp(time.Second) },
+		"answered twice": func(r *rig) {
+			r.call(request(0, 0, ""), memd.StatusRangeError, nil)
+			r.receive(mcbp.Frame{Magic: mcbp.Response, Opcode: memd.CmdDcpStreamReq, Opaque: r.stream})
+		},
+	},
+	requestDecision: {
+		"uuid is not in the failover log": func(r *rig) {
+			r.write("k")
+			r.judge.Branched(VBucket{State: "active", High: 1, Log: mcbp.FailoverLog{{UUID: 1}}.Append(nil)})
+			r.open(1, 0, "")
+		},
+		"rollback to 1, because its branch": func(r *rig) { r.write("k"); r.call(request(5, 0, ""), memd.StatusRollback, mcbp.Uint64(0)) },
+		"already open":                      streaming(0, func(r *rig) { r.open(0, 0, "") }),
+		"the vbucket's failover log":        func(r *rig) { r.call(request(0, 0, ""), memd.StatusSuccess, nil) },
+		"a close request":                   func(r *rig) { r.call(closeRequest(), memd.StatusSuccess, nil) },
+	},
+	requestIsolation: {
+		"without having been accepted": func(r *rig) { r.write("k"); r.send(request(0, 0, "")); r.snapshot(0, 1) },
+		"fell silent":                  streaming(0, func(r *rig) { r.call(request(0, 0, ""), memd.StatusKeyExists, nil); r.Stalled() }),
+	},
+	negotiatedFormat: {
+		"too few for a header":    func(r *rig) { r.Received("consumer", "producer", []byte{0x80}) },
+		"break the protocol":      func(r *rig) { r.call(request(1, 0, ""), memd.StatusRollback, []byte{1}) },
+		"no stream request had":   editedWrite(func(f *mcbp.Frame) { f.Opaque++ }),
+		"names vbucket 3":         editedWrite(func(f *mcbp.Frame) { f.VBucket = 3 }),
+		"has the stream id 7":     editedWrite(func(f *mcbp.Frame) { f.Framing = mcbp.AppendStreamID(nil, 7) }),
+		"its magic":               editedWrite(func(f *mcbp.Frame) { f.Magic = mcbp.ServerRequest }),
+		"its datatype":            editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Xattrs }),
+		"snappy":                  editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Snappy }),
+		"a mutation's extras":     editedWrite(func(f *mcbp.Frame) { f.Extras = f.Extras[1:] }),
+		"start with a collection": editedWrite(func(f *mcbp.Frame) { f.Key = nil }),
+		"has no place":            editedWrite(func(f *mcbp.Frame) { f.Opcode = memd.CmdGet }),
+		"extended metadata":       mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, MetaBytes: 1}),
+		"none was wanted":         edited(Written, memd.DcpOpenFlagNoValue, func(*mcbp.Frame) {}),
+		"has a delete time":       edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(*mcbp.Frame) {}),
+		"expirations were not": edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(f *mcbp.Frame) {
+			f.Opcode, f.Extras = memd.CmdDcpExpiration, mcbp.Deletion{Layout: mcbp.Expiration, Seqno: 2}.Append(nil)
+		}),
+		"version of the marker": streaming(0, func(r *rig) { r.marker(mcbp.Marker{Version: mcbp.MarkerV22, End: 3, Flags: mcbp.MarkerDisk}) }),
+		"may be out of order":   streaming(0, func(r *rig) { r.outOfOrder(mcbp.OSOBegin) }),
+	},
+	seqnoOrder: {
+		"before any marker":    streaming(0, func(r *rig) { r.deliver(1) }),
+		"had already reached":  streaming(0, func(r *rig) { r.snapshot(0, 3, 2, 1) }),
+		"outside its snapshot": streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2, 3) }),
+	},
+	markerOrder: {
+		"where its snapshot comes from": streaming(0, func(r *rig) { r.marker(mcbp.Marker{End: 3, Flags: mcbp.MarkerDisk | mcbp.MarkerMemory}) }),
+		"ends before it starts":         streaming(0, func(r *rig) { r.snapshot(2, 1) }),
+		"above the vbucket's high":      streaming(0, func(r *rig) { r.snapshot(0, 4) }),
+		"reaches back":                  streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.snapshot(2, 3) }),
+		"leaves out the start":          streaming(0, func(r *rig) { r.snapshot(1, 3) }),
+		"inside an out-of-order":        filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.snapshot(0, 4) }),
+	},
+	keyOncePerSnapshot: {"sent j twice": streaming(0, func(r *rig) { r.snapshot(0, 3, 1, 2, 3) })},
+	consistentSnapshot: {
+		"wrong value":             editedWrite(func(f *mcbp.Frame) { f.Value = []byte("velue") }),
+		"wrong CAS":               editedWrite(func(f *mcbp.Frame) { f.CAS++ }),
+		"something else":          editedWrite(func(f *mcbp.Frame) { f.Key = mcbp.AppendKey(nil, 0, "j") }),
+		"wrong flags":             mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Flags: 1}),
+		"wrong expiry":            mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Expiry: 1}),
+		"wrong revision":          mutationExtras(mcbp.Mutation{Seqno: 1}),
+		"wrong delete time":       deletedAt(rigSeconds + 61),
+		"left out the write of k": streaming(0, func(r *rig) { r.snapshot(0, 3, 3) }),
+		"left out the write of j": streaming(0, func(r *rig) { r.snapshot(0, 2, 2) }),
+		"changes left to send":    streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.Stalled() }),
+		"came back to a/k":        filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 3) }),
+		"left out the write of a/j": filtered(func(r *rig) {
+			r.outOfOrder(mcbp.OSOBegin)
+			r.deliver(1, 3)
+			r.outOfOrder(mcbp.OSOEnd)
+		}),
+	},
+	snapshotEndReached: {
+		"consistent at seqno 4": filtered(func(r *rig) { r.snapshot(0, 4, 1, 2, 3); r.Stalled() }),
+		"never ended":           filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 2); r.Stalled() }),
+		"never ends": filtered(func(r *rig) {
+			r.outOfOrder(mcbp.OSOBegin)
+			for range 20 {
+				r.advance(4)
+			}
+		}),
+	},
+	collectionFilter: {
+		"outside its filter":     filtered(func(r *rig) { r.snapshot(0, 4, 1, 2, 3, 4) }),
+		"creation of collection": filtered(func(r *rig) { r.snapshot(0, 3, 2) }),
+	},
+	noSilentPurge: {"without the deletion of k": overtaken(func(r *rig) { r.snapshot(1, 3, 3) })},
+	streamEndArrives: {
+		"but no STREAM_END":            streaming(3, func(r *rig) { r.snapshot(0, 3, 2, 3); r.Stalled() }),
+		"short of its end":             streaming(3, func(r *rig) { r.Stalled() }),
+		"without having sent":          streaming(3, func(r *rig) { r.snapshot(0, 2, 1, 2); r.end(memd.StreamEndOK) }),
+		"before its end seqno existed": streaming(4, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndOK) }),
+	},
+	cleanEnding: {
+		"nothing had happened": streaming(0, func(r *rig) { r.end(memd.StreamEndTooSlow) }),
+		"is not true":          streaming(3, func(r *rig) { r.end(memd.StreamEndClosed) }),
+		"after its STREAM_END": streaming(3, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndOK); r.end(memd.StreamEndOK) }),
+		"requested again":      func(r *rig) { r.call(request(0, 0, ""), memd.StatusKeyExists, nil) },
+		"was never told":       streaming(0, func(r *rig) { r.judge.Branched(VBucket{State: "dead", High: 3}); r.Stalled() }),
+	},
+	noRollbackLoop: {"3 times in a row": func(r *rig) { rollBack(r, 3) }},
+	flowControl: {
+		"kept sending":    windowOf("44", func(r *rig) { r.snapshot(0, 3, 2) }),
+		"buffer had room": windowOf("100", func(r *rig) { r.snapshot(0, 3); r.Woke(44) }),
+	},
+	noop: {
+		"never enabled": func(r *rig) { r.control("enable_noop", "false"); r.message(memd.CmdDcpNoop, nil) },
+		"unanswered":    func(r *rig) { r.message(memd.CmdDcpNoop, nil); r.message(memd.CmdDcpNoop, nil) },
+		"too soon":      func(r *rig) { r.message(memd.CmdDcpNoop, nil); r.HungUp(349 * time.Second) },
+		"kept a silent": func(r *rig) { r.StillOpen(391 * time.Second) },
+	},
+}
+
+// rollBack accepts and ends a caught-up consumer of collection a, so many times.
+func rollBack(r *rig, rounds int) {
+	r.createA()
+	r.write("k")
+	r.document(Deleted, "k")
+	r.write("j")
+	r.purge = 3
+	r.judge.Purged(3)
+	for range rounds {
+		r.open(1, 0, onlyA)
+		r.end(mcbp.StreamEndRollback)
+	}
+}
+
+func TestIllegalHistories(t *testing.T) {
+	for _, rule := range rules {
+		if len(violations[rule]) == 0 {
+			t.Errorf("no history breaks %s", rule.ID)
+		}
+		for words, script := range violations[rule] {
+			findings := judged(script).Findings
+			if len(findings) != 1 || findings[0].Rule != rule.ID || !strings.Contains(findings[0].Message+findings[0].Expected+findings[0].Actual, words) {
+				t.Errorf("want one finding of %s with %q, got %+v", rule.ID, words, findings)
+			}
+		}
+	}
+}
+
+func TestLegalHistories(t *testing.T) {
+	for name, script := range map[string]func(*rig){
+		"one snapshot":              streaming(0, func(r *rig) { r.snapshot(0, 3, 2, 3); r.Stalled() }),
+		"a snapshot for each":       streaming(0, func(r *rig) { r.snapshot(0, 1, 1); r.snapshot(2, 2, 2); r.snapshot(3, 3, 3) }),
+		"snapshots past the end":    streaming(1, func(r *rig) { r.snapshot(0, 2, 1, 2); r.snapshot(3, 3, 3); r.end(memd.StreamEndOK) }),
+		"a gap between markers":     filtered(func(r *rig) { r.snapshot(0, 3, 1, 2, 3); r.write("a/j"); r.snapshot(5, 5, 5) }),
+		"seqno-advanced at an end":  filtered(func(r *rig) { r.snapshot(0, 4, 1, 2, 3); r.advance(4); r.Stalled() }),
+		"seqno-advanced midway":     streaming(0, func(r *rig) { r.snapshot(0, 3); r.advance(1); r.deliver(2, 3) }),
+		"out of order":              filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 2); r.outOfOrder(mcbp.OSOEnd); r.Stalled() }),
+		"deletion of an unseen key": edited(Deleted, 0, func(*mcbp.Frame) {}),
+		"a late delete time":        deletedAt(rigSeconds + 60),
+		"any nru":                   mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 9, NRU: 0xff}),
+		"snappy":                    editedWrite(func(f *mcbp.Frame) { f.Datatype, f.Value = mcbp.Snappy, mcbp.Compress(f.Value) }),
+		"keys only from disk":       edited(Written, memd.DcpOpenFlagNoValue, func(f *mcbp.Frame) { f.CAS, f.Value = 0, nil }),
+		"a purge racing the request": overtaken(func(r *rig) {
+			r.end(mcbp.StreamEndRollback)
+			r.call(request(1, 0, ""), memd.StatusRollback, mcbp.Uint64(0))
+		}),
+		"two rounds of rollback": func(r *rig) { rollBack(r, 2) },
+		"temporary failures": func(r *rig) {
+			r.call(request(0, 0, ""), memd.StatusTmpFail, []byte("busy"))
+			r.call(request(0, 0, ""), memd.StatusOutOfMemory, nil)
+		},
+		"data after a close": streaming(0, func(r *rig) {
+			r.control("send_stream_end_on_client_close_stream", "true")
+			r.call(closeRequest(), memd.StatusSuccess, nil)
+			r.snapshot(0, 3, 2)
+			r.end(memd.StreamEndClosed)
+		}),
+		"a legacy snapshot without its end": func(r *rig) {
+			r.connect(false, 0)
+			r.write("k")
+			r.createA()
+			r.open(0, 0, "")
+			r.snapshot(0, 2, 1)
+			r.Stalled()
+		},
+		"a dropped collection left out": func(r *rig) {
+			r.createA()
+			r.write("a/k")
+			r.change(Change{Kind: CollectionDropped, Name: "a", Collection: rigCollection})
+			r.open(0, 0, "")
+			r.snapshot(0, 3, 3)
+		},
+		"overshoot by one frame": windowOf("45", func(r *rig) { r.snapshot(0, 3, 2); r.message(memd.CmdDcpNoop, nil) }),
+		"an idle hang-up":        func(r *rig) { r.StillOpen(390 * time.Second); r.HungUp(350 * time.Second) },
+	} {
+		if judgement := judged(script); judgement.Verdict != conformance.Pass {
+			t.Errorf("%s: %+v", name, judgement)
+		}
+	}
+}
+
+func TestAnEndFromOutsideTheScenarioIsInconclusive(t *testing.T) {
+	for _, reason := range []memd.StreamEndStatus{memd.StreamEndBackfillFailed, mcbp.StreamEndLostPrivileges} {
+		if judgement := judged(streaming(0, func(r *rig) { r.end(reason) })); judgement.Verdict != conformance.Inconclusive {
+			t.Errorf("reason %d: %+v", reason, judgement)
+		}
+	}
+}
+
+func TestConsumersWithDifferentValuesDifferFromTheReference(t *testing.T) {
+	holding := func(value string) *conformance.History {
+		r := newRig(newest)
+		r.change(Change{Kind: Written, Name: "k", Key: "k", Value: []byte(value)})
+		r.open(0, 0, "")
+		r.snapshot(0, 1, 1)
+		r.Requested().ObserveDocuments("")
+		return r.history
+	}
+	if judgement := holding("x").Judge(holding("x")); judgement.Verdict != conformance.Pass {
+		t.Errorf("equal values: %+v", judgement)
+	}
+	if findings := holding("x").Judge(holding("y")).Findings; len(findings) != 1 || findings[0].Rule != "dcp/matches-reference" {
+		t.Errorf("different values: %+v", findings)
+	}
+}
