@@ -44,6 +44,7 @@ func start(d *generate.Draft) *model {
 	}
 	m := &model{collections: []string{dcp.Default}, scopes: []string{dcp.Default}}
 	m.scheduleFaults(d, m.createManifest(d))
+	m.busy = generate.Pick(d, m.collections...)
 	if !d.OneIn(4) {
 		m.connect(d)
 	}
@@ -78,16 +79,24 @@ func (m *model) createManifest(d *generate.Draft) (later []conformance.Step) {
 
 func (m *model) scheduleFaults(d *generate.Draft, manifestChanges []conformance.Step) {
 	dice := d.Shared
+	// A consumer that is away meets the faults when it comes back.
+	if d.OneIn(4) {
+		d.Schedule(dcp.Disconnect{})
+		defer d.Schedule(dcp.Resume{})
+	}
 	held := false
-	for range dice.Between(0, 6) {
+	for range dice.Between(0, 5) {
 		switch roll := dice.Below(12); {
-		case roll < 4:
+		case roll < 3:
 			d.Schedule(dcp.Evict{})
-		case roll < 7:
+		case roll < 4:
 			d.Schedule(dcp.Purge{})
+		case roll < 7:
+			// On a server, old tombstones go with old checkpoints.
+			d.Schedule(dcp.Evict{}, dcp.Purge{})
 		case roll < 10:
 			// Only a stream that happens to be backfilling can prove more.
-			d.Schedule(dcp.DropCursors{During: generate.Maybe(dice, 40, "backfill")})
+			d.Schedule(dcp.DropCursors{During: generate.Maybe(dice, 100, "backfill")})
 		case roll == 10 && held:
 			d.Schedule(dcp.ReleaseBackfills{})
 			held = false

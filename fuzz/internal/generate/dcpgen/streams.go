@@ -1,8 +1,10 @@
 package dcpgen
 
 import (
+	"slices"
 	"time"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/fuzz/internal/generate"
 )
@@ -81,6 +83,10 @@ func (m *model) stream(d *generate.Draft) {
 		step.Flaw = generate.Pick(d, "", "empty-object", "not-json", "zero-id", "wrong-id")
 		step.Flags = generate.Maybe(d, 4, []string{"undefined"})
 	}
+	// While an earlier stream is open, a request is refused before it is weighed.
+	if slices.Contains(m.streams, step.Name) && !d.OneIn(4) {
+		d.Add(generate.Pick[conformance.Step](d, dcp.Close{Name: step.Name}, dcp.Disconnect{}))
+	}
 	if d.Add(step) {
 		m.streams = append(m.streams, step.Name)
 	}
@@ -101,13 +107,17 @@ func (m *model) drawFilter(d *generate.Draft, step *dcp.Stream) {
 
 func (m *model) drawStart(d *generate.Draft, step *dcp.Stream) {
 	step.From = m.point(d)
+	if step.Filter != nil && d.NextBool() {
+		// This is where a filtered consumer stands once it has caught up.
+		step.From = dcp.Point(generate.Pick(d, step.Filter...) + "/*")
+	}
 	if d.OneIn(3) {
 		step.SnapshotStart = generate.Pick(d, "0", "0", m.point(d))
 		step.SnapshotEnd = generate.Pick(d, "", "high", "high", m.point(d))
 	}
 	step.UUID = generate.Maybe(d, 6, generate.Pick(d, "zero", "oldest", "oldest", "unknown"))
 	if !m.connection.Legacy {
-		step.PurgeSeqno = generate.Maybe(d, 6, generate.Pick(d, "purge", "purge", m.point(d)))
+		step.PurgeSeqno = generate.Maybe(d, 4, generate.Pick(d, "purge", "purge", m.point(d)))
 	}
 }
 

@@ -8,14 +8,20 @@ import (
 // model knows the names that a scenario has used.
 type model struct {
 	scopes, collections []string
-	written             []dcp.Key
-	streams             []string
-	connection          dcp.Connect
+	// busy is the collection that may get most of the writes.
+	busy       string
+	written    []dcp.Key
+	streams    []string
+	connection dcp.Connect
 }
 
 func (m *model) newKey(d *generate.Draft) dcp.Key {
 	name := generate.Pick(d, "j", "k", "k", "x", "y")
-	if collection := generate.Pick(d, m.collections...); collection != dcp.Default {
+	collection := generate.Pick(d, m.collections...)
+	if d.Uses("busy-collection") && !d.OneIn(4) {
+		collection = m.busy
+	}
+	if collection != dcp.Default {
 		name = collection + "/" + name
 	}
 	return dcp.Key(name)
