@@ -239,8 +239,10 @@ func (r *record) remember(g glimpse) {
 	r.trail = append(r.trail, g)
 }
 
+// describe never returns nil, for which the history would put in its latest
+// frames: the driver's own polling.
 func describe(trail []glimpse) []conformance.Message {
-	var messages []conformance.Message
+	messages := make([]conformance.Message, 0, len(trail))
 	for _, g := range trail {
 		if v := g.wrote; v != nil {
 			messages = append(messages, conformance.Message{From: "client", To: v.Node, Text: fmt.Sprintf("%s, CAS %d", v, v.CAS)})
