@@ -18,7 +18,7 @@ var (
 	// These endpoints act on the stream that their subject names, and no other.
 	plainEndpoints = []string{
 		natswire.APIStreamInfo, natswire.APIStreamPurge, natswire.APIStreamDelete, natswire.APIStepDown, natswire.APIMessageGet,
-		natswire.APIMessageDelete, natswire.APIDirectGet, natswire.APIConsumerInfo, natswire.APIConsumerDelete,
+		natswire.APIMessageDelete, natswire.APIDirectGet, natswire.APIConsumerInfo, natswire.APIConsumerNext, natswire.APIConsumerDelete,
 	}
 	// The bodies of these can name subjects and streams to read from or write to.
 	configEndpoints = []string{natswire.APIStreamCreate, natswire.APIStreamUpdate, natswire.APIConsumerCreate}

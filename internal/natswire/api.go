@@ -19,6 +19,7 @@ const (
 	APIMessageDelete  = APIPrefix + "STREAM.MSG.DELETE."
 	APIDirectGet      = APIPrefix + "DIRECT.GET."
 	APIConsumerCreate = APIPrefix + "CONSUMER.CREATE."
+	APIConsumerNext   = APIPrefix + "CONSUMER.MSG.NEXT."
 	APIConsumerInfo   = APIPrefix + "CONSUMER.INFO."
 	APIConsumerDelete = APIPrefix + "CONSUMER.DELETE."
 )

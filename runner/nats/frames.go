@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/conform/conform/conformance/frames"
 	hostile "github.com/conform/conform/internal/driver/frames"
@@ -13,20 +16,26 @@ import (
 	"github.com/conform/conform/runner/target"
 )
 
-// exitLimit is how long a server that no longer answers gets to finish dying.
-const exitLimit = 2 * time.Second
+const (
+	// exitLimit is how long a server that no longer answers gets to finish dying.
+	exitLimit = 2 * time.Second
+	// Trials mostly wait for answers that never come, so a batch has several servers.
+	trialsPerServer = 50
+)
 
-// playFrames has the trials take turns on a lone server, so that a crash has one
-// suspect. After a failure the rest get a new server.
+// playFrames has the trials take turns on lone servers. After a failure the rest
+// get a new one.
 func (t *started) playFrames(ctx context.Context, trials []*target.Trial) error {
-	for len(trials) > 0 && ctx.Err() == nil {
-		played, err := t.playFramesOnNewServer(ctx, trials)
-		if err != nil {
+	var servers errgroup.Group
+	for turns := range slices.Chunk(trials, trialsPerServer) {
+		servers.Go(func() (err error) {
+			for played := 0; len(turns) > 0 && err == nil && ctx.Err() == nil; turns = turns[played:] {
+				played, err = t.playFramesOnNewServer(ctx, turns)
+			}
 			return err
-		}
-		trials = trials[played:]
+		})
 	}
-	return nil
+	return servers.Wait()
 }
 
 func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Trial) (played int, err error) {

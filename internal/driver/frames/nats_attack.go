@@ -3,6 +3,8 @@ package frames
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -42,6 +44,8 @@ type natsTally struct {
 
 	confirmed, accepted, refused int
 	complained, hungUp           bool
+	// reset says that it hung up in a way that can lose its last words.
+	reset bool
 }
 
 func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answer frames.Answer, spent bool) {
@@ -65,6 +69,7 @@ func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answe
 		op, err := a.next(ctx, deadline)
 		if err != nil {
 			if tally.hungUp = !isTimeout(err); tally.hungUp {
+				tally.reset = !errors.Is(err, io.EOF)
 				a.history.Note(serverName, "hung up")
 			}
 			break
@@ -131,7 +136,7 @@ func (t *natsTally) hearReply(op natswire.Op) {
 }
 
 func (t *natsTally) answer() frames.Answer {
-	readOtherwise := t.confirmed > t.confirmable || t.ending == malformed && (t.renegotiated || !t.hungUp)
+	readOtherwise := t.confirmed > t.confirmable || t.ending == malformed && (t.renegotiated || !t.hungUp || t.reset && !t.complained)
 	rejected := t.complained || t.hungUp
 	switch {
 	case readOtherwise:

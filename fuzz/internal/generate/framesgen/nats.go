@@ -29,8 +29,22 @@ var oddEndings = []string{".", "..x", ".*", ".>", ".>.x", ".*.*", ".é", ".%s", 
 
 func encodeNATS(op natswire.Op) []byte { return natswire.Append(nil, op) }
 
-// In these bodies @ stands for the stream and # for a small number.
-var natsRequests = []struct{ subject, body string }{
+// apiRequest is a template, in which @ stands for the stream and # for a small number.
+type apiRequest struct{ subject, body string }
+
+func (r apiRequest) op(d *generate.Draft) natswire.Op {
+	return natswire.Op{Kind: natswire.Pub, Subject: fill(d, r.subject), Reply: replySubject, Payload: []byte(fill(d, r.body))}
+}
+
+const replySubject = frames.Inbox + ".r"
+
+var (
+	pullConsumer = apiRequest{natswire.APIConsumerCreate + "@.c", `{"stream_name":"@","config":{"durable_name":"c","ack_policy":"explicit",` +
+		`"filter_subjects":["@.a","@.b"],"max_deliver":8,"backoff":[1000000],"max_waiting":#,"max_batch":8,"max_ack_pending":#,"num_replicas":1}}`}
+	pull = apiRequest{natswire.APIConsumerNext + "@.c", `{"batch":#,"expires":1000000000,"max_bytes":4096,"idle_heartbeat":100000000,"no_wait":false}`}
+)
+
+var natsRequests = []apiRequest{
 	{natswire.APIStreamInfo + "@", `{"subjects_filter":"@.>","deleted_details":true,"offset":#}`},
 	{natswire.APIStreamPurge + "@", `{"filter":"@.a","seq":#}`},
 	{natswire.APIStreamPurge + "@", `{"filter":"@.*","keep":#}`},
@@ -38,6 +52,8 @@ var natsRequests = []struct{ subject, body string }{
 	{natswire.APIMessageGet + "@", `{"seq":#,"next_by_subj":"@.b"}`},
 	{natswire.APIMessageGet + "@", `{"last_by_subj":"@.a"}`},
 	{natswire.APIDirectGet + "@", `{"seq":#}`},
+	{natswire.APIDirectGet + "@", `{"seq":#,"next_by_subj":"@.*","batch":#,"max_bytes":4096}`},
+	{natswire.APIDirectGet + "@", `{"multi_last":["@.a","@.b"],"up_to_seq":#,"batch":#,"seq":#}`},
 	{natswire.APIDirectGet + "@.@.a", ``},
 	{natswire.APIMessageDelete + "@", `{"seq":#,"no_erase":true}`},
 	{natswire.APIStepDown + "@", `{"placement":{"preferred":"@"}}`},
@@ -45,6 +61,9 @@ var natsRequests = []struct{ subject, body string }{
 	{natswire.APIStreamCreate + "@", `{"name":"@","subjects":["@.>"],"storage":"memory","first_seq":#,"num_replicas":1}`},
 	{natswire.APIStreamUpdate + "@", `{"name":"@","subjects":["@.>"],"max_msgs":#,"discard":"new","max_bytes":4096,"max_msg_size":512}`},
 	{natswire.APIStreamUpdate + "@", `{"name":"@","subjects":["@.a","@.b"],"max_msgs_per_subject":#,"duplicate_window":1000000000,"max_age":0}`},
+	{natswire.APIStreamUpdate + "@", `{"name":"@","subjects":["@.*"],"allow_direct":true,"max_consumers":#,` +
+		`"subject_transform":{"src":"@.*","dest":"@.{{partition(#,1)}}.{{wildcard(1)}}"},"consumer_limits":{"max_ack_pending":#}}`},
+	pullConsumer,
 	{natswire.APIConsumerCreate + "@.c", `{"stream_name":"@","config":{"deliver_subject":"_INBOX.@.push","ack_policy":"none",` +
 		`"deliver_policy":"by_start_sequence","opt_start_seq":#,"filter_subject":"@.a","idle_heartbeat":1000000000,"inactive_threshold":1000000000}}`},
 	{natswire.APIConsumerInfo + "@.c", ``},
@@ -65,9 +84,8 @@ func fill(d *generate.Draft, template string) string {
 }
 
 func validNATS(d *generate.Draft) []natswire.Op {
-	request := natswire.Op{Kind: natswire.Pub, Reply: frames.Inbox + ".r"}
 	subscribe := natswire.Op{Kind: natswire.Sub, Subject: frames.Stream + ".*", Queue: generate.Maybe(d, 2, "q"), SID: "2"}
-	switch d.Below(16) {
+	switch d.Below(20) {
 	case 0:
 		return []natswire.Op{subscribe}
 	case 1:
@@ -75,17 +93,17 @@ func validNATS(d *generate.Draft) []natswire.Op {
 	case 2:
 		options := `{"verbose":true,"pedantic":true,"protocol":1,"headers":true,"no_responders":true,"echo":true,"name":"conform"}`
 		return []natswire.Op{generate.Pick(d, natswire.Op{Kind: natswire.Connect, Payload: []byte(options)}, natswire.Op{Kind: natswire.Ping}, natswire.Op{Kind: natswire.Pong})}
-	case 3, 4, 5, 6:
-		request.Subject, request.Payload = frames.Stream+generate.Pick(d, ".a", ".b"), []byte("body")
+	case 3:
+		return []natswire.Op{pullConsumer.op(d), pull.op(d)}
+	case 4, 5, 6, 7:
+		message := apiRequest{generate.Pick(d, "@.a", "@.b"), "body"}.op(d)
 		for range d.Below(3) {
 			field := generate.Pick(d, natsHeaders...)
-			request.Header = request.Header.With(field[0], fill(d, field[1]))
+			message.Header = message.Header.With(field[0], fill(d, field[1]))
 		}
-	default:
-		chosen := generate.Pick(d, natsRequests...)
-		request.Subject, request.Payload = fill(d, chosen.subject), []byte(fill(d, chosen.body))
+		return []natswire.Op{message}
 	}
-	return []natswire.Op{request}
+	return []natswire.Op{generate.Pick(d, natsRequests...).op(d)}
 }
 
 func spoilBody(d *generate.Draft, op natswire.Op) []byte {
