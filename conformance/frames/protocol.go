@@ -47,8 +47,8 @@ func newProtocol(name string, port uint16, send Sender, confined func([]byte) er
 				ID:          name + "/refusal-changes-nothing",
 				Requirement: "A request that the server refuses, or that never arrives in full, changes no data.",
 				Detail: "The bystander's readings before and after are compared when nothing in a write was accepted. " +
-					"The rule rests for the remainder of a scenario once a request has gone unanswered or data has been given a time limit, " +
-					"since either may change data later.",
+					"The rule rests for the remainder of a scenario once a request has no answer that is surely its own, " +
+					"or data has been given a time limit, since either may change data later.",
 			},
 		},
 		NewVetter: func() func(conformance.Step) error { return (&vetter{confined: confined}).vet },

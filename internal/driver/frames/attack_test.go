@@ -3,14 +3,17 @@ package frames
 import (
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
 )
 
 // A write taken for refused when it was not would be a false alarm.
@@ -105,24 +108,40 @@ func TestMemcachedAnswer(t *testing.T) {
 	}
 }
 
-type writeLog struct {
+// script is a server that says what it was told to, and notes each write.
+type script struct {
 	net.Conn
+	says   *strings.Reader
 	writes []string
 }
 
-func (*writeLog) SetWriteDeadline(time.Time) error { return nil }
+func (*script) SetWriteDeadline(time.Time) error { return nil }
+func (*script) SetReadDeadline(time.Time) error  { return nil }
+func (s *script) Read(data []byte) (int, error)  { return s.says.Read(data) }
 
-func (l *writeLog) Write(data []byte) (int, error) {
+func (s *script) Write(data []byte) (int, error) {
 	if len(data) > 0 {
-		l.writes = append(l.writes, string(data))
+		s.writes = append(s.writes, string(data))
 	}
 	return len(data), nil
 }
 
 func TestPiecesAreJoinedUnlessSplit(t *testing.T) {
-	var log writeLog
-	writePieces(&log, time.Time{}, []frames.Piece{{Bytes: "ab"}, {Bytes: "cd"}, {Bytes: "efg", Split: 2}, {Bytes: "hi"}})
-	if want := []string{"abcd", "ef", "g", "hi"}; !slices.Equal(log.writes, want) {
-		t.Errorf("got %q, want %q", log.writes, want)
+	var server script
+	writePieces(&server, time.Time{}, []frames.Piece{{Bytes: "ab"}, {Bytes: "cd"}, {Bytes: "efg", Split: 2}, {Bytes: "hi"}})
+	if want := []string{"abcd", "ef", "g", "hi"}; !slices.Equal(server.writes, want) {
+		t.Errorf("got %q, want %q", server.writes, want)
+	}
+}
+
+func TestOnlyTheFirstReplyOnASubjectIsTrusted(t *testing.T) {
+	const refusal = "+OK\r\nMSG r inbox 22\r\n" + `{"error":{"code":400}}` + "\r\nPONG\r\n"
+	server := &script{says: strings.NewReader(refusal + refusal)}
+	dialect := natsDialect{NATS{Site: Site{Clock: wire.NewSim()}, Stream: frames.Stream}, conformance.NewHistory(nil, nil), map[string]bool{}}
+	attacker := natsAttacker{natsConn: &natsConn{natsDialect: dialect, conn: server, parser: natswire.Parser{FromServer: true}}}
+	for _, want := range []frames.Answer{frames.Refused, frames.Unknown} {
+		if got, _ := attacker.attack(t.Context(), []frames.Piece{{Bytes: "PUB s r 0\r\n\r\n"}}); got != want {
+			t.Errorf("got answer %d, want %d", got, want)
+		}
 	}
 }

@@ -27,12 +27,14 @@ type NATS struct {
 
 // Play runs a scenario, and leaves its stream for the caller to remove.
 func (n NATS) Play(ctx context.Context, scenario *conformance.Scenario, history *conformance.History) error {
-	return play(ctx, n.Site, natsDialect{n, history}, scenario, history)
+	return play(ctx, n.Site, natsDialect{n, history, map[string]bool{}}, scenario, history)
 }
 
 type natsDialect struct {
 	NATS
 	history *conformance.History
+	// replySubjects are those that the hostile client has used, on any connection.
+	replySubjects map[string]bool
 }
 
 // inboxSID is the subscription on which a client hears its replies.

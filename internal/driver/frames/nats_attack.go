@@ -41,6 +41,8 @@ type natsTally struct {
 	confirmable, pings, publishes int
 	// awaited holds the reply subjects on which nothing has come yet.
 	awaited []string
+	// reused says that a reply may be an earlier request's, since some get several.
+	reused bool
 
 	confirmed, accepted, refused int
 	complained, hungUp           bool
@@ -59,6 +61,10 @@ func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answe
 	tally := natsTally{renegotiated: a.renegotiated}
 	tally.expect(joined(pieces))
 	a.renegotiated = tally.renegotiated
+	for _, subject := range tally.awaited {
+		tally.reused = tally.reused || a.replySubjects[subject]
+		a.replySubjects[subject] = true
+	}
 	writePieces(a.conn, a.Clock.Now().Add(patience), pieces)
 	if tally.ending == whole {
 		a.send(natswire.Op{Kind: natswire.Ping})
@@ -139,7 +145,7 @@ func (t *natsTally) answer() frames.Answer {
 	readOtherwise := t.confirmed > t.confirmable || t.ending == malformed && (t.renegotiated || !t.hungUp || t.reset && !t.complained)
 	rejected := t.complained || t.hungUp
 	switch {
-	case readOtherwise:
+	case readOtherwise || t.reused:
 		return frames.Unknown
 	case t.complained && t.hungUp && t.confirmed+t.accepted == 0 && !t.renegotiated:
 		return frames.Refused

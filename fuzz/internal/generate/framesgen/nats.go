@@ -33,10 +33,10 @@ func encodeNATS(op natswire.Op) []byte { return natswire.Append(nil, op) }
 type apiRequest struct{ subject, body string }
 
 func (r apiRequest) op(d *generate.Draft) natswire.Op {
-	return natswire.Op{Kind: natswire.Pub, Subject: fill(d, r.subject), Reply: replySubject, Payload: []byte(fill(d, r.body))}
+	// A reply can be trusted only on a subject that no other request has used.
+	reply := frames.Inbox + "." + strconv.Itoa(d.Below(1_000_000))
+	return natswire.Op{Kind: natswire.Pub, Subject: fill(d, r.subject), Reply: reply, Payload: []byte(fill(d, r.body))}
 }
-
-const replySubject = frames.Inbox + ".r"
 
 var (
 	pullConsumer = apiRequest{natswire.APIConsumerCreate + "@.c", `{"stream_name":"@","config":{"durable_name":"c","ack_policy":"explicit",` +
