@@ -67,6 +67,12 @@ func (c *campaign) run(ctx context.Context) error {
 	if len(c.sources) == 0 {
 		return fmt.Errorf("%w: %s speaks none of the chosen protocols", errNothingToPlay, c.name)
 	}
+	if c.options.Frames {
+		// A target that skips the empty scenario has not consented to any.
+		if skip := c.session.Plan(&conformance.Scenario{Protocol: c.sources[0].generator.Protocol}).Skip; skip != "" {
+			return fmt.Errorf("%w on %s: --frames %s", errNothingToPlay, c.name, skip)
+		}
+	}
 	searching, shrinking := ctx, ctx
 	if c.options.Time > 0 {
 		var endSearching, endShrinking context.CancelFunc
@@ -78,9 +84,6 @@ func (c *campaign) run(ctx context.Context) error {
 	}
 	turns := slices.Clone(c.sources)
 	for searching.Err() == nil && !c.triage.full() && (c.options.Count == 0 || c.played < c.options.Count) {
-		if skip := c.sources[0].skip; len(turns) == 0 && skip != "" {
-			return fmt.Errorf("%w: %s skips the chosen scenarios: %s", errNothingToPlay, c.name, skip)
-		}
 		if len(turns) == 0 {
 			return fmt.Errorf("%w: no scenario that %s can play has the chosen features", errNothingToPlay, c.name)
 		}

@@ -1,7 +1,6 @@
 package fuzz
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/conform/conform/conformance"
@@ -35,8 +34,6 @@ type source struct {
 
 	session       *runner.Session
 	with, without conformance.Shape
-	// skip is why the target first declined a scenario.
-	skip string
 }
 
 // specimen is a generated scenario and the way to make it again.
@@ -114,6 +111,5 @@ func (s *source) write(recipe generate.Recipe) (specimen, bool) {
 		return specimen{}, false
 	}
 	plan := s.session.Plan(scenario)
-	s.skip = cmp.Or(s.skip, plan.Skip)
 	return specimen{recipe, scenario, plan.Batch}, plan.Skip == ""
 }

@@ -23,6 +23,7 @@ func (t *live) Preview(scenarios []*conformance.Scenario) []string {
 			batches[plan.Batch] = true
 		case scenario.Protocol == frames.Memcached:
 			hostile = true
+		case scenario.Protocol != xdcr.Protocol:
 		case isTwoWay(scenario):
 			twoWay += max(plan.Attempts, 1)
 			fallthrough
