@@ -46,6 +46,9 @@ func TestNATSAnswer(t *testing.T) {
 		{"garbage that the server took", garbage, ok + complaint, true, frames.Unknown},
 		{"garbage that the server ignores", garbage, "", false, frames.Unknown},
 		{"reply lost to garbage", request + garbage, ok + complaint, true, frames.Unknown},
+		{"request behind garbage", "-ERR x\r\n" + request, "", true, frames.Unknown},
+		{"request behind a fatal one", "SUB s 1\r\n" + request, complaint, true, frames.Unknown},
+		{"fatal request", request, complaint, true, frames.Refused},
 		{"confirmations turned off", "CONNECT {}\r\n" + request + garbage, complaint, true, frames.Unknown},
 	}
 	for _, c := range cases {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,6 +42,9 @@ type natsTally struct {
 	confirmable, pings, publishes int
 	// awaited holds the reply subjects on which nothing has come yet.
 	awaited []string
+	// publishFollows the malformed bytes. A server that hangs up on those may still
+	// run what it has read, and can no longer say so.
+	publishFollows bool
 	// reused says that a reply may be an earlier request's, since some get several.
 	reused bool
 
@@ -85,12 +89,15 @@ func (a *natsAttacker) attack(ctx context.Context, pieces []frames.Piece) (answe
 	return tally.answer(), tally.ending != whole || tally.hungUp || tally.pings > 0
 }
 
+var laterPublish = regexp.MustCompile(`(?i)\nH?PUB`)
+
 func (t *natsTally) expect(data []byte) {
 	var parser natswire.Parser
 	for parser.Feed(data); ; {
 		op, ok, err := parser.Next()
 		if !ok {
 			t.ending = endingOf(err, parser.Pending())
+			t.publishFollows = t.ending == malformed && laterPublish.Match(parser.Pending())
 			return
 		}
 		switch op.Kind {
@@ -145,9 +152,9 @@ func (t *natsTally) answer() frames.Answer {
 	readOtherwise := t.confirmed > t.confirmable || t.ending == malformed && (t.renegotiated || !t.hungUp || t.reset && !t.complained)
 	rejected := t.complained || t.hungUp
 	switch {
-	case readOtherwise || t.reused:
+	case readOtherwise || t.reused || t.publishFollows:
 		return frames.Unknown
-	case t.complained && t.hungUp && t.confirmed+t.accepted == 0 && !t.renegotiated:
+	case t.complained && t.hungUp && t.confirmable <= 1 && t.confirmed+t.accepted == 0 && !t.renegotiated:
 		return frames.Refused
 	case t.accepted+t.refused < t.publishes:
 		return frames.Unknown
