@@ -56,6 +56,9 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 	if missing := dcp.Needs(scenario) &^ o.dcpCapabilities(); missing != 0 {
 		return target.Plan{Skip: "needs " + missing.String()}
 	}
+	if dropsIdleCursor(scenario) {
+		return target.Plan{Skip: "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"}
+	}
 	// Eviction is a setting of the bucket, so nobody has to meet for it.
 	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
 	plan := target.Plan{Batch: fmt.Sprint(dcpBucketOf(scenario), batch.Faults(scenario.With(meetings)))}
@@ -63,6 +66,23 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 		plan.Attempts = dcpAttempts
 	}
 	return plan
+}
+
+func dropsIdleCursor(scenario *conformance.Scenario) bool {
+	stalled := false
+	for _, step := range scenario.Steps {
+		switch step.(type) {
+		case dcp.Stall:
+			stalled = true
+		case dcp.Read:
+			stalled = false
+		case dcp.DropCursors:
+			if !stalled {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (o offer) planXDCR(scenario *conformance.Scenario) target.Plan {

@@ -234,8 +234,11 @@ func (s *sharedBucket) cursors(ctx context.Context) (held, dropped uint64, err e
 		if err != nil {
 			return 0, 0, err
 		}
-		for name, value := range streams {
-			if strings.HasPrefix(name, "eq_dcpq:"+s.Name) && strings.HasSuffix(name, "_cursor_registered") && value == "true" {
+		for name, state := range streams {
+			stream, isState := strings.CutSuffix(name, "_state")
+			active := isState && strings.HasPrefix(stream, "eq_dcpq:"+s.Name) && (state == "backfilling" || state == "in-memory")
+			// A release that does not report on cursors is taken to hold one.
+			if active && streams[stream+"_cursor_registered"] != "false" {
 				held++
 			}
 		}

@@ -15,10 +15,18 @@ import (
 	"github.com/conform/conform/runner/target"
 )
 
-var xdcrTiming = driver.Timing{Refresh: time.Second, Lag: 5 * time.Second, ManifestPoll: 65 * time.Second, Patience: 45 * time.Second}
+var xdcrTiming = driver.Timing{Refresh: time.Second, Lag: 3 * time.Second, ManifestPoll: 65 * time.Second, Patience: 45 * time.Second}
 
-// stateLimit bounds the wait for every node to start or stop a pipeline.
-const stateLimit = 2 * time.Minute
+const (
+	// stateLimit bounds the wait for every node to start or stop a pipeline.
+	stateLimit = 2 * time.Minute
+
+	// No stat shows the restart that follows a change of settings, and it can
+	// come ten seconds late. So the kit waits, for longer where buckets warm up
+	// slowly: two seconds for a pair bring the longest wait.
+	lagPerWarmUp = 10
+	longestLag   = 20 * time.Second
+)
 
 // playXDCR plays trials side by side, each on buckets of its own.
 func (t *live) playXDCR(ctx context.Context, trials []*target.Trial) {
@@ -46,9 +54,11 @@ func (t *live) playPair(ctx context.Context, lease *lease, trial *target.Trial) 
 		return lacking(forward.noProxy)
 	}
 	pair := &pair{target: t, lease: lease, timing: t.timing}
+	started := time.Now()
 	if pair.buckets, err = t.openPair(ctx, lease, driver.BucketsOf(trial.Scenario)); err != nil {
 		return err
 	}
+	pair.timing.Lag = min(max(t.timing.Lag, lagPerWarmUp*time.Since(started)), longestLag)
 	if forward.proxy == nil {
 		return driver.Play(ctx, pair, nil, trial.Scenario, trial.History)
 	}
@@ -90,18 +100,11 @@ func (p *pair) Replicate(ctx context.Context, from xdcr.Side, settings xdcr.Repl
 	}
 	on, replication := p.target.clusters[from], p.replication(from)
 	p.lease.onEnd(func(ctx context.Context) { _ = on.DeleteReplication(ctx, replication) })
-	started := time.Now()
 	if err := on.CreateReplication(ctx, link.reference, replication, initialForm(settings)); err != nil {
 		return asLacking(err)
 	}
 	p.settings[from] = settings
-	if err := p.awaitState(ctx, from); err != nil {
-		return err
-	}
-	// A change of settings stops a pipeline and starts it again, and a backfill
-	// is one more start. How long this one took is the measure of those.
-	p.timing.Lag = max(p.timing.Lag, 3*time.Since(started))
-	return nil
+	return p.awaitState(ctx, from)
 }
 
 func (p *pair) Change(ctx context.Context, from xdcr.Side, settings xdcr.Replicate) error {
