@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -47,7 +48,7 @@ type Options struct {
 // New returns a cluster as a target, which is also a target.Previewer and a
 // target.Cleaner. It connects to nothing yet.
 func New(options Options) (target.Target, error) {
-	t := &live{options: options, names: newNames(), patience: dcpPatience, timing: xdcrTiming}
+	t := &live{options: options, names: newNames(), patience: dcpPatience, timing: xdcrTiming, longestLag: longestLag}
 	var err error
 	if t.addresses[xdcr.Source], err = cluster.ParseAddress(options.URL); err != nil {
 		return nil, err
@@ -69,12 +70,13 @@ func New(options Options) (target.Target, error) {
 }
 
 type live struct {
-	options   Options
-	addresses [2]cluster.Address
-	access    cluster.Access
-	names     *names
-	patience  dcpdriver.Patience
-	timing    xdcrdriver.Timing
+	options    Options
+	addresses  [2]cluster.Address
+	access     cluster.Access
+	names      *names
+	patience   dcpdriver.Patience
+	timing     xdcrdriver.Timing
+	longestLag time.Duration
 
 	// clusters has one for each side of XDCR, often the same. DCP uses the first.
 	clusters [2]*cluster.Cluster

@@ -49,7 +49,7 @@ func (t *live) survey(ctx context.Context) error {
 		}
 		t.capacity = min(t.capacity, buckets)
 	}
-	return t.findOtherReferences(ctx)
+	return t.surveyLinks(ctx)
 }
 
 func (t *live) whyNoProxy() string {
@@ -100,13 +100,15 @@ func roomOn(ctx context.Context, c *cluster.Cluster, reserved int) (int, error) 
 	return buckets, nil
 }
 
-// findOtherReferences looks for remote references that would keep the kit from
-// making its own, since Couchbase allows only one to each cluster.
-func (t *live) findOtherReferences(ctx context.Context) error {
+// surveyLinks finds what would keep the kit from making its remote references.
+func (t *live) surveyLinks(ctx context.Context) error {
 	if !t.offer.xdcrVersion.AtLeast(oldestXDCR) {
 		return nil
 	}
 	for _, from := range []xdcr.Side{xdcr.Source, xdcr.Target} {
+		if t.clusters[from.Other()].Address().Secure() && t.access.RootsPEM == nil {
+			t.offer.noLink[from] = "needs --ca-file, since a remote reference over TLS carries the certificate to trust"
+		}
 		references, err := t.clusters[from].References(ctx)
 		if err != nil {
 			return err

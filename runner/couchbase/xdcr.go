@@ -58,7 +58,7 @@ func (t *live) playPair(ctx context.Context, lease *lease, trial *target.Trial) 
 	if pair.buckets, err = t.openPair(ctx, lease, driver.BucketsOf(trial.Scenario)); err != nil {
 		return err
 	}
-	pair.timing.Lag = min(max(t.timing.Lag, lagPerWarmUp*time.Since(started)), longestLag)
+	pair.timing.Lag = min(max(t.timing.Lag, lagPerWarmUp*time.Since(started)), t.longestLag)
 	if forward.proxy == nil {
 		return driver.Play(ctx, pair, nil, trial.Scenario, trial.History)
 	}

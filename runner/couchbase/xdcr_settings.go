@@ -10,8 +10,8 @@ import (
 	driver "github.com/conform/conform/internal/driver/xdcr"
 )
 
-// initialForm leaves out the settings that are off, since an older version or
-// the Community edition refuses even their names.
+// initialForm leaves out the settings that are off, which an older version or
+// the Community edition may lack.
 func initialForm(settings xdcr.Replicate) url.Values {
 	form := differences(xdcr.Replicate{}, settings)
 	form.Set("statsInterval", "200")

@@ -45,9 +45,7 @@ func (c *Cluster) CreateReference(ctx context.Context, name string, remote *Clus
 	}
 	if remote.address.Secure() {
 		form.Set("secureType", "full")
-		if remote.access.RootsPEM != nil {
-			form.Set("certificate", string(remote.access.RootsPEM))
-		}
+		form.Set("certificate", string(remote.access.RootsPEM))
 	}
 	err := c.change(ctx, post(referencesPath, form))
 	if refused, ok := errors.AsType[*refusal](err); ok {

@@ -59,9 +59,6 @@ func (r *Route) Close() {
 	delete(r.proxy.routes, r.bucket)
 }
 
-// Used reports whether any connection has come this way.
-func (r *Route) Used() bool { return r.connections.Load() > 0 }
-
 // Release offers the held requests to the tap again, oldest first.
 func (r *Route) Release() {
 	r.mu.Lock()
