@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -27,7 +26,9 @@ func TestScriptsOnARunningServer(t *testing.T) {
 			}
 			env.Defer(server.Close)
 			env.Setenv("COUCHBASE", server.CouchbaseURL)
-			env.Setenv("NATS", strings.ReplaceAll(server.NATSURL, "nats://", "nats://"))
+			env.Setenv("NATS", server.NATSURL)
+			env.Setenv("NATS_USER", server.Username)
+			env.Setenv("NATS_PASSWORD", server.Password)
 			env.Setenv("CB_USERNAME", server.Username)
 			env.Setenv("CB_PASSWORD", server.Password)
 			return nil

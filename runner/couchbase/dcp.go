@@ -36,8 +36,28 @@ func dcpBucketOf(scenario *conformance.Scenario) dcpBucket {
 	return dcpBucket{bucket.Ephemeral(), dcp.Needs(scenario).Has(dcp.Evicting), bucket.BackfillBuffer}
 }
 
-// playDCP gives a batch a new bucket, and each of its trials a vbucket there.
+// playDCP spreads a batch over as few buckets as hold its documents.
 func (t *live) playDCP(ctx context.Context, trials []*target.Trial) {
+	var groups [][]*target.Trial
+	total := 0
+	for _, trial := range trials {
+		size := bytesWritten(trial.Scenario)
+		if total += size; groups == nil || total > maxBatchBytes {
+			groups, total = append(groups, nil), size
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], trial)
+	}
+	panics := batch.Run(len(groups), len(groups), func(index int, _ batch.Member) error {
+		t.playInBucket(ctx, groups[index])
+		return nil
+	})
+	for index, err := range panics {
+		blame(groups[index], err)
+	}
+}
+
+// playInBucket gives trials a new bucket, and each of them a vbucket there.
+func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 	failAll := func(err error) {
 		for _, trial := range trials {
 			t.conclude(ctx, trial, err)
@@ -55,7 +75,10 @@ func (t *live) playDCP(ctx context.Context, trials []*target.Trial) {
 		return
 	}
 	free := shared.freeVBuckets()
-	trials = admit(trials, len(free))
+	if len(trials) > len(free) {
+		blame(trials[len(free):], target.ErrRegroup)
+		trials = trials[:len(free)]
+	}
 	panics := batch.Run(len(trials), len(trials), func(index int, member batch.Member) error {
 		// A node's vbuckets are neighbours, so spacing the trials uses every node.
 		place := &dcpPlace{shared, member, free[index*len(free)/len(trials)]}
@@ -63,22 +86,14 @@ func (t *live) playDCP(ctx context.Context, trials []*target.Trial) {
 		return nil
 	})
 	for index, err := range panics {
-		trials[index].Err = errors.Join(trials[index].Err, err)
+		blame(trials[index:index+1], err)
 	}
 }
 
-// admit returns the trials that fit into one bucket, and sends the rest back.
-func admit(trials []*target.Trial, vbuckets int) (admitted []*target.Trial) {
-	total := 0
+func blame(trials []*target.Trial, err error) {
 	for _, trial := range trials {
-		size := bytesWritten(trial.Scenario)
-		if len(admitted) > 0 && (len(admitted) == vbuckets || total+size > maxBatchBytes) {
-			trial.Err = target.ErrRegroup
-			continue
-		}
-		admitted, total = append(admitted, trial), total+size
+		trial.Err = errors.Join(trial.Err, err)
 	}
-	return admitted
 }
 
 func bytesWritten(scenario *conformance.Scenario) (total int) {

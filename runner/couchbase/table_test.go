@@ -41,7 +41,7 @@ func TestTheTablesAreUpToDate(t *testing.T) {
 		t.Fatal(err)
 	}
 	prose, committed, _ := strings.Cut(string(page), marker)
-	tables := "\n" + countTable(suite) + "\n" + needsTable(suite) + "\nNo real server can run these:\n\n" + neverTable(suite)
+	tables := "\n" + countTable(suite) + "\n" + needsTable(suite) + "\nThese are skipped on every cluster, and run only on `--target reference`:\n\n" + neverTable(suite)
 	if *update {
 		if err := os.WriteFile(pageFile, []byte(prose+marker+tables), 0o644); err != nil {
 			t.Fatal(err)

@@ -2,7 +2,6 @@ package couchbase
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -40,7 +39,7 @@ func (t *live) playXDCR(ctx context.Context, trials []*target.Trial) {
 		return nil
 	})
 	for index, err := range panics {
-		trials[index].Err = errors.Join(trials[index].Err, err)
+		blame(trials[index:index+1], err)
 	}
 }
 
