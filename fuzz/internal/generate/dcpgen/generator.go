@@ -15,7 +15,7 @@ var Generator = generate.New(generate.Grammar[*model]{
 		{Play: (*model).set, Weight: 7, Always: true},
 		{Play: (*model).stream, Weight: 4, Always: true},
 		{Play: (*model).delete, Weight: 3},
-		{Play: (*model).setAndDelete, Weight: 3},
+		{Play: (*model).setAndDelete, Weight: 4},
 		{Play: (*model).add},
 		{Play: (*model).touch},
 		{Play: (*model).expire},
@@ -43,11 +43,21 @@ func start(d *generate.Draft) *model {
 		d.Add(bucket)
 	}
 	m := &model{collections: []string{dcp.Default}, scopes: []string{dcp.Default}}
-	m.scheduleFaults(d, m.createManifest(d))
+	manifestChanges := m.createManifest(d)
 	m.busy = generate.Pick(d, m.collections...)
 	if !d.OneIn(4) {
 		m.connect(d)
 	}
+	if !d.OneIn(3) {
+		m.scheduleFaults(d, manifestChanges)
+		return m
+	}
+	// This consumer is there from the start, but away while the faults happen.
+	m.set(d)
+	m.stream(d)
+	d.Schedule(dcp.Read{}, dcp.Disconnect{})
+	m.scheduleFaults(d, manifestChanges)
+	d.Schedule(dcp.Resume{Name: generate.Pick(d, m.streams...)})
 	return m
 }
 
@@ -79,11 +89,6 @@ func (m *model) createManifest(d *generate.Draft) (later []conformance.Step) {
 
 func (m *model) scheduleFaults(d *generate.Draft, manifestChanges []conformance.Step) {
 	dice := d.Shared
-	// A consumer that is away meets the faults when it comes back.
-	if d.OneIn(4) {
-		d.Schedule(dcp.Disconnect{})
-		defer d.Schedule(dcp.Resume{})
-	}
 	held := false
 	for range dice.Between(0, 5) {
 		switch roll := dice.Below(12); {

@@ -116,8 +116,8 @@ func (m *model) drawStart(d *generate.Draft, step *dcp.Stream) {
 		step.SnapshotEnd = generate.Pick(d, "", "high", "high", m.point(d))
 	}
 	step.UUID = generate.Maybe(d, 6, generate.Pick(d, "zero", "oldest", "oldest", "unknown"))
-	if !m.connection.Legacy {
-		step.PurgeSeqno = generate.Maybe(d, 4, generate.Pick(d, "purge", "purge", m.point(d)))
+	if !m.connection.Legacy && d.Uses("purge-seqnos") {
+		step.PurgeSeqno = generate.Maybe(d, 2, generate.Pick(d, "purge", "purge", "purge", m.point(d)))
 	}
 }
 
