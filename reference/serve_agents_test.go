@@ -70,8 +70,8 @@ func (w writer) set(collection uint32, key string) gocbcore.MutationToken {
 	return got(await(w.Set, gocbcore.SetOptions{CollectionID: collection, Key: []byte(key), Value: []byte(`"` + key + `"`)})).MutationToken
 }
 
-func (w writer) remove(collection uint32, key string) gocbcore.MutationToken {
-	return got(await(w.Delete, gocbcore.DeleteOptions{CollectionID: collection, Key: []byte(key)})).MutationToken
+func (w writer) remove(key string) {
+	got(await(w.Delete, gocbcore.DeleteOptions{Key: []byte(key)}))
 }
 
 // hasStreams reports whether the stats of any node list a stream.

@@ -3,11 +3,11 @@ package reference
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,9 +26,7 @@ func watchBystanders(t *testing.T, server *Server) (stillWork func()) {
 	succeeds(c.open(fromZero, noEnd, only(watched)))
 	return func() {
 		t.Helper()
-		w.set(watched, "alive")
-		for !strings.Contains(receive(t, c.events), "alive") {
-		}
+		c.until(fmt.Sprint(w.set(watched, "alive").SeqNo, " set"))
 	}
 }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/couchbase/gocbcore/v10/memd"
-
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/internal/bucket"
 )
@@ -86,10 +84,6 @@ func (s *Server) withBucket(name string, act func(*bucket.Bucket) error) (err er
 	return err
 }
 
-var vbucketStates = map[string]memd.VbucketState{
-	"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead,
-}
-
 // vbucketFaults are the last part of a route. Each may read the request's form.
 var vbucketFaults = map[string]func(VBucket, *http.Request) error{
 	"purge":             func(v VBucket, _ *http.Request) error { return v.Purge() },
@@ -114,7 +108,7 @@ var vbucketFaults = map[string]func(VBucket, *http.Request) error{
 		return v.Failover(int(lose))
 	},
 	"set-state": func(v VBucket, r *http.Request) error {
-		state, err := lookUp("state", r.FormValue("state"), vbucketStates)
+		state, err := lookUp("state", r.FormValue("state"), bucket.States)
 		if err != nil {
 			return err
 		}

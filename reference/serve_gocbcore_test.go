@@ -152,7 +152,7 @@ func TestDCPAgentFollowsCollections(t *testing.T) {
 	const orders = 10
 	w.set(orders, "a")
 	w.set(0, "b")
-	w.remove(0, "b")
+	w.remove("b")
 	succeeds(server.VBucket("default", 0).DropCheckpoints())
 	succeeds(c.open(fromZero, noEnd, unfiltered))
 	c.expect("disk 0..8", "1 create scope 8 _system", "2 create collection 8 _mobile in 8", "3 create collection 9 _query in 8",
@@ -203,7 +203,7 @@ func TestDCPAgentRollsBack(t *testing.T) {
 	c.expect(endedInRollback)
 	rollsBackTo(t, c.open(lost, noEnd, unfiltered), kept.SeqNo)
 
-	w.remove(0, "kept")
+	w.remove("kept")
 	w.set(0, "newest")
 	rest(t, server, "POST /conform/buckets/default/vbuckets/0/purge")
 	rollsBackTo(t, c.open(kept, noEnd, unfiltered), 0)
@@ -275,7 +275,7 @@ func TestDCPAgentGoesRoundTheRollbackLoop(t *testing.T) {
 			quiet := got(server.CreateCollection(c.bucket, "quiet"))
 			position := w.set(quiet, "seen")
 			w.set(0, "doomed")
-			w.remove(0, "doomed")
+			w.remove("doomed")
 			end := w.set(0, "newest").SeqNo
 			succeeds(server.VBucket(c.bucket, 0).Purge())
 			succeeds(server.VBucket(c.bucket, 0).DropCheckpoints())

@@ -14,9 +14,9 @@ import (
 func dialGomemcached(t *testing.T, server *Server, features ...memcached.Feature) *memcached.Client {
 	client := got(memcached.Connect("tcp", server.KVAddresses[0]))
 	t.Cleanup(func() { _ = client.Close() })
-	got(client.EnableFeatures(features))
-	got(client.AuthScramSha(server.Username, server.Password))
-	got(client.SelectBucket("default"))
+	succeeds(errorOf(client.EnableFeatures(features)))
+	succeeds(errorOf(client.AuthScramSha(server.Username, server.Password)))
+	succeeds(errorOf(client.SelectBucket("default")))
 	return client
 }
 
@@ -54,10 +54,10 @@ func readFeed(t *testing.T, feed *memcached.UprFeed) (events []string) {
 func TestGomemcachedFeedWithoutCollections(t *testing.T) {
 	server := serve(t, Options{Version: "5.5", VBuckets: 4})
 	client := dialGomemcached(t, server)
-	got(client.Set(3, "a", 0, 0, []byte("1")))
-	got(client.Set(3, "b", 0, 0, []byte("2")))
+	succeeds(errorOf(client.Set(3, "a", 0, 0, []byte("1"))))
+	succeeds(errorOf(client.Set(3, "b", 0, 0, []byte("2"))))
 	succeeds(server.VBucket("default", 3).DropCheckpoints())
-	got(client.Del(3, "a"))
+	succeeds(errorOf(client.Del(3, "a")))
 	shows(t, "high seqnos", got(client.GetAllVbSeqnos(nil)), "map[0:0 1:0 2:0 3:3]")
 
 	// The window has room for one frame, so the feed's acks must be understood.
@@ -73,8 +73,8 @@ func TestGomemcachedFeedWithCollections(t *testing.T) {
 	server := serve(t, Options{VBuckets: 1})
 	orders := got(server.CreateCollection("default", "orders"))
 	client := dialGomemcached(t, server, memcached.FeatureCollections)
-	got(client.Set(0, "a", 0, 0, []byte("1"), &memcached.ClientContext{CollId: orders}))
-	got(client.Set(0, "elsewhere", 0, 0, []byte("2"), &memcached.ClientContext{}))
+	succeeds(errorOf(client.Set(0, "a", 0, 0, []byte("1"), &memcached.ClientContext{CollId: orders})))
+	succeeds(errorOf(client.Set(0, "elsewhere", 0, 0, []byte("2"), &memcached.ClientContext{})))
 	succeeds(server.VBucket("default", 0).DropCheckpoints())
 
 	client = dialGomemcached(t, server, memcached.FeatureCollections, memcached.FeatureXattr, memcached.FeatureSnappyCompression)

@@ -37,7 +37,10 @@ func TestServeEndsCleanlyOnCtrlC(t *testing.T) {
 	stdout, err := serve.StdoutPipe()
 	check(err)
 	check(serve.Start())
-	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.HasPrefix(lines.Text(), "Ready"); {
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "Ready") {
+			break
+		}
 	}
 
 	var ready struct{ Couchbase, Management, NATS, Username, Password string }

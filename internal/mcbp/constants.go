@@ -15,7 +15,6 @@ const (
 	CmdGetFailoverLog memd.CmdCode = 0x96
 	CmdAddMeta        memd.CmdCode = 0xa4
 	CmdCompact        memd.CmdCode = 0xb3
-	CmdMutateWithMeta memd.CmdCode = 0x4b
 )
 
 // StatusCASInvalid refuses a CAS too far in the future.

@@ -120,7 +120,7 @@ func (d *description) streamControl() bool {
 		d.marker()
 	case memd.CmdDcpEvent:
 		if e, err := ParseSystemEvent(d.Extras, d.Value); d.parsed(err) {
-			d.add("seqno=%d %s scope=%d collection=%d", e.Seqno, EventName(e.Event), e.Scope, e.Collection)
+			d.add("seqno=%d %s scope=%d collection=%d", e.Seqno, eventName(e.Event), e.Scope, e.Collection)
 			d.addText("name", d.Key)
 		}
 	case memd.CmdDcpSeqNoAdvanced:

@@ -16,7 +16,7 @@ var opcodeNames = map[memd.CmdCode]string{
 	CmdGetFailoverLog: "GET_FAILOVER_LOG", memd.CmdGetLocked: "GET_AND_LOCK", memd.CmdUnlockKey: "UNLOCK",
 
 	memd.CmdGetMeta: "GET_META", memd.CmdSetMeta: "SET_WITH_META", CmdAddMeta: "ADD_WITH_META", memd.CmdDelMeta: "DEL_WITH_META",
-	CmdMutateWithMeta: "MUTATE_WITH_META", memd.CmdSubDocMultiLookup: "SUBDOC_LOOKUP", memd.CmdSubDocMultiMutation: "SUBDOC_MUTATION",
+	memd.CmdSubDocMultiLookup: "SUBDOC_LOOKUP", memd.CmdSubDocMultiMutation: "SUBDOC_MUTATION",
 
 	memd.CmdDcpOpenConnection: "OPEN", memd.CmdDcpControl: "CONTROL", memd.CmdDcpStreamReq: "STREAM_REQUEST",
 	memd.CmdDcpGetFailoverLog: "FAILOVER_LOG", memd.CmdDcpCloseStream: "CLOSE_STREAM", memd.CmdDcpBufferAck: "BUFFER_ACK",
@@ -47,8 +47,7 @@ var StatusNames = map[memd.StatusCode]string{
 // StatusName returns a word such as not-my-vbucket.
 func StatusName(status memd.StatusCode) string { return nameOf(StatusNames, "status", status) }
 
-// EndReasonNames holds the word for each reason of a STREAM_END.
-var EndReasonNames = map[memd.StreamEndStatus]string{
+var endReasonNames = map[memd.StreamEndStatus]string{
 	memd.StreamEndOK: "ok", memd.StreamEndClosed: "closed", memd.StreamEndStateChanged: "state-changed",
 	memd.StreamEndDisconnected: "disconnected", memd.StreamEndTooSlow: "too-slow", memd.StreamEndBackfillFailed: "backfill-failed",
 	StreamEndRollback: "rollback", memd.StreamEndFilterEmpty: "filter-empty", StreamEndLostPrivileges: "privileges-lost",
@@ -56,7 +55,7 @@ var EndReasonNames = map[memd.StreamEndStatus]string{
 
 // EndReasonName returns a word such as state-changed.
 func EndReasonName(reason memd.StreamEndStatus) string {
-	return nameOf(EndReasonNames, "reason", reason)
+	return nameOf(endReasonNames, "reason", reason)
 }
 
 var eventNames = map[memd.StreamEventCode]string{
@@ -65,8 +64,7 @@ var eventNames = map[memd.StreamEventCode]string{
 	memd.StreamEventCollectionChanged: "modify-collection",
 }
 
-// EventName returns a word such as drop-collection.
-func EventName(event memd.StreamEventCode) string { return nameOf(eventNames, "event", event) }
+func eventName(event memd.StreamEventCode) string { return nameOf(eventNames, "event", event) }
 
 func nameOf[Code ~uint8 | ~uint16 | ~uint32](names map[Code]string, kind string, code Code) string {
 	if name, ok := names[code]; ok {

@@ -5,8 +5,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/couchbase/gocbcore/v10/memd"
-
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/internal/driver/dcp"
 	"github.com/conform/conform/internal/wire"
@@ -97,8 +95,4 @@ func (v soleVBucket) HoldBackfills(held bool) {
 	v.bucket.HoldBackfills(0, stage)
 }
 
-var vbucketStates = map[string]memd.VbucketState{
-	"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead,
-}
-
-func (v soleVBucket) SetState(state string) { v.bucket.SetState(0, vbucketStates[state]) }
+func (v soleVBucket) SetState(state string) { v.bucket.SetState(0, bucket.States[state]) }

@@ -49,7 +49,7 @@ func (st *stream) advanceBackfill() {
 
 // drainedFirst reports whether completion waits for the ready queue to empty.
 func (bf *backfill) drainedFirst(st *stream) bool {
-	return bf.phase == completing && (st.vb.hold == UntilDrained || st.producer.cluster.options.LandRaces)
+	return bf.phase == completing && st.producer.cluster.options.LandRaces
 }
 
 func (st *stream) openScan(bf *backfill) {
@@ -138,11 +138,7 @@ func (st *stream) overtakenByPurge() bool {
 
 func (st *stream) scan(bf *backfill) {
 	p := st.producer
-	stop := len(bf.items)
-	if st.vb.hold == MidScan {
-		stop /= 2
-	}
-	for budget := itemsPerStep >> p.cluster.knobs.Choose(12); bf.next < stop; budget-- {
+	for budget := itemsPerStep >> p.cluster.knobs.Choose(12); bf.next < len(bf.items); budget-- {
 		if budget == 0 {
 			st.schedule()
 			return
@@ -153,9 +149,7 @@ func (st *stream) scan(bf *backfill) {
 		}
 		st.queueFromBackfill(bf)
 	}
-	if st.vb.hold != MidScan {
-		st.finishScan(bf)
-	}
+	st.finishScan(bf)
 }
 
 func (st *stream) queueFromBackfill(bf *backfill) {

@@ -14,7 +14,7 @@ import (
 
 // These end the sentences of errors about buckets, scopes and collections.
 var (
-	ErrExists   = errors.New("already exists")
+	errExists   = errors.New("already exists")
 	ErrNotFound = errors.New("is not found")
 )
 
@@ -166,9 +166,6 @@ func (b *Bucket) HighSeqno(id uint16) uint64 {
 	}
 	return uint64(len(b.events))
 }
-
-// PurgeSeqno returns the seqno of the newest tombstone purged from a vbucket.
-func (b *Bucket) PurgeSeqno(id uint16) uint64 { return b.vbucket(id).purgeSeqno }
 
 // FailoverLog returns a vbucket's failover log, which the caller must not change.
 func (b *Bucket) FailoverLog(id uint16) mcbp.FailoverLog { return b.vbucket(id).failovers }

@@ -104,7 +104,7 @@ func (c *Cluster) Bucket(name string) *Bucket {
 // CreateBucket spreads a new bucket over the nodes that are up.
 func (c *Cluster) CreateBucket(spec Spec) (*Bucket, error) {
 	if c.Bucket(spec.Name) != nil {
-		return nil, fmt.Errorf("bucket %q %w", spec.Name, ErrExists)
+		return nil, fmt.Errorf("bucket %q %w", spec.Name, errExists)
 	}
 	c.revision++
 	b := newBucket(c, spec)

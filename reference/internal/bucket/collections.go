@@ -132,7 +132,7 @@ func (b *Bucket) Manifest() Manifest { return b.manifest }
 // CreateScope adds an empty scope and returns its id.
 func (b *Bucket) CreateScope(name string) (uint32, error) {
 	if _, err := b.manifest.Scope(name); err == nil {
-		return 0, fmt.Errorf("scope with name %q %w", name, ErrExists)
+		return 0, fmt.Errorf("scope with name %q %w", name, errExists)
 	}
 	scope := Scope{Name: name, ID: b.nextScope, Collections: []Collection{}}
 	b.nextScope++
@@ -166,7 +166,7 @@ func (b *Bucket) CreateCollection(scopeName, name string, maxTTL uint32) (uint32
 		return 0, err
 	}
 	if _, err := scope.Collection(name); err == nil {
-		return 0, fmt.Errorf("collection with name %q in scope %q %w", name, scopeName, ErrExists)
+		return 0, fmt.Errorf("collection with name %q in scope %q %w", name, scopeName, errExists)
 	}
 	id := uint32(b.nextCollection)
 	b.nextCollection++

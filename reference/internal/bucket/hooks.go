@@ -16,12 +16,8 @@ const (
 	RunFreely Stage = iota
 	// BeforeScan comes before the second purge check and the marker.
 	BeforeScan
-	// MidScan comes after the marker and half of the items, rounded down.
-	MidScan
 	// BeforeCompletion comes after the last item has been queued.
 	BeforeCompletion
-	// UntilDrained is BeforeCompletion, but ends once the last item is sent.
-	UntilDrained
 )
 
 // HoldBackfills stops a vbucket's backfills at a stage, until it is called again.
@@ -69,6 +65,11 @@ func (b *Bucket) Failover(id uint16, lose int) {
 	}
 	vb.reload()
 	vb.branch()
+}
+
+// States are those that SetState takes, by name.
+var States = map[string]memd.VbucketState{
+	"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead,
 }
 
 // SetState changes the state of the owner's copy of a vbucket, which ends its

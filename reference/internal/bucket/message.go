@@ -1,6 +1,8 @@
 package bucket
 
 import (
+	"slices"
+
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
@@ -109,7 +111,7 @@ func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
 	if len(xattrs) > 0 {
 		datatype |= mcbp.Xattrs
 		if value = it.value; len(xattrs)+len(body) != len(value) {
-			value = append(xattrs[:len(xattrs):len(xattrs)], body...)
+			value = slices.Concat(xattrs, body)
 		}
 	}
 	if len(body) > 0 && (p.forceCompression || (p.session.features.has(memd.FeatureSnappy) && p.cluster.sometimes(3))) {

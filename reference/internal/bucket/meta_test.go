@@ -12,41 +12,24 @@ import (
 	"github.com/leanovate/gopter/gen"
 	"github.com/leanovate/gopter/prop"
 
-	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
-	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
-	"github.com/conform/conform/reference/internal/knobs"
 )
 
 // oneKey is a client that works on a single key of a new bucket.
 type oneKey struct {
-	t      *testing.T
-	sim    *wire.Sim
-	client *kv.Client
+	*rig
+	client peer
 }
 
 func newOneKey(t *testing.T, lww bool, version bucket.Version) oneKey {
-	sim := wire.NewSim()
-	cluster := bucket.NewCluster(sim.Now, &knobs.Knobs{}, bucket.Options{Version: version})
-	sim.Add(cluster)
-	if _, err := cluster.CreateBucket(bucket.Spec{Name: "b", LWW: lww, VBuckets: 1}); err != nil {
-		t.Fatal(err)
-	}
-	client := kv.New(sim.Dial(cluster.Node(0).Trusted()), kv.Options{Clock: sim, Timeout: time.Second})
-	if err := client.Open(t.Context(), kv.Login{Bucket: "b", Features: []memd.HelloFeature{memd.FeatureXattr}}); err != nil {
-		t.Fatal(err)
-	}
-	return oneKey{t, sim, client}
+	r := newRig(t, bucket.Options{Version: version}, bucket.Spec{LWW: lww})
+	return oneKey{r, r.connect(memd.FeatureXattr)}
 }
 
 func (k oneKey) call(request mcbp.Frame) *mcbp.Frame {
 	request.Key = []byte("k")
-	reply, err := k.client.Call(k.t.Context(), request)
-	if err != nil {
-		k.t.Fatal(err)
-	}
-	return reply.Clone()
+	return k.client.call(request)
 }
 
 type metaWrite struct {
@@ -143,7 +126,7 @@ func TestWinnerDoesNotDependOnOrder(t *testing.T) {
 			key.write(w)
 		}
 		reply := key.call(mcbp.Frame{Opcode: memd.CmdGetMeta})
-		return fmt.Sprint(reply.CAS, reply.Extras)
+		return fmt.Sprintf("%d %x", reply.CAS, reply.Extras)
 	}
 	parameters := gopter.DefaultTestParametersWithSeed(1)
 	parameters.MinSuccessfulTests = 300
@@ -176,9 +159,7 @@ func TestLockHidesTheCASAndStopsWrites(t *testing.T) {
 	check("unlock", key.call(unlock).Status, memd.StatusSuccess)
 	check("a second unlock", key.call(unlock).Status, memd.StatusNotLocked)
 	check("a new lock", key.call(lock).Status, memd.StatusSuccess)
-	if err := key.sim.Sleep(t.Context(), 2*time.Second); err != nil {
-		t.Fatal(err)
-	}
+	key.sleep(2 * time.Second)
 	check("a winner once it has run out", key.write(writeOf(memd.CmdSetMeta, 6, 60)), memd.StatusSuccess)
 }
 

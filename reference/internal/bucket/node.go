@@ -40,9 +40,6 @@ func (n *Node) SetAddress(address Address) {
 	n.cluster.revision++
 }
 
-// Alternate returns the node's external address, which is zero if it has none.
-func (n *Node) Alternate() Address { return n.alternate }
-
 // SetAlternate replaces the node's external address.
 func (n *Node) SetAlternate(address Address) {
 	n.alternate = address

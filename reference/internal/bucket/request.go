@@ -154,9 +154,10 @@ func (r *streamRequest) rollback() (seqno uint64, needed bool) {
 	}
 	// A client at either edge of a snapshot holds no part of it, or all.
 	snapStart, snapEnd := r.SnapStart, r.SnapEnd
-	if r.Start == snapStart {
+	switch r.Start {
+	case snapStart:
 		snapEnd = r.Start
-	} else if r.Start == snapEnd {
+	case snapEnd:
 		snapStart = r.Start
 	}
 	if snapEnd <= upper {

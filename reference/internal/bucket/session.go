@@ -52,7 +52,10 @@ func (s *session) Drain(p []byte) int {
 		s.output, s.sent = s.output[:copy(s.output, s.output[s.sent:])], 0
 	}
 	s.runRequests()
-	for s.producer != nil && s.unread() < len(p) && s.producer.sendNext() {
+	for s.producer != nil && s.unread() < len(p) {
+		if !s.producer.sendNext() {
+			break
+		}
 	}
 	n := copy(p, s.output[s.sent:])
 	s.sent += n

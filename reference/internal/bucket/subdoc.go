@@ -162,7 +162,8 @@ func (d openDocument) readMetadata(name string) mcbp.LookupResult {
 
 // follow descends through JSON objects.
 func follow(value []byte, path string) mcbp.LookupResult {
-	for name := ""; path != ""; {
+	for path != "" {
+		var name string
 		name, path, _ = strings.Cut(path, ".")
 		var object map[string]json.RawMessage
 		switch {

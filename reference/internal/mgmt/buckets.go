@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -103,7 +104,7 @@ func streamConfig(c *call) reply {
 		c.API.Host.Do(func() {
 			exists = c.Cluster.Bucket(c.bucket.Spec().Name) == c.bucket
 			if exists && sent != c.Cluster.Revision() {
-				sent, config = c.Cluster.Revision(), append(getConfig(c).body, separator...)
+				sent, config = c.Cluster.Revision(), slices.Concat(getConfig(c).body, []byte(separator))
 			}
 		})
 		_ = controller.SetWriteDeadline(time.Now().Add(writeLimit))
