@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/testtool"
 )
 
@@ -139,6 +140,9 @@ func keepsTextText(b browser) {
 
 func fitsAPhone(b browser) {
 	long := sample()
+	for _, node := range []string{"n2", "n3", "replicator source/n1", "replicator source/n2"} {
+		long.Cases[2].Findings[0].Frames = append(long.Cases[2].Findings[0].Frames, conformance.Message{From: node, To: "n1", Text: "PING"})
+	}
 	long.Cases[2].Name, long.Cases[2].Findings[0].Actual = strings.Repeat("n", 300), strings.Repeat("a", 1000)
 	for _, report := range []*Report{long, hostileSample()} {
 		b.open(report, "")

@@ -92,6 +92,8 @@ func TestOnlyProofMakesTheBadgeGreen(t *testing.T) {
 		{Report{Cases: of(pass, conformance.Inconclusive)}, "inconclusive", false},
 		{Report{Cases: of(pass), Interrupted: true}, "incomplete", false},
 		{Report{Cases: of(pass), Missing: []string{"shard 2/2"}}, "incomplete", false},
+		{Report{Cases: of(conformance.Known), Baseline: &Comparison{Regressed: []Change{{}}}}, "1 newly failed", false},
+		{Report{Cases: of(pass), Baseline: &Comparison{Undecided: []Change{{}}}}, "incomplete", false},
 		{Report{Cases: of(conformance.Skipped)}, "nothing ran", false},
 		{Report{Fuzz: &Fuzz{Scenarios: 9, Undecided: 9}}, "nothing ran", false},
 	} {

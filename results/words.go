@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -52,14 +53,19 @@ type status struct {
 func (r *Report) status() status {
 	counts := tallyOf(r.byUrgency())
 	failed, passed, known := counts[conformance.Fail], counts[conformance.Pass], counts[conformance.Known]
+	changes := cmp.Or(r.Baseline, &Comparison{})
 	switch {
+	case changes.Regressed != nil:
+		return status{conformance.Fail, text.Count(len(changes.Regressed), "case") + " newly failed", fmt.Sprintf("%d newly failed", len(changes.Regressed))}
+	case failed > 0 && r.Baseline != nil:
+		return status{conformance.Fail, text.Count(failed, "case") + " failed, as in the baseline", fmt.Sprintf("%d failed", failed)}
 	case failed > 0:
 		return status{conformance.Fail, text.Count(failed, "case") + " failed", fmt.Sprintf("%d failed", failed)}
 	case counts[conformance.Error] > 0:
 		return status{conformance.Error, text.Count(counts[conformance.Error], "case") + " could not run", "error"}
 	case slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Error != "" }):
 		return status{conformance.Error, "A target could not be tested", "error"}
-	case r.Interrupted || r.Missing != nil:
+	case r.Interrupted || r.Missing != nil || changes.Undecided != nil:
 		return status{conformance.Inconclusive, "The results are incomplete", "incomplete"}
 	case counts[conformance.Inconclusive] > 0:
 		return status{conformance.Inconclusive, text.Count(counts[conformance.Inconclusive], "case") + " proved nothing", "inconclusive"}
@@ -96,6 +102,9 @@ func (r *Report) facts() []string {
 	}
 	if r.Fuzz != nil {
 		facts = append(facts, text.Count(r.Fuzz.Scenarios, "scenario")+" fuzzed from seed "+strings.Join(seeds, ", "))
+		if r.Fuzz.Undecided > 0 {
+			facts = append(facts, fmt.Sprintf("%d of them skipped or inconclusive", r.Fuzz.Undecided))
+		}
 	}
 	return facts
 }

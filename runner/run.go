@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
@@ -169,7 +170,9 @@ func againstKnown(outcome Outcome, expected conformance.KnownFailures) (conforma
 
 func (r *targetRun) replayCommand(scenario *conformance.Scenario, verdict conformance.Verdict) string {
 	words := append([]string{"conform", "run", "--target", r.described.Name}, r.described.Flags...)
-	if verdict == conformance.Known {
+	// The built-in list must not excuse the replay, whichever list this run had.
+	builtIn, _ := fixtures.Known()
+	if verdict == conformance.Known || len(builtIn.For(r.described.Name, r.described.Product, r.described.Version).OfCase(scenario.Name)) > 0 {
 		words = append(words, "--known", "none")
 	}
 	switch {

@@ -4,20 +4,21 @@ import "github.com/conform/conform/conformance"
 
 var releases = []string{"2.8.4", "2.9.25", "2.10.7", "2.10.22", "2.11.4", "2.12.1", "2.15.3"}
 
-// realBug is a bug in nats-server, or a control that no release should fail.
+// realBug is a bug in nats-server that was known before the kit looked for it.
 type realBug struct {
 	title, upstream string
 	// cases is a glob of the scenarios that show it, below jetstream/.
 	cases string
-	// rule is the one that shows this bug. Breaking another is noted apart.
-	rule string
-	// affected holds the releases expected to have it, and is nil for a control.
-	// The page lists every measurement that disagrees.
-	affected *conformance.Versions
+	// rule is the one that it breaks. If another bug breaks that too in the same
+	// cases, says is a part of the message that tells them apart.
+	rule, says string
+	// affected holds the releases that were known to have it. The page lists
+	// every measurement that disagrees.
+	affected conformance.Versions
 }
 
-func between(from, to string) *conformance.Versions {
-	return &conformance.Versions{From: from, To: to}
+func between(from, to string) conformance.Versions {
+	return conformance.Versions{From: from, To: to}
 }
 
 var realBugs = []realBug{
@@ -28,6 +29,10 @@ var realBugs = []realBug{
 	{
 		title: "The same after a clean restart", upstream: "issue 4196",
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
+	},
+	{
+		title: "The same when no write follows the purge", upstream: "issue 4196",
+		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-last-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
 		title: "A crashed replica forgets a purge with keep", upstream: "PR 6685",
@@ -83,8 +88,8 @@ var realBugs = []realBug{
 	},
 	{
 		title: "A crash revives a message that a limit evicted", upstream: "issue 8505",
-		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", affected: between("2.10.7", ""),
+		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", says: "removed by max-msgs", affected: between("2.10.7", ""),
 	},
-	{title: "Control: a full purge, then a crash", cases: "crash/full-purge-then-writes-*"},
-	{title: "Control: an eviction, then a clean restart", cases: "bugs/restart-keeps-evicted-away"},
 }
+
+var explanations = []explanation{}

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -28,9 +29,10 @@ import (
 )
 
 type options struct {
-	rounds, seeds, headlineSeeds int
-	time                         time.Duration
-	only                         string
+	rounds, parallel     int
+	seeds, headlineSeeds int
+	time                 time.Duration
+	only, reports        string
 }
 
 var pages = map[string]func(context.Context, options) (string, error){
@@ -41,6 +43,8 @@ var pages = map[string]func(context.Context, options) (string, error){
 func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each release plays each scenario")
+	flag.IntVar(&o.parallel, "parallel", 3, "how many releases run at once")
+	flag.StringVar(&o.reports, "reports", "", "keep the releases' full reports in this folder, and play only what those there lack")
 	flag.IntVar(&o.seeds, "seeds", 3, "how many campaigns look for each switch")
 	flag.IntVar(&o.headlineSeeds, "headline-seeds", 20, "the same, for the five headline switches")
 	flag.DurationVar(&o.time, "time", time.Minute, "when a campaign gives up")
@@ -61,6 +65,9 @@ func rebuild(ctx context.Context, names []string, o options) error {
 		if pages[name] == nil {
 			return text.Unknown("page", name, all)
 		}
+	}
+	if min(o.rounds, o.parallel, o.seeds, o.headlineSeeds) < 1 {
+		return errors.New("every count must be at least 1")
 	}
 	if len(names) == 0 {
 		names = all

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
@@ -22,8 +20,13 @@ func TestEveryRealBugNamesCasesAndARule(t *testing.T) {
 		if !slices.ContainsFunc(suite, func(s *conformance.Scenario) bool { return bug.covers(s.Name) }) {
 			t.Errorf("no scenario matches %s", bug.glob())
 		}
-		if _, _, err := conformance.FindRule(bug.rule, runner.Protocols()...); err != nil && bug.affected != nil {
+		if _, _, err := conformance.FindRule(bug.rule, runner.Protocols()...); err != nil {
 			t.Error(err)
+		}
+	}
+	for _, e := range explanations {
+		if !slices.ContainsFunc(suite, func(s *conformance.Scenario) bool { return e.covers(s.Name) }) {
+			t.Errorf("no scenario matches %s", e.cases)
 		}
 	}
 }
@@ -40,16 +43,27 @@ func TestAFailureCountsOnlyForItsOwnBug(t *testing.T) {
 		played(conformance.Fail, "no-resurrection"), played(conformance.Fail, "well-formed"),
 		played(conformance.Pass, ""), played(conformance.Inconclusive, ""), played(conformance.Skipped, ""),
 	}}
-	if table := sightingsTable([]release{r}); !strings.Contains(table, "probably PR 4450 | **1/3** (1 undecided) |") {
+	if table := knownTable([]release{r}); !strings.Contains(table, "probably PR 4450 | **1/3** (1 undecided) |") {
 		t.Error(table)
 	}
-	got := slices.DeleteFunc(r.surprises(), func(line string) bool { return strings.Contains(line, "did not show") })
-	want := []string{
-		`2.12.1 unexpectedly shows "A crash undoes a delete".`,
-		"2.12.1 fails `jetstream/bugs/crash-undoes-delete` in another way, breaking `jetstream/well-formed`.",
+	got := slices.DeleteFunc(r.surprises(), func(s surprise) bool { return strings.HasPrefix(s.what, "Does not show") })
+	want := []surprise{
+		{`Shows "A crash undoes a delete"`, unexplained},
+		{"`bugs/crash-undoes-delete` breaks `well-formed`", unexplained},
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOneBugIsNotTakenForAnotherOfItsRule(t *testing.T) {
+	revived := func(by string) results.Case {
+		finding := conformance.Finding{Rule: "jetstream/no-resurrection", Message: "n1 holds sequence 1, which was removed by " + by}
+		return results.Case{Name: "jetstream/bugs/crash-revives-evicted", Verdict: conformance.Fail, Findings: []conformance.Finding{finding}}
+	}
+	r := release{version: "2.15.3", cases: []results.Case{revived("max-msgs"), revived(`"purge filter=a"`)}}
+	if table := knownTable([]release{r}); !strings.Contains(table, "issue 8505 | **1/2** |") {
+		t.Error(table)
 	}
 }
 

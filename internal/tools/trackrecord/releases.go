@@ -3,13 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/tools/markdown"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
@@ -23,32 +27,76 @@ lacks the feature. Nothing on this page ran on the reference: for that, see [swi
 
 `
 
+const knownOpening = `
+## Bugs that were known
+
+The upstream numbers are those of nats-io/nats-server, matched by description and release range, not by bisection.
+
+`
+
+const foundOpening = `
+## Bugs that the fuzzer found
+
+A cell counts every failure of the scenario. The cause was traced in the newest release only.
+
+`
+
+// foundFolder holds the scenarios that the fuzzer found in the linked server.
+const foundFolder = "jetstream/found/"
+
+func releasesPage(ctx context.Context, o options) (string, error) {
+	suite, err := runner.Load()
+	if err != nil {
+		return "", err
+	}
+	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return s.Protocol != jetstream.Protocol })
+	writeUps, err := readWriteUps()
+	if err != nil {
+		return "", err
+	}
+	measured, err := measureReleases(ctx, suite, o)
+	if err != nil {
+		return "", err
+	}
+	return releasesOpening + provenance(fmt.Sprintf("-rounds %d releases", o.rounds)) +
+		knownOpening + knownTable(measured) + foundOpening + foundTable(measured, suite, writeUps) +
+		surprisesSection(measured) + replaySection(), nil
+}
+
 func (b realBug) glob() string { return "jetstream/" + b.cases }
 
 func (b realBug) covers(name string) bool { return doublestar.MatchUnvalidated(b.glob(), name) }
 
-// sighting is how one bug's scenarios went on one release.
+func (b realBug) showsIn(c results.Case) bool {
+	return b.covers(c.Name) && slices.ContainsFunc(c.Findings, func(f conformance.Finding) bool {
+		return f.Rule == b.rule && strings.Contains(f.Message, b.says)
+	})
+}
+
+func failed(c results.Case) bool { return len(c.Findings) > 0 }
+
+// isControl reports whether no bug is expected in a scenario on any release.
+func isControl(name string) bool {
+	return !strings.HasPrefix(name, foundFolder) && !slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(name) })
+}
+
+// sighting is how some scenarios went on one release.
 type sighting struct{ shown, decided, undecided int }
 
-func (b realBug) sighting(cases []results.Case) sighting {
+func (r release) sighting(covers func(name string) bool, shows func(results.Case) bool) sighting {
 	var s sighting
-	for _, c := range cases {
+	for _, c := range r.cases {
 		switch {
-		case !b.covers(c.Name) || c.Verdict == conformance.Skipped:
+		case !covers(c.Name) || c.Verdict == conformance.Skipped:
 		case c.Verdict != conformance.Pass && c.Verdict != conformance.Fail:
 			s.undecided++
 		default:
-			if s.decided++; b.showsIn(c) {
+			if s.decided++; shows(c) {
 				s.shown++
 			}
 		}
 	}
 	return s
-}
-
-// Any failure counts against a control.
-func (b realBug) showsIn(c results.Case) bool {
-	return breaks(c, b.rule) || b.affected == nil && len(c.Findings) > 0
 }
 
 func (s sighting) String() string {
@@ -65,96 +113,81 @@ func (s sighting) String() string {
 	return cell
 }
 
-func releasesPage(ctx context.Context, o options) (string, error) {
-	scenarios, err := runner.Load()
-	if err != nil {
-		return "", err
-	}
-	scenarios = slices.DeleteFunc(scenarios, func(s *conformance.Scenario) bool {
-		return !slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(s.Name) })
-	})
-	var measured []release
-	for _, version := range releases {
-		if !strings.Contains(version, o.only) {
-			continue
-		}
-		r := release{version: version}
-		for round := range o.rounds {
-			report, err := play(ctx, "nats@v"+version, nil, scenarios)
-			if err != nil {
-				return "", err
-			}
-			log.Printf("%s, round %d: %d of %d failed, in %.0f s", version, round+1, report.Count(conformance.Fail), len(report.Cases), report.Seconds)
-			r.cases = append(r.cases, report.Cases...)
-		}
-		measured = append(measured, r)
-	}
-	return releasesOpening + sightingsTable(measured) + "\n" + provenance(fmt.Sprintf("-rounds %d releases", o.rounds)) +
-		surprises(measured) + replayTable(), nil
+// sightings is a table with a column for each release.
+type sightings struct {
+	measured []release
+	rows     [][]string
 }
 
-type release struct {
-	version string
-	cases   []results.Case
+func (t *sightings) add(title, note string, covers func(name string) bool, shows func(results.Case) bool) {
+	row := []string{title, note}
+	for _, r := range t.measured {
+		row = append(row, r.sighting(covers, shows).String())
+	}
+	t.rows = append(t.rows, row)
 }
 
-func sightingsTable(measured []release) string {
-	header := []string{"Bug", "Upstream"}
-	for _, r := range measured {
+func (t *sightings) render(header ...string) string {
+	for _, r := range t.measured {
 		header = append(header, r.version)
 	}
-	var rows [][]string
-	for _, bug := range realBugs {
-		row := []string{bug.title, bug.upstream}
-		for _, r := range measured {
-			row = append(row, bug.sighting(r.cases).String())
-		}
-		rows = append(rows, row)
-	}
-	return markdown.Table(header, rows)
+	return markdown.Table(header, t.rows)
 }
 
-func surprises(measured []release) string {
-	var lines []string
-	for _, r := range measured {
-		lines = append(lines, r.surprises()...)
+func knownTable(measured []release) string {
+	table := sightings{measured: measured}
+	for _, bug := range realBugs {
+		table.add(bug.title, bug.upstream, bug.covers, bug.showsIn)
 	}
-	const heading = "\n## Against expectation\n\nThe command knows which releases should have each bug, and lists here whatever disagrees.\n\n"
-	if lines == nil {
-		return heading + "Nothing did.\n"
-	}
-	return heading + "- " + strings.Join(lines, "\n- ") + "\n"
+	table.add("Control: any failure in the rest of the suite", "", isControl, failed)
+	return table.render("Bug", "Upstream")
 }
 
-func (r release) surprises() []string {
-	var lines []string
-	for _, bug := range realBugs {
-		seen, expected := bug.sighting(r.cases), bug.affected != nil && bug.affected.Contains(r.version)
-		switch {
-		case seen.shown > 0 && !expected:
-			lines = append(lines, fmt.Sprintf("%s unexpectedly shows %q.", r.version, bug.title))
-		case seen.shown == 0 && expected:
-			lines = append(lines, fmt.Sprintf("%s did not show %q.", r.version, bug.title))
-		}
-	}
-	for _, c := range r.cases {
-		if len(c.Findings) == 0 || slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(c.Name) && b.showsIn(c) }) {
+func foundTable(measured []release, suite []*conformance.Scenario, writeUps []writeUp) string {
+	table := sightings{measured: measured}
+	for _, scenario := range suite {
+		if !strings.HasPrefix(scenario.Name, foundFolder) {
 			continue
 		}
-		line := fmt.Sprintf("%s fails %s in another way, breaking %s.", r.version, code(c.Name), code(c.Findings[0].Rule))
-		if !slices.Contains(lines, line) {
-			lines = append(lines, line)
+		link := "–"
+		for _, w := range writeUps {
+			if strings.Contains(w.text, path.Base(scenario.Name)) {
+				link = w.link
+				break
+			}
 		}
+		table.add(link, code(strings.TrimPrefix(scenario.Name, "jetstream/")), func(name string) bool { return name == scenario.Name }, failed)
 	}
-	return lines
+	return table.render("Write-up", "Case")
 }
 
-func replayTable() string {
+// writeUp is a page under results/findings.
+type writeUp struct{ link, text string }
+
+var heading = regexp.MustCompile(`(?m)^# (.*)`)
+
+func readWriteUps() ([]writeUp, error) {
+	files, err := filepath.Glob(filepath.Join("results", "findings", "*.md"))
+	if err != nil {
+		return nil, err
+	}
+	var writeUps []writeUp
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		if title := heading.FindSubmatch(content); title != nil && filepath.Base(file) != "README.md" {
+			writeUps = append(writeUps, writeUp{fmt.Sprintf("[%s](findings/%s)", title[1], filepath.Base(file)), string(content)})
+		}
+	}
+	return writeUps, nil
+}
+
+func replaySection() string {
 	var rows [][]string
 	for _, bug := range realBugs {
-		if bug.affected != nil {
-			rows = append(rows, []string{bug.title, code(bug.rule), code(bug.glob())})
-		}
+		rows = append(rows, []string{bug.title, code(bug.rule), code(bug.glob())})
 	}
 	return "\n## Seeing one for yourself\n\n    conform run --target nats@vVERSION --known none --run 'CASES'\n\n" +
 		markdown.Table([]string{"Bug", "Rule", "Cases"}, rows)

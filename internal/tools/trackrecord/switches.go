@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/tools/markdown"
 	"github.com/conform/conform/reference"
@@ -28,6 +29,8 @@ failure, and **Steps** the length of the shrunk scenario; both give the median, 
 One campaign is:
 
     conform fuzz --bug SWITCH --rule RULE --seed N --max-findings 1 --known none --time %s
+
+A rule about malformed traffic also takes --frames.
 
 `
 
@@ -79,7 +82,7 @@ func measureSwitch(ctx context.Context, bug reference.Bug, suite []*conformance.
 	var seconds []float64
 	var steps []int
 	for seed := range uint64(seeds) {
-		found, err := campaign(ctx, bug, fuzz.Options{Seed: seed + 1, Time: o.time, MaxFindings: 1, Rules: []string{bug.Rule}})
+		found, err := campaign(ctx, bug, fuzz.Options{Seed: seed + 1, Time: o.time, MaxFindings: 1, Rules: []string{bug.Rule}, Frames: aboutFrames(bug.Rule)})
 		if err != nil {
 			return nil, err
 		}
@@ -96,6 +99,11 @@ func measureSwitch(ctx context.Context, bug reference.Bug, suite []*conformance.
 		code(bug.ID), cmp.Or(markdown.Text(bug.Upstream), "–"), code(bug.Rule), strconv.Itoa(written),
 		fmt.Sprintf("%d/%d", len(steps), seeds), medianAndWorst("%.3f", seconds), medianAndWorst("%d", steps),
 	}, nil
+}
+
+func aboutFrames(rule string) bool {
+	_, _, err := conformance.FindRule(rule, frames.Memcached, frames.NATS)
+	return err == nil
 }
 
 func countCatches(ctx context.Context, bug reference.Bug, suite []*conformance.Scenario) (int, error) {
