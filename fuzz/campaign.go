@@ -42,7 +42,7 @@ func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Ge
 	}
 	c.triage = &triage{
 		options: options, name: t.Name(), session: session, progress: progress, started: time.Now(),
-		known: options.Known.For(t.Name(), info.Product, info.Version), backlogs: map[string]*backlog{},
+		known: options.Known.For(t.Name(), info.Product, info.Version), backlogs: map[symptom]*backlog{},
 	}
 	for _, generator := range chosen {
 		if session.Speaks(generator.Protocol) {
@@ -129,7 +129,7 @@ func (c *campaign) play(ctx context.Context, source *source, wave []specimen) ([
 			c.exercised[rule] = true
 		}
 		source.pool.Learn(wave[i].recipe, reached[i])
-		failures = append(failures, failuresOf(scenarios[i], outcome)...)
+		failures = append(failures, failuresOf(scenarios[i], outcome, wave[i].recipe.Skeleton.Cluster)...)
 	}
 	states := len(c.states())
 	c.progress.update(func(p *Progress) { p.Scenarios, p.States = c.played, states })

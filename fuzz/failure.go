@@ -33,19 +33,42 @@ type failure struct {
 	scenario *conformance.Scenario
 	outcome  runner.Outcome
 	rule     string
+	// cluster says that it was generated for several nodes.
+	cluster bool
 }
 
-func failuresOf(scenario *conformance.Scenario, outcome runner.Outcome) []failure {
+func failuresOf(scenario *conformance.Scenario, outcome runner.Outcome, cluster bool) []failure {
 	if outcome.Verdict == conformance.Error {
-		return []failure{{scenario, outcome, unplayable}}
+		return []failure{{scenario, outcome, unplayable, cluster}}
 	}
 	var failures []failure
 	for _, finding := range outcome.Findings {
 		if !slices.ContainsFunc(failures, func(f failure) bool { return f.rule == finding.Rule }) {
-			failures = append(failures, failure{scenario, outcome, finding.Rule})
+			failures = append(failures, failure{scenario, outcome, finding.Rule, cluster})
 		}
 	}
 	return failures
+}
+
+// step is the index of the step at which the rule broke, or else of the last.
+func (f failure) step() int {
+	own := slices.IndexFunc(f.outcome.Findings, func(finding conformance.Finding) bool { return finding.Rule == f.rule })
+	for at := range f.scenario.Steps {
+		if own >= 0 && f.scenario.PrintedLine(at) == f.outcome.Findings[own].PrintedLine {
+			return at
+		}
+	}
+	return len(f.scenario.Steps) - 1
+}
+
+// cause leaves out the steps that came too late to be to blame.
+func (f failure) cause() *conformance.Scenario {
+	return f.scenario.With(f.scenario.Steps[:f.step()+1])
+}
+
+// atFault tells damage that a fault did from damage that a request did.
+func (f failure) atFault() bool {
+	return f.scenario.Protocol.RoleOf(f.scenario.Steps[f.step()]) == conformance.Fault
 }
 
 func (f failure) recursIn(outcome runner.Outcome) bool {
@@ -75,33 +98,22 @@ func Shrink(ctx context.Context, session *runner.Session, scenario *conformance.
 	if !outcome.Breaks(rule) {
 		return scenario, outcome, fmt.Errorf("the outcome does not break %q", rule)
 	}
-	smallest, err := failure{scenario, outcome, rule}.shrunk(ctx, session, nil)
+	smallest, err := failure{scenario: scenario, outcome: outcome, rule: rule}.shrunk(ctx, session, nil)
 	return smallest.scenario, smallest.outcome, err
 }
 
 // shrunk returns an error only if the target was lost. It starts without the
 // steps after the failure, since a fault among them would slow every round.
 func (f failure) shrunk(ctx context.Context, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
-	start := f.upToItsStep()
+	start := f.cause()
 	smallest, err := f.shrunkFrom(ctx, start, session, progress)
-	if errors.Is(err, errNotReproduced) && start != f.scenario {
+	if errors.Is(err, errNotReproduced) && len(start.Steps) < len(f.scenario.Steps) {
 		smallest, err = f.shrunkFrom(ctx, f.scenario, session, progress)
 	}
 	if errors.Is(err, errNotReproduced) {
 		err = nil
 	}
 	return smallest, err
-}
-
-func (f failure) upToItsStep() *conformance.Scenario {
-	if findings := f.findings(); len(findings) > 0 {
-		for at := range len(f.scenario.Steps) - 1 {
-			if f.scenario.PrintedLine(at) == findings[0].PrintedLine {
-				return f.scenario.With(f.scenario.Steps[:at+1])
-			}
-		}
-	}
-	return f.scenario
 }
 
 func (f failure) shrunkFrom(ctx context.Context, start *conformance.Scenario, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
@@ -112,17 +124,15 @@ func (f failure) shrunkFrom(ctx context.Context, start *conformance.Scenario, se
 		shrinker.Batch = func(s *conformance.Scenario) string { return session.Plan(s).Batch }
 	}
 	smallest, err := shrinker.Shrink(ctx, start)
-	if outcome, seen := o.outcomes[smallest]; seen {
-		return failure{smallest, outcome, f.rule}, err
+	if o.copies == 0 && ctx.Err() == nil {
+		// There was nothing to try, so the start itself has not been played.
+		_, err = o.fails(ctx, nil)
 	}
-	if err == nil && ctx.Err() == nil {
-		// There was nothing to try, so the start itself was never played.
-		if _, err = o.fails(ctx, nil); err == nil {
-			return failure{start, o.outcomes[start], f.rule}, nil
-		}
+	if outcome, seen := o.outcomes[smallest]; seen {
+		f.scenario, f.outcome = smallest, outcome
 	}
 	if ctx.Err() != nil {
-		err = nil
+		return f, nil
 	}
 	return f, err
 }

@@ -17,7 +17,9 @@ const (
 	loneSkeletons    = 4
 	clusterSkeletons = 2
 	// A cluster's wave takes far longer than a lone server's, so it is rarer.
+	// The first comes early, so that a short campaign has one.
 	wavesPerClusterWave = 6
+	firstClusterWave    = 2
 	// skeletonTries and recipeTries bound the search for what the target can
 	// play and the options allow.
 	skeletonTries = 64
@@ -49,7 +51,7 @@ func (s *source) wave() []specimen {
 	if s.session.Info().BatchSize == 1 {
 		return s.loose()
 	}
-	cluster := s.waves%wavesPerClusterWave == 0
+	cluster := s.waves%wavesPerClusterWave == firstClusterWave
 	if wave := s.batches(cluster); len(wave) > 0 {
 		return wave
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// One bug has many shapes. After each that is shrunk for a rule, the next
+	// One bug has many shapes. After each that is shrunk for a symptom, the next
 	// must wait for this many times more failures that no shape explains.
 	backoff = 8
 	// maxSuspects bounds the failures of a group that get a second look at once.
@@ -38,7 +38,7 @@ type triage struct {
 
 	groups   []*group
 	findings int
-	backlogs map[string]*backlog
+	backlogs map[symptom]*backlog
 }
 
 // group is one finding: its smallest failure stands for all with its shape.
@@ -48,6 +48,8 @@ type group struct {
 	known      *conformance.KnownFailure
 	reproduced results.Rate
 	hits       int
+	// minimal says that shrinking ran to its end, and that every replay failed.
+	minimal bool
 	// after is how long the campaign had run when it first failed.
 	after time.Duration
 	// suspects are its latest hits, and waves counts the waves that had any.
@@ -55,7 +57,13 @@ type group struct {
 	waves    uint
 }
 
-// backlog counts a rule's unexplained failures, up to the one to shrink next.
+// symptom is what tells bugs apart before any shrinking.
+type symptom struct {
+	rule             string
+	atFault, cluster bool
+}
+
+// backlog counts a symptom's unexplained failures, up to the one to shrink next.
 type backlog struct{ failures, due int }
 
 func (t *triage) full() bool {
@@ -81,29 +89,41 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 		if f.rule != unplayable && len(t.options.Rules) > 0 && !slices.Contains(t.options.Rules, f.rule) {
 			continue
 		}
-		if t.explain(f) || t.full() {
+		if t.explain(f, func(*group) bool { return true }) || t.full() {
 			continue
 		}
 		canShrink := lost == nil && ctx.Err() == nil
-		if !t.isDue(f.rule, canShrink) {
+		if !t.isDue(symptom{f.rule, f.atFault(), f.cluster}, canShrink) {
 			continue
 		}
 		found := &group{failure: f, hits: 1, after: time.Since(t.started)}
 		if canShrink {
 			lost = t.investigate(ctx, found)
 		}
-		if found.shape = found.scenario.Shape(); !t.explain(found.failure) {
+		if found.shape = found.scenario.Shape(); !t.merge(found) {
 			t.add(found)
 		}
 	}
 	return lost
 }
 
+// merge counts a new group toward an earlier one, if they are the same finding.
+// A minimal scenario needs all its features, so one more makes it another.
+func (t *triage) merge(found *group) bool {
+	for _, g := range t.groups {
+		if g.known == nil && g.sharesRule(found.failure) && slices.Equal(g.shape, found.shape) {
+			g.hits++
+			return true
+		}
+	}
+	return t.explain(found.failure, func(g *group) bool { return g.known != nil || !found.minimal })
+}
+
 // explain counts a failure toward the group that it seems to belong to, if any.
-func (t *triage) explain(f failure) bool {
-	at := slices.IndexFunc(t.groups, func(g *group) bool { return g.covers(f) })
+func (t *triage) explain(f failure, eligible func(*group) bool) bool {
+	at := slices.IndexFunc(t.groups, func(g *group) bool { return eligible(g) && g.covers(f) })
 	if at < 0 {
-		entries := t.known.OfRule(f.rule).OfShape(f.scenario)
+		entries := t.known.OfRule(f.rule).OfShape(f.cause())
 		if len(entries) == 0 {
 			return false
 		}
@@ -121,17 +141,20 @@ func (t *triage) explain(f failure) bool {
 	return true
 }
 
-// A shrunk finding also covers the other rules that it breaks. A known one
-// covers only the rule on the list.
-func (g *group) covers(f failure) bool {
-	return g.scenario.Protocol == f.scenario.Protocol &&
-		(g.rule == f.rule || g.known == nil && g.outcome.Breaks(f.rule)) && f.scenario.Has(g.shape)
+// A shrunk finding also stands for the other rules that it breaks, and a known
+// one only for the rule on the list.
+func (g *group) sharesRule(f failure) bool {
+	return g.scenario.Protocol == f.scenario.Protocol && (g.rule == f.rule || g.known == nil && g.outcome.Breaks(f.rule))
 }
 
-func (t *triage) isDue(rule string, canShrink bool) bool {
-	b := t.backlogs[rule]
+func (g *group) covers(f failure) bool {
+	return g.sharesRule(f) && (g.known != nil || g.atFault() == f.atFault()) && f.cause().Has(g.shape)
+}
+
+func (t *triage) isDue(seen symptom, canShrink bool) bool {
+	b := t.backlogs[seen]
 	if b == nil {
-		t.backlogs[rule] = &backlog{due: backoff}
+		t.backlogs[seen] = &backlog{due: backoff}
 		return true
 	}
 	if b.failures++; b.failures < b.due || !canShrink {
@@ -164,6 +187,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 	if found.failure, lost = found.shrunk(budget, t.session, announce); lost != nil {
 		return lost
 	}
+	inTime := budget.Err() == nil
 	t.progress.doing("replaying " + what)
 	tries := replays
 	if t.session.Info().Deterministic {
@@ -178,6 +202,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 			found.reproduced.Hits++
 		}
 	}
+	found.minimal = inTime && found.reproduced.Hits == tries
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -189,6 +214,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 // so has another cause. The looks grow rarer, so that they cost little in all.
 func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 	var variants []*conformance.Scenario
+	var clusters []bool
 	for _, g := range t.groups {
 		suspects := g.suspects
 		if g.suspects = nil; len(suspects) == 0 {
@@ -199,8 +225,8 @@ func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 		}
 		for _, suspect := range suspects {
 			for _, feature := range g.shape {
-				if variant := shrink.Without(suspect.scenario, feature); len(variant.Steps) > 0 {
-					variants = append(variants, variant)
+				if variant := shrink.Without(suspect.cause(), feature); len(variant.Steps) > 0 {
+					variants, clusters = append(variants, variant), append(clusters, suspect.cluster)
 				}
 			}
 		}
@@ -212,7 +238,7 @@ func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 	outcomes, err := t.session.Play(ctx, variants, runner.Hooks{})
 	var failures []failure
 	for i, outcome := range outcomes {
-		failures = append(failures, failuresOf(variants[i], outcome)...)
+		failures = append(failures, failuresOf(variants[i], outcome, clusters[i])...)
 	}
 	// These are no generated scenarios, so only the news among them counts.
 	return slices.DeleteFunc(failures, func(f failure) bool {
