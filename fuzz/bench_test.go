@@ -12,12 +12,17 @@ import (
 
 var cluster = conformance.Shape{"stream.replicas:3"}
 
-// unbatched gives every scenario its own restart.
-type unbatched struct{ target.Target }
+// serial plays one batch at a time, so that only batching differs between rates.
+type serial struct {
+	target.Target
+	batched bool
+}
 
-func (u unbatched) Open(ctx context.Context) (target.Info, error) {
-	info, err := u.Target.Open(ctx)
-	info.BatchSize = 1
+func (s serial) Open(ctx context.Context) (target.Info, error) {
+	info, err := s.Target.Open(ctx)
+	if info.Parallel = 1; !s.batched {
+		info.BatchSize = 1
+	}
 	return info, err
 }
 
@@ -34,26 +39,31 @@ func rate(b *testing.B, on target.Target, count int, with, without conformance.S
 	return float64(count) / report.Seconds
 }
 
-func BenchmarkLoneServer(b *testing.B) {
+func compare(b *testing.B, name string, rate float64, baseName string, base float64) {
+	b.ReportMetric(base, baseName+"/s")
+	b.ReportMetric(rate, name+"/s")
+	b.ReportMetric(rate/base, name+":"+baseName)
+}
+
+func BenchmarkBatchingOnALoneServer(b *testing.B) {
 	for b.Loop() {
-		alone := rate(b, unbatched{newTarget(b, "nats")}, 200, nil, cluster)
-		batched := rate(b, newTarget(b, "nats"), 4000, nil, cluster)
-		inProcess := rate(b, newTarget(b, "reference"), 40_000, nil, cluster)
-		b.ReportMetric(alone, "unbatched/s")
-		b.ReportMetric(batched, "batched/s")
-		b.ReportMetric(inProcess, "reference/s")
-		b.ReportMetric(batched/alone, "batched:unbatched")
-		b.ReportMetric(inProcess/batched, "reference:batched")
+		alone := rate(b, serial{newTarget(b, "nats"), false}, 100, nil, cluster)
+		compare(b, "batched", rate(b, serial{newTarget(b, "nats"), true}, 1600, nil, cluster), "unbatched", alone)
 	}
 }
 
-func BenchmarkThreeNodes(b *testing.B) {
+func BenchmarkBatchingOnThreeNodes(b *testing.B) {
 	for b.Loop() {
-		alone := rate(b, unbatched{newTarget(b, "nats")}, 16, cluster, nil)
-		batched := rate(b, newTarget(b, "nats"), 1600, cluster, nil)
-		b.ReportMetric(alone, "unbatched/s")
-		b.ReportMetric(batched, "batched/s")
-		b.ReportMetric(batched/alone, "batched:unbatched")
+		alone := rate(b, serial{newTarget(b, "nats"), false}, 8, cluster, nil)
+		compare(b, "batched", rate(b, serial{newTarget(b, "nats"), true}, 800, cluster, nil), "unbatched", alone)
+	}
+}
+
+// BenchmarkReference runs both targets as conform fuzz does, on every core.
+func BenchmarkReference(b *testing.B) {
+	for b.Loop() {
+		server := rate(b, newTarget(b, "nats"), 3200, nil, cluster)
+		compare(b, "reference", rate(b, newTarget(b, "reference"), 32_000, nil, cluster), "nats", server)
 	}
 }
 

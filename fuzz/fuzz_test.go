@@ -11,7 +11,6 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/batch"
-	"github.com/conform/conform/reference"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/target"
@@ -37,11 +36,11 @@ func run(tb testing.TB, on target.Target, options fuzz.Options) *results.Report 
 	return report
 }
 
-func saved(t *testing.T, c results.Case) *conformance.Scenario {
-	t.Helper()
+func saved(tb testing.TB, c results.Case) *conformance.Scenario {
+	tb.Helper()
 	scenario, err := conformance.Parse(c.Name, []byte(c.Scenario), runner.Protocols()...)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return scenario
 }
@@ -92,17 +91,7 @@ func (s *server) Play(ctx context.Context, trials []*target.Trial) error {
 func (s *server) played() []string { return slices.Sorted(slices.Values(slices.Concat(s.batches...))) }
 
 func TestHeadlineBugsAreFoundAndShrunk(t *testing.T) {
-	headlines := []string{
-		"jetstream-purge-replayed-as-full",
-		"dcp-ephemeral-rollback-loop",
-		"dcp-missed-stream-end",
-		"xdcr-lost-cr-event",
-		"xdcr-stale-peer-backfill",
-	}
-	for _, bug := range reference.Bugs() {
-		if !slices.Contains(headlines, bug.ID) {
-			continue
-		}
+	for _, bug := range headlines(t) {
 		t.Run(bug.ID, func(t *testing.T) {
 			report := run(t, newTarget(t, "reference", bug.ID), fuzz.Options{Seed: 1, Count: 50_000, MaxFindings: 1, Rules: []string{bug.Rule}})
 			if len(report.Cases) != 1 || report.Cases[0].Verdict != conformance.Fail {
@@ -116,7 +105,7 @@ func TestHeadlineBugsAreFoundAndShrunk(t *testing.T) {
 			replays := runner.Run(t.Context(), targets, []*conformance.Scenario{scenario}, runner.Options{}).Cases
 			sameFinding := func(f conformance.Finding) bool { return f.Rule == bug.Rule && f.Line == found.Findings[0].Line }
 			if !slices.ContainsFunc(replays[0].Findings, sameFinding) || len(replays[1].Findings) > 0 {
-				t.Errorf("with the bug: %s\nwithout: %s\n%s", replays[0].Explain(results.Emphasis{}), replays[1].Explain(results.Emphasis{}), scenario)
+				t.Errorf("with the bug: %s\nwithout: %s\n%s", replays[0].Explain(), replays[1].Explain(), scenario)
 			}
 		})
 	}
@@ -196,6 +185,17 @@ func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
 	at := slices.IndexFunc(report.Cases, func(c results.Case) bool { return c.Verdict == conformance.Fail })
 	if at < 0 || !saved(t, report.Cases[at]).Has(conformance.Shape{"delete"}) {
 		t.Errorf("found %+v", report.Cases)
+	}
+}
+
+// Both break jetstream/no-over-purge, and any scenario that shows the second has the shape of the first.
+func TestAShallowBugDoesNotHideADeepOne(t *testing.T) {
+	on := newTarget(t, "reference", "jetstream-purge-below-one-removes-all", "jetstream-purge-replayed-as-full")
+	report := run(t, on, fuzz.Options{Seed: 1, Count: 256, Rules: []string{"jetstream/no-over-purge"}})
+	for _, needsFault := range []bool{false, true} {
+		if !slices.ContainsFunc(report.Cases, func(c results.Case) bool { return saved(t, c).Has(conformance.Shape{"crash|stop"}) == needsFault }) {
+			t.Errorf("no finding with a fault = %t among %+v", needsFault, report.Cases)
+		}
 	}
 }
 
