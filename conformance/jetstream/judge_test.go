@@ -105,7 +105,12 @@ func TestJudge(t *testing.T) {
 			t.Conclude(readingOf(3, "2", "2", "2"))
 			t.Conclude(readingOf(3, "123", "123", "123"))
 		}},
-		"and it decides alike on every replica": {want: "replicas-agree", play: func(t trial) {
+		"the likelier outcome names the damage": {want: "no-resurrection", play: func(t trial) {
+			t.Answered(Request{Step: Delete{Seq: 1}}, Reply{})
+			t.Unanswered(Request{Step: Purge{}})
+			t.Conclude(readingOf(3, "1"))
+		}},
+		"a read decides alike on every replica": {want: "replicas-agree", play: func(t trial) {
 			t.Unanswered(publishOf(published[3]))
 			t.Conclude(readingOf(3, "123", "1234", "123"))
 		}},

@@ -66,11 +66,20 @@ func (j *Judge) exercise(w *world, reading Reading) {
 // closest returns the world that the reading fits best, and how it does not.
 func (j *Judge) closest(reading Reading) (best *world, faults []verdict) {
 	for _, w := range j.worlds {
-		if these := w.faultsIn(reading); best == nil || len(these) < len(faults) {
+		these := w.faultsIn(reading)
+		if best == nil || len(these) < len(faults) || len(these) == len(faults) && len(faults) > 0 && w.distance(reading) < best.distance(reading) {
 			best, faults = w, these
 		}
 	}
 	return best, faults
+}
+
+// distance counts the messages that the replicas lack or have too many.
+func (w *world) distance(reading Reading) (messages int) {
+	for _, replica := range reading.Replicas {
+		messages += len(without(w.messages, replica.Messages)) + len(without(replica.Messages, w.messages))
+	}
+	return messages
 }
 
 // eachReplicaPossible reports whether the replicas differ although each of

@@ -22,43 +22,68 @@ const (
 	framesPerReplica  = 3
 )
 
-// read reads each running replica's own copy. A throwaway consumer shows the
-// copy of the node that it lands on, so they are made until each was seen.
-func (p *player) read(withFrames bool) (js.Reading, error) {
+// read reads each running replica's own copy. A thorough reading also gathers
+// the evidence that a finding needs.
+func (p *player) read(thorough bool) (reading js.Reading, err error) {
 	info, err := p.awaitLeader(true)
 	if err != nil {
-		return js.Reading{}, err
+		return reading, err
 	}
 	leader := cmp.Or(leaderOf(info), p.client.server)
-	unseen := []string{leader}
+	nodes := []string{leader}
 	for _, peer := range p.followers(info) {
-		unseen = append(unseen, peer.Name)
+		nodes = append(nodes, peer.Name)
 	}
-	reading := js.Reading{Counters: p.counters(info)}
-	if withFrames {
+	if reading.Counters = p.counters(info); thorough {
 		reading.CounterFrames = p.history.Latest(1, nil)
 	}
+	if reading.Replicas, err = p.readReplicas(nodes, deliverAll, thorough); err != nil {
+		return reading, err
+	}
+	for i := range reading.Replicas {
+		replica := &reading.Replicas[i]
+		if replica.Leader = replica.Node == leader; !thorough || replica.Leader || replica.Reached >= info.State.LastSeq {
+			continue
+		}
+		// Only its counter tells a follower that lost its newest messages from one that lags.
+		ends, err := p.readReplicas([]string{replica.Node}, deliverNew, false)
+		if err != nil {
+			return reading, err
+		}
+		replica.Reached = max(replica.Reached, ends[0].Reached)
+	}
+	return reading, nil
+}
+
+// A consumer of new messages shows none, but starts at its replica's counter.
+const (
+	deliverAll = "all"
+	deliverNew = "new"
+)
+
+// readReplicas makes throwaway consumers until one has landed on each node,
+// since a consumer shows the copy of the node that it is on.
+func (p *player) readReplicas(unseen []string, policy string, withFrames bool) (replicas []js.Replica, err error) {
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); len(unseen) > 0; {
-		replica, err := p.readReplica(unseen, withFrames)
+		replica, err := p.readReplica(unseen, policy, withFrames)
 		switch {
 		case err == nil && replica != nil:
-			replica.Leader = replica.Node == leader
-			reading.Replicas = append(reading.Replicas, *replica)
+			replicas = append(replicas, *replica)
 			unseen = slices.DeleteFunc(unseen, func(node string) bool { return node == replica.Node })
 		case err != nil && !passing(err) && !errors.As(err, new(*natswire.APIError)):
-			return reading, err
+			return nil, err
 		case p.servers.Clock.Now().After(deadline):
 			p.history.Doubt(fmt.Sprintf("replica %s could not be read within %s: %v", unseen[0], recoveryLimit, cmp.Or(err, errNeverPlaced)))
-			return reading, errOver
+			return nil, errOver
 		case err != nil || len(unseen) == 1:
 			// On a simulated clock, only a pause brings the deadline nearer.
 			if err := p.servers.Clock.Sleep(p.ctx, pauseAfter(err)); err != nil {
-				return reading, err
+				return nil, err
 			}
 		}
 	}
-	slices.SortFunc(reading.Replicas, func(a, b js.Replica) int { return cmp.Compare(a.Node, b.Node) })
-	return reading, nil
+	slices.SortFunc(replicas, func(a, b js.Replica) int { return cmp.Compare(a.Node, b.Node) })
+	return replicas, nil
 }
 
 var errNeverPlaced = errors.New("no consumer was placed on it")
@@ -94,7 +119,7 @@ func (d *delivery) take(op natswire.Op) error {
 }
 
 // readReplica returns nil if the consumer landed on none of the wanted nodes.
-func (p *player) readReplica(wanted []string, withFrames bool) (*js.Replica, error) {
+func (p *player) readReplica(wanted []string, policy string, withFrames bool) (*js.Replica, error) {
 	c, err := p.connected()
 	if err != nil {
 		return nil, err
@@ -103,7 +128,7 @@ func (p *player) readReplica(wanted []string, withFrames bool) (*js.Replica, err
 	// A push consumer waits for a subscription to exactly its subject.
 	got.subject = c.newSubject() + ".copy"
 	sid := fmt.Sprint(c.requests + 1)
-	consumer, err := p.placeConsumer(c, got, sid)
+	consumer, err := p.placeConsumer(c, got, sid, policy)
 	var replica *js.Replica
 	if err == nil {
 		replica = &js.Replica{Node: wanted[0], Current: true}
@@ -127,14 +152,14 @@ func (p *player) readReplica(wanted []string, withFrames bool) (*js.Replica, err
 	return replica, p.checked(err)
 }
 
-func (p *player) placeConsumer(c *client, got *delivery, sid string) (consumer natswire.ConsumerInfo, err error) {
+func (p *player) placeConsumer(c *client, got *delivery, sid, policy string) (consumer natswire.ConsumerInfo, err error) {
 	if err := c.send(natswire.Op{Kind: natswire.Sub, Subject: got.subject, SID: sid}); err != nil {
 		return consumer, err
 	}
 	subject, err := c.ask(natswire.Op{Subject: natswire.APIConsumerCreate + p.stream.name, Payload: encode(natswire.ConsumerRequest{
 		Stream: p.stream.name,
 		Config: natswire.ConsumerConfig{
-			DeliverSubject: got.subject, DeliverPolicy: "all", AckPolicy: "none", InactiveThreshold: consumerIdleLimit, MemoryStorage: true,
+			DeliverSubject: got.subject, DeliverPolicy: policy, AckPolicy: "none", InactiveThreshold: consumerIdleLimit, MemoryStorage: true,
 		},
 	})})
 	if err != nil {

@@ -133,6 +133,7 @@ func (p *player) verify() error {
 		return nil
 	}
 	var reading, previous js.Reading
+	var previousStanding js.Standing
 	var unchangedSince time.Time
 	clock, readings := p.servers.Clock, 0
 	_, err := wire.Poll(p.ctx, clock, recoveryLimit, func() (done bool, err error) {
@@ -141,15 +142,16 @@ func (p *player) verify() error {
 			return false, err
 		}
 		standing := p.judge.Assess(reading)
-		if standing != js.Wrong || !sameContents(reading, previous) {
-			previous, unchangedSince = reading, clock.Now()
+		if standing == js.Right || standing != previousStanding || !sameContents(reading, previous) {
+			previous, previousStanding, unchangedSince = reading, standing, clock.Now()
 			return standing == js.Right, nil
 		}
-		if !p.clustered() || clock.Now().Sub(unchangedSince) >= divergenceLimit {
+		unchanged := clock.Now().Sub(unchangedSince)
+		if standing == js.Wrong && (!p.clustered() || unchanged >= divergenceLimit) {
 			return true, nil
 		}
 		// A reading is costly, and most of a shrinker's batch may be waiting here.
-		return false, p.member.Idle(func() error { return clock.Sleep(p.ctx, divergenceLimit/3) })
+		return false, p.member.Idle(func() error { return clock.Sleep(p.ctx, min(2*unchanged, divergenceLimit/3)) })
 	})
 	if err != nil {
 		return err
