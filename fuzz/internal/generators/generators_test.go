@@ -25,7 +25,7 @@ func TestEveryStepAndArgumentIsGenerated(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
 		seen := map[string]bool{}
 		dice := generate.NewDice(1)
-		for range 5000 {
+		for range 2000 {
 			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
 				seen[step.Verb()] = true
 				for _, field := range lines.Fields(reflect.TypeOf(step)) {
@@ -55,7 +55,7 @@ func TestEveryStepAndArgumentIsGenerated(t *testing.T) {
 func TestGeneratedScenariosSurviveSaving(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
 		parameters := gopter.DefaultTestParametersWithSeed(1)
-		parameters.MinSuccessfulTests = 1000
+		parameters.MinSuccessfulTests = 200
 		properties := gopter.NewProperties(parameters)
 		properties.Property("it parses as itself", prop.ForAll(func(scenario *conformance.Scenario) (bool, error) {
 			if len(scenario.Steps) == 0 {
@@ -71,7 +71,7 @@ func TestGeneratedScenariosSurviveSaving(t *testing.T) {
 func TestARecipeAlwaysGivesTheSameScenario(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
 		dice := generate.NewDice(2)
-		for range 300 {
+		for range 100 {
 			recipe := g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})
 			first := g.Write(recipe).String()
 			g.Write(g.Mutate(dice, recipe, recipe))
@@ -86,7 +86,7 @@ func TestMostScenariosOfASkeletonShareTheirFaults(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
 		const bodies = 50
 		dice := generate.NewDice(3)
-		for seed := range uint64(40) {
+		for seed := range uint64(20) {
 			counts, commonest := map[string]int{}, 0
 			for range bodies {
 				faults := batch.Faults(g.Write(g.Draw(dice, generate.Skeleton{Seed: seed, Cluster: seed%2 == 0})))

@@ -63,7 +63,7 @@ type search struct {
 
 	base []conformance.Step
 	// waiting edits are tried in order. Costly ones join when the rest led nowhere.
-	waiting  []edit
+	waiting  []attempt
 	costly   func() []edit
 	improved bool
 }
@@ -72,7 +72,24 @@ type candidate struct {
 	scenario *conformance.Scenario
 	text     string
 	size     size
-	edit     edit
+	from     attempt
+}
+
+// attempt is an edit that waits for its turn. One that works, but not best, is
+// tried again on the smaller scenario while it has retries left. An edit that
+// counts a huge number down would otherwise go on working for ever.
+type attempt struct {
+	edit    edit
+	retries int
+}
+
+const maxRetries = 8
+
+func attempts(edits ...[]edit) (all []attempt) {
+	for _, change := range slices.Concat(edits...) {
+		all = append(all, attempt{change, maxRetries})
+	}
+	return all
 }
 
 func measured(scenario *conformance.Scenario) candidate {
@@ -82,16 +99,16 @@ func measured(scenario *conformance.Scenario) candidate {
 func (s *search) rebase(steps []conformance.Step) {
 	protocol := s.best.scenario.Protocol
 	s.base, s.improved = slices.Clone(steps), false
-	s.waiting = slices.Concat(relocations(protocol, steps), removals(steps), simplifications(steps), renamings(steps))
+	s.waiting = attempts(relocations(protocol, steps), removals(steps), simplifications(steps), renamings(steps))
 	// Room that a round has to spare anyway goes to long shots.
-	s.waiting = append(s.waiting, subsets(s.dice, protocol, steps, s.Width-len(s.waiting))...)
+	s.waiting = append(s.waiting, attempts(subsets(s.dice, protocol, steps, s.Width-len(s.waiting)))...)
 	s.costly = func() []edit { return slices.Concat(pairs(steps), swaps(steps)) }
 }
 
 // nextRound takes from the waiting edits as many as one round can hold.
 func (s *search) nextRound() []candidate {
 	var round []candidate
-	var postponed []edit
+	var postponed []attempt
 	var batches []string
 	if s.Batch != nil {
 		batches = append(batches, s.Batch(s.best.scenario))
@@ -120,17 +137,17 @@ func (s *search) nextRound() []candidate {
 
 func (s *search) refill() bool {
 	if len(s.waiting) == 0 && !s.improved && s.costly != nil {
-		s.waiting, s.costly = s.costly(), nil
+		s.waiting, s.costly = attempts(s.costly()), nil
 	}
 	return len(s.waiting) > 0
 }
 
 // apply returns what an edit makes of the base, if that is worth trying.
-func (s *search) apply(change edit) (candidate, bool) {
+func (s *search) apply(next attempt) (candidate, bool) {
 	steps := slices.Clone(s.base)
-	change(steps)
+	next.edit(steps)
 	c := measured(vetted(s.best.scenario, steps))
-	c.edit = change
+	c.from = next
 	return c, len(c.scenario.Steps) > 0 && !s.passed[c.text] && c.smallerThan(s.best)
 }
 
@@ -159,21 +176,23 @@ func (s *search) try(ctx context.Context, round []candidate) error {
 func (s *search) accept(winners []candidate) {
 	slices.SortStableFunc(winners, candidate.compare)
 	s.best, s.improved = winners[0], true
-	s.best.edit(s.base)
+	s.best.from.edit(s.base)
 	if s.Progress != nil {
 		s.Progress(s.best.scenario)
 	}
-	var others, mixes []edit
+	var others []edit
+	var mixes, again []attempt
 	for _, winner := range winners[1:] {
-		others = append(others, winner.edit)
+		if winner.from.retries > 0 {
+			others, again = append(others, winner.from.edit), append(again, attempt{winner.from.edit, winner.from.retries - 1})
+		}
 	}
+	// A mix has no retries, so mixes never nest.
 	for n := len(others); n > 1; n = n * 3 / 4 {
-		mixes = append(mixes, together(others[:n]...), together(others[len(others)-n:]...))
+		mixes = append(mixes, attempt{edit: together(others[:n]...)}, attempt{edit: together(others[len(others)-n:]...)})
 	}
-	s.waiting = slices.Concat(mixes, others, s.waiting)
-	if room := s.Width - len(s.waiting); room > 0 {
-		s.waiting = append(s.waiting, subsets(s.dice, s.best.scenario.Protocol, s.base, room)...)
-	}
+	s.waiting = slices.Concat(mixes, again, s.waiting)
+	s.waiting = append(s.waiting, attempts(subsets(s.dice, s.best.scenario.Protocol, s.base, s.Width-len(s.waiting)))...)
 }
 
 // vetted leaves out the removed steps, and those that no longer make sense.

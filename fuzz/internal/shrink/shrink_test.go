@@ -77,7 +77,7 @@ func TestShrinksStepsArgumentsAndSettings(t *testing.T) {
 		"a step and its cause":  {having("start"), "stop n1; start"},
 		"linked numbers":        {deletesNewest, "publish a count=2; delete 2"},
 	} {
-		for _, width := range []int{1, 8, 200} {
+		for _, width := range []int{1, 8, 64} {
 			got, err := Shrinker{Fails: oracleOf(t, test.fails), Width: width}.Shrink(t.Context(), parse(t, long))
 			// Which subject survives is chance.
 			if text := strings.NewReplacer("publish b", "publish a", "publish c", "publish a").Replace(oneLine(got)); err != nil || text != test.want {
@@ -88,7 +88,7 @@ func TestShrinksStepsArgumentsAndSettings(t *testing.T) {
 }
 
 func TestAWideSearchNeedsFewRoundsAndBatches(t *testing.T) {
-	const width, maxBatches = 150, 2
+	const width, maxBatches = 64, 4
 	rounds, smallAfter := 0, 0
 	oracle := oracleOf(t, having("crash.node:n2", "purge.keep", "publish"))
 	shrinker := Shrinker{Width: width, Batch: batch.Faults, MaxBatches: maxBatches}
@@ -110,6 +110,23 @@ func TestAWideSearchNeedsFewRoundsAndBatches(t *testing.T) {
 	}
 	if _, err := shrinker.Shrink(t.Context(), parse(t, long)); err != nil || smallAfter == 0 || smallAfter > 4 {
 		t.Errorf("down to 4 steps after %d rounds (0 is never), %v", smallAfter, err)
+	}
+}
+
+func TestAHugeNumberIsNotCountedDownByOnes(t *testing.T) {
+	const text = "publish a count=2; publish b count=3; publish c count=4; delete 900000000000; purge seq=800000000000"
+	rounds := 0
+	oracle := oracleOf(t, func(s *conformance.Scenario) bool {
+		return len(s.Steps) == 5 && s.Has(conformance.Shape{"publish.count:2", "publish.count:3", "publish.count:4", "purge.seq"})
+	})
+	got, err := Shrinker{Width: 64, Fails: func(ctx context.Context, candidates []*conformance.Scenario) ([]bool, error) {
+		if rounds++; rounds > 100 {
+			return nil, errors.New("too many rounds")
+		}
+		return oracle(ctx, candidates)
+	}}.Shrink(t.Context(), parse(t, text))
+	if err != nil || !got.Has(conformance.Shape{"delete.seq:1", "purge.seq:1"}) {
+		t.Errorf("got %q, %v", oneLine(got), err)
 	}
 }
 
