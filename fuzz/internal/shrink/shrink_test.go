@@ -79,8 +79,9 @@ func TestShrinksStepsArgumentsAndSettings(t *testing.T) {
 	} {
 		for _, width := range []int{1, 8, 64} {
 			got, err := Shrinker{Fails: oracleOf(t, test.fails), Width: width}.Shrink(t.Context(), parse(t, long))
-			// Which subject survives is chance.
-			if text := strings.NewReplacer("publish b", "publish a", "publish c", "publish a").Replace(oneLine(got)); err != nil || text != test.want {
+			// Which subject survives is chance, and so is whether its publishes are one step.
+			text := strings.NewReplacer("publish b", "publish a", "publish c", "publish a").Replace(oneLine(got))
+			if text = strings.Replace(text, "publish a; publish a;", "publish a count=2;", 1); err != nil || text != test.want {
 				t.Errorf("%s, %d at a time: got %q, %v; want %q", name, width, text, err, test.want)
 			}
 		}
