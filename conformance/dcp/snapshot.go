@@ -222,9 +222,8 @@ func (f *Feed) due(e *entry, at uint64) bool {
 		return f.eventDue(e)
 	case in.dropped != 0 || e.replacedAt != 0 && e.replacedAt <= at:
 		return false
-	case f.saw&sawOSO != 0 && e.replacedAt != 0 && e.replacedAt <= purge:
-		// Nothing tells how far an out-of-order snapshot reached beyond its
-		// last event, and its purged tombstones may lie there.
+	case e.replacedAt != 0 && e.replacedAt <= purge && f.mayHaveReadUnmarked(e):
+		// The backfill may have reached as far as a purged tombstone of the key.
 		return false
 	case e.kind.isTombstone() && e.seqno <= purge:
 		f.connection.exercise(noSilentPurge)
@@ -232,6 +231,12 @@ func (f *Feed) due(e *entry, at uint64) bool {
 		return !neverSeen && !f.flagged(mcbp.StreamIgnorePurgedTombstones) && e.seqno > f.presentedPurge
 	}
 	return true
+}
+
+// mayHaveReadUnmarked reports whether a change can have been in a backfill whose
+// end no marker told: one out of order, or a legacy one that found nothing.
+func (f *Feed) mayHaveReadUnmarked(e *entry) bool {
+	return f.saw&sawOSO != 0 || !f.terms.collections && e.seqno > f.snapshot.end
 }
 
 func (f *Feed) eventDue(e *entry) bool {

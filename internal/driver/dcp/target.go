@@ -12,7 +12,7 @@ import (
 	"github.com/conform/conform/internal/wire"
 )
 
-// ErrAbandoned, in an error from a Target, ends the scenario quietly. The target
+// ErrAbandoned ends the scenario quietly, if a Target returns it. The target
 // has told the history why.
 var ErrAbandoned = errors.New("the scenario was abandoned")
 
