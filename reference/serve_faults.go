@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -146,6 +147,9 @@ func parseNumber(what, digits string) (uint16, error) {
 func (s *Server) withFaultRoutes(api http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", api)
+	mux.Handle("/conform/", s.faultHandler(func(*http.Request) error {
+		return errors.New("expected a POST to /conform/buckets/BUCKET/vbuckets/ID/FAULT, /conform/nodes/NODE/FAULT, /conform/privileges/FAULT or /conform/nats/NODE/FAULT")
+	}))
 	mux.Handle("POST /conform/buckets/{bucket}/vbuckets/{id}/{fault}", s.faultHandler(s.provokeVBucket))
 	mux.Handle("POST /conform/nodes/{node}/{fault}", s.faultHandler(s.provokeNode))
 	mux.Handle("POST /conform/privileges/{fault}", s.faultHandler(s.changePrivileges))

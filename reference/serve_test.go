@@ -170,6 +170,7 @@ func TestFaultRoutesExplainMistakes(t *testing.T) {
 	server := serve(t, Options{VBuckets: 2})
 	converse(t, server, server.Username, []exchange{
 		{"POST /conform/buckets/none/vbuckets/0/purge", 400, `no bucket "none"`},
+		{"GET /conform/buckets/default/vbuckets/0/purge", 400, "expected a POST"},
 		{vbuckets + "2/purge", 400, "has 2 vbuckets"},
 		{vbuckets + "x/purge", 400, "expected a number"},
 		{vbuckets + "0/purgee", 400, `"purge"`},
