@@ -141,7 +141,7 @@ func (t Target) setup() string {
 // String names both targets, and their versions where the names do not.
 func (p Pair) String() string {
 	name := func(t Target) string {
-		if strings.Contains(t.Name, t.Version) {
+		if t.Version == "" || strings.Contains(t.Name, "@v"+t.Version) {
 			return t.Name
 		}
 		return t.Name + " (" + t.Version + ")"

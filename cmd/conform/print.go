@@ -119,7 +119,7 @@ func (t terminal) totals(report *results.Report, target results.Target) {
 		}
 	}
 	name := target.Name
-	if target.Version != "" && !strings.Contains(name, target.Version) && target.Product != "reference" {
+	if target.Version != "" && !strings.HasSuffix(name, "@v"+target.Version) && target.Product != "reference" {
 		name += " (" + target.Version + ")"
 	}
 	t.line(fmt.Sprintf("%s: %s, %s", t.bold(name), text.Count(all, "case"), strings.Join(parts, ", ")))

@@ -57,7 +57,7 @@ type Bucket struct {
 	cursorsDropped []int
 	versionedSince uint64
 
-	remover, pager, purger, purgeAgeReset timer
+	remover, closer, pager, purger, purgeAgeReset timer
 }
 
 func newBucket(c *Cluster, spec Spec) *Bucket {

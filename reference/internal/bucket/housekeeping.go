@@ -16,6 +16,12 @@ func (b *Bucket) runTimers() {
 	if c.fired(&b.remover) {
 		b.recoverMemory()
 	}
+	if c.fired(&b.closer) {
+		for _, vb := range b.inUse {
+			vb.dropCheckpoints()
+		}
+		c.arm(&b.closer, b.params.checkpointPeriod)
+	}
 	if c.fired(&b.pager) {
 		b.expireDocuments()
 	}

@@ -20,6 +20,7 @@ type params struct {
 	lowWatermark, backfillBytes      int
 	purgeAge, managedPurgeAge        time.Duration
 	purgeInterval, pagerInterval     time.Duration
+	checkpointPeriod                 time.Duration
 }
 
 func defaultParams(spec Spec) params {
@@ -66,7 +67,10 @@ var parameters = map[string]parameter{
 		}
 	}},
 
-	"chk_period":                            {family: mcbp.ParamCheckpoint, before: V76},
+	"chk_period": {family: mcbp.ParamCheckpoint, before: V76, set: func(b *Bucket, v float64) {
+		b.params.checkpointPeriod = seconds(max(1, v))
+		b.cluster.arm(&b.closer, b.params.checkpointPeriod)
+	}},
 	"chk_max_items":                         {family: mcbp.ParamCheckpoint, before: V76, set: func(b *Bucket, v float64) { b.params.checkpointItems = int(v) }},
 	"checkpoint_max_size":                   {family: mcbp.ParamCheckpoint, since: V71, set: func(b *Bucket, v float64) { b.params.checkpointBytes = int(v) }},
 	"checkpoint_memory_ratio":               {family: mcbp.ParamCheckpoint, since: V71, set: func(b *Bucket, v float64) { b.params.checkpointRatio = v }},
