@@ -18,3 +18,6 @@ func GiveUpAfter(t target.Target, limit time.Duration) {
 	l := t.(*live)
 	l.patience.Reply, l.timing.Patience = limit, limit
 }
+
+// AwaitProofsFor cuts the wait for the proof of a DCP fault.
+func AwaitProofsFor(t target.Target, limit time.Duration) { t.(*live).patience.Provocation = limit }

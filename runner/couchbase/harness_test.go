@@ -147,6 +147,13 @@ func scenarios(t *testing.T, globs ...string) (selected []*conformance.Scenario)
 	return selected
 }
 
+func (s *server) parse(steps string) *conformance.Scenario {
+	s.t.Helper()
+	scenario, err := conformance.Parse("written.scn", []byte(steps), runner.Protocols()...)
+	s.must(err)
+	return scenario
+}
+
 func runWith(ctx context.Context, t *testing.T, live target.Target, options runner.Options, globs ...string) *results.Report {
 	t.Helper()
 	report := runner.Run(ctx, []target.Target{live}, scenarios(t, globs...), options)

@@ -26,14 +26,10 @@ import (
 const quickCase = "dcp/purge/consumer-behind"
 
 // waitingScenario outlasts any test.
-func (s *server) waitingScenario() *conformance.Scenario {
-	scenario, err := conformance.Parse("waiting.scn", []byte("protocol xdcr\nreplicate\nwait 10m\n"), runner.Protocols()...)
-	s.must(err)
-	return scenario
-}
+const waitingScenario = "protocol xdcr\nreplicate\nwait 10m\n"
 
-func (s *server) setAlternate(hostname string) {
-	s.call(http.MethodPut, alternatePath, url.Values{"hostname": {hostname}, "kv": {"31210"}, "mgmt": {"38091"}}, nil)
+func (s *server) setAlternate() {
+	s.call(http.MethodPut, alternatePath, url.Values{"hostname": {"localhost"}, "kv": {"31210"}, "mgmt": {"38091"}}, nil)
 }
 
 // awaitReplication returns once a run has made everything that it makes.
@@ -98,7 +94,7 @@ func TestWhatWasThereIsUntouched(t *testing.T) {
 	t.Parallel()
 	s := serve(t, reference.Options{VBuckets: userVBuckets})
 	s.call(http.MethodPost, "/pools/default/buckets", url.Values{"name": {"conform-orders"}, "ramQuotaMB": {"100"}}, nil)
-	s.setAlternate("localhost")
+	s.setAlternate()
 	defer s.remember()()
 	buckets := []userBucket{s.fill("conform-orders"), s.fill("ephemeral")}
 	before := [][]any{buckets[0].contents(), buckets[1].contents()}
@@ -143,7 +139,7 @@ func TestAReferenceThatIsThereIsNotUsed(t *testing.T) {
 func TestAnInterruptedRunRestoresEverything(t *testing.T) {
 	t.Parallel()
 	s := serve(t, reference.Options{Nodes: 2})
-	s.setAlternate("localhost")
+	s.setAlternate()
 	defer s.remember()()
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -161,7 +157,7 @@ func abandonRun(s *server) {
 	session, err := runner.Open(s.t.Context(), newTarget(s.t, options))
 	s.must(err)
 	ctx, stop := context.WithCancel(s.t.Context())
-	suite := []*conformance.Scenario{s.waitingScenario()}
+	suite := []*conformance.Scenario{s.parse(waitingScenario)}
 	var playing sync.WaitGroup
 	playing.Go(func() { _, _ = session.Play(ctx, suite, runner.Hooks{}) })
 	s.t.Cleanup(func() { stop(); playing.Wait(); _ = session.Close() })
@@ -191,7 +187,7 @@ func clean(t *testing.T, options couchbase.Options) (removed []string) {
 func TestCleanUndoesAKilledRun(t *testing.T) {
 	t.Parallel()
 	s := serve(t, reference.Options{Nodes: 2})
-	s.setAlternate("localhost")
+	s.setAlternate()
 	defer s.remember()()
 	abandonRun(s)
 	if diff := cmp.Diff([]string{"proxy's", "replication", "bucket", "bucket", "remote"}, clean(t, s.options())); diff != "" {
@@ -202,10 +198,10 @@ func TestCleanUndoesAKilledRun(t *testing.T) {
 func TestCleanKeepsAnAddressThatWasSetSince(t *testing.T) {
 	t.Parallel()
 	s := serve(t, reference.Options{})
-	s.setAlternate("localhost")
+	s.setAlternate()
 	defer s.remember()()
 	s.call(http.MethodDelete, alternatePath, nil, nil)
 	abandonRun(s)
-	s.setAlternate("localhost")
+	s.setAlternate()
 	clean(t, s.options())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/couchbase"
+	"github.com/conform/conform/runner/target"
 )
 
 var full = flag.Bool("full", false, "play every case on every kind of cluster, which takes minutes")
@@ -57,15 +58,24 @@ func TestCasesPassOrAreSkippedWithAReason(t *testing.T) {
 			sample: []string{"dcp/rollback-loop/ephemeral", "xdcr/checkpoints/resume"},
 			skips:  map[string]string{"xdcr/versioning/no-echo": "7.6.6", "dcp/missed-stream-end/all-conditions": "backfill buffer"},
 		},
+		"7.0": {
+			server: reference.Options{Version: "7.0"},
+			sample: []string{"dcp/collections/filter-in-backfill"},
+		},
 		"5.5": {
 			server: reference.Options{Version: "5.5"},
 			sample: []string{"dcp/purge/consumer-behind", "dcp/cursor-drop/in-memory"},
 			skips:  map[string]string{"dcp/rollback-loop/ephemeral": "collections", "xdcr/documents/metadata": "7.1"},
 		},
-		"Community": {
+		"Community 7.2": {
 			server: reference.Options{Version: "7.2", Community: true},
-			sample: []string{"dcp/rollback-loop/ephemeral"},
+			sample: []string{"xdcr/documents/existing"},
 			skips:  map[string]string{"xdcr/filters/binary": "Enterprise"},
+		},
+		"Community 8.0": {
+			server: reference.Options{Community: true},
+			sample: []string{"dcp/rollback-loop/ephemeral"},
+			skips:  map[string]string{"xdcr/documents/existing": "Enterprise"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,13 +123,13 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 	for _, bug := range []struct {
 		name, version, scenario, rule string
 		nodes                         int
-		proxy, race                   bool
+		proxy, race, stalls           bool
 	}{
 		{name: "dcp-ephemeral-rollback-loop", version: "8.0", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
 		{name: "dcp-ephemeral-rollback-loop", version: "7.2", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
-		{name: "dcp-missed-stream-end", version: "8.0", scenario: "dcp/missed-stream-end/all-conditions", rule: "dcp/stream-end-arrives", race: true},
-		{name: "dcp-missed-stream-end", version: "5.5", scenario: "dcp/missed-stream-end/stock-server", rule: "dcp/stream-end-arrives"},
-		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/either-write", rule: "xdcr/every-event-settles", proxy: true},
+		{name: "dcp-missed-stream-end", version: "8.0", scenario: "dcp/missed-stream-end/all-conditions", rule: "dcp/stream-end-arrives", stalls: true, race: true},
+		{name: "dcp-missed-stream-end", version: "5.5", scenario: "dcp/missed-stream-end/stock-server", rule: "dcp/stream-end-arrives", stalls: true},
+		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/either-write", rule: "xdcr/every-event-settles", proxy: true, stalls: true},
 		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-two-nodes", rule: "xdcr/no-needless-backfill", nodes: 2, race: true},
 	} {
 		t.Run(bug.name+" on "+bug.version, func(t *testing.T) {
@@ -129,7 +139,9 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 			options := s.options()
 			options.AllowClusterChanges = bug.proxy
 			live := newTarget(t, options)
-			couchbase.GiveUpAfter(live, 4*time.Second)
+			if bug.stalls {
+				couchbase.GiveUpAfter(live, 6*time.Second)
+			}
 			if strings.HasSuffix(bug.scenario, "stock-server") {
 				// Each attempt writes 26 MiB.
 				live = once{live}
@@ -146,6 +158,19 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 				t.Errorf("the race's hit rate is %+v", c.Raced)
 			}
 		})
+	}
+}
+
+func TestAProvocationWithoutProofIsInconclusive(t *testing.T) {
+	t.Parallel()
+	s := serve(t, reference.Options{})
+	live := newTarget(t, s.options())
+	couchbase.AwaitProofsFor(live, time.Second)
+	// With no flow control the stream does not lag, and so keeps its cursor.
+	scenario := s.parse("protocol dcp\nset k\nstream\nstall\ndrop-cursors\n")
+	report := runner.Run(t.Context(), []target.Target{live}, []*conformance.Scenario{scenario}, runner.Options{})
+	if len(report.Cases) != 1 || report.Cases[0].Verdict != conformance.Inconclusive || !strings.Contains(report.Cases[0].Reason, "ep_cursors_dropped") {
+		t.Errorf("got %+v, %+v", report.Targets, report.Cases)
 	}
 }
 

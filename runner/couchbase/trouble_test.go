@@ -90,7 +90,7 @@ func (s *server) runUntilMidway(ctx context.Context, do func()) (report *results
 	live := newTarget(s.t, options)
 	firstDone, finished := make(chan struct{}), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(firstDone) })
-	suite := append(scenarios(s.t, quickCase), s.waitingScenario())
+	suite := append(scenarios(s.t, quickCase), s.parse(waitingScenario))
 	go func() {
 		defer close(finished)
 		defer announce()

@@ -79,7 +79,7 @@ func (c *Cluster) DeleteBucket(ctx context.Context, name string) error {
 	if !refusedWith(err, http.StatusInternalServerError) {
 		return err
 	}
-	return await(ctx, bucketLimit, "bucket "+name+" was not deleted", func() (bool, error) {
+	return await(ctx, "bucket "+name+" was not deleted", func() (bool, error) {
 		names, err := c.BucketNames(ctx)
 		return !slices.Contains(names, name), err
 	})
@@ -87,7 +87,7 @@ func (c *Cluster) DeleteBucket(ctx context.Context, name string) error {
 
 // awaitHealthy waits until every node has warmed a bucket up.
 func (c *Cluster) awaitHealthy(ctx context.Context, name string) (details bucketDetails, err error) {
-	err = await(ctx, bucketLimit, "bucket "+name+" did not become ready", func() (bool, error) {
+	err = await(ctx, "bucket "+name+" did not become ready", func() (bool, error) {
 		err := c.call(ctx, get(bucketPath(name)), &details)
 		if refusedWith(err, http.StatusNotFound) {
 			return false, nil
@@ -105,7 +105,7 @@ func (b *Bucket) EnableVersioning(ctx context.Context) ([]uint64, error) {
 		return nil, err
 	}
 	var details bucketDetails
-	err := await(ctx, bucketLimit, "bucket "+b.Name+" did not report vbucketsMaxCas", func() (bool, error) {
+	err := await(ctx, "bucket "+b.Name+" did not report vbucketsMaxCas", func() (bool, error) {
 		err := b.cluster.call(ctx, get(bucketPath(b.Name)), &details)
 		return len(details.VBucketsMaxCAS) == b.VBuckets, err
 	})
@@ -139,11 +139,11 @@ func (c *Cluster) tasks(ctx context.Context) (tasks []task, err error) {
 	return tasks, err
 }
 
-// await polls for a condition, and names what failed to happen.
-func await(ctx context.Context, limit time.Duration, failure string, done func() (bool, error)) error {
-	ok, err := wire.Poll(ctx, wire.RealTime{}, limit, done)
+// await polls for a change in a bucket, and names what failed to happen.
+func await(ctx context.Context, failure string, done func() (bool, error)) error {
+	ok, err := wire.Poll(ctx, wire.RealTime{}, bucketLimit, done)
 	if err == nil && !ok {
-		return fmt.Errorf("%s within %v", failure, limit)
+		return fmt.Errorf("%s within %v", failure, bucketLimit)
 	}
 	return err
 }

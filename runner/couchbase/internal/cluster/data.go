@@ -70,7 +70,7 @@ func (b *Bucket) awaitServing(ctx context.Context) error {
 		return err
 	}
 	var spares map[string]uint16
-	err = await(ctx, bucketLimit, "its vbuckets did not all get a node", func() (bool, error) {
+	err = await(ctx, "its vbuckets did not all get a node", func() (bool, error) {
 		snapshot, err := b.agent.ConfigSnapshot()
 		if err != nil {
 			return false, err
