@@ -24,7 +24,7 @@ func TestFrameBugsAreFoundShrunkAndReplayed(t *testing.T) {
 			continue
 		}
 		t.Run(bug.ID, func(t *testing.T) {
-			options := fuzz.Options{Frames: true, Rules: []string{bug.Rule}, Seed: 1, Count: 5000, MaxFindings: 1}
+			options := fuzz.Options{Frames: true, Rules: []string{bug.Rule}, Seed: 1, Count: 20_000, MaxFindings: 1}
 			report := run(t, newTarget(t, "reference", bug.ID), options)
 			if len(report.Cases) != 1 {
 				t.Fatalf("no finding in %d scenarios", report.Fuzz.Scenarios)

@@ -28,11 +28,15 @@ const (
 func (t *started) playFrames(ctx context.Context, trials []*target.Trial) error {
 	var servers errgroup.Group
 	for turns := range slices.Chunk(trials, trialsPerServer) {
-		servers.Go(func() (err error) {
-			for played := 0; len(turns) > 0 && err == nil && ctx.Err() == nil; turns = turns[played:] {
-				played, err = t.playFramesOnNewServer(ctx, turns)
+		servers.Go(func() error {
+			for len(turns) > 0 && ctx.Err() == nil {
+				played, err := t.playFramesOnNewServer(ctx, turns)
+				if err != nil {
+					return err
+				}
+				turns = turns[played:]
 			}
-			return err
+			return nil
 		})
 	}
 	return servers.Wait()

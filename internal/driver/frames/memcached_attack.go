@@ -108,8 +108,9 @@ func (t *memcachedTally) answer() frames.Answer {
 	// A server that hangs up on a later request may drop its answer to an earlier.
 	alone := t.requests == 0 || t.requests == 1 && t.ending == whole
 	answered := t.barrierPassed || t.answers() >= t.requests && (t.ending != malformed || t.hungUp)
+	decided := answered || alone && t.hungUp
 	switch {
-	case t.ambiguous > 0 || !answered && !(alone && t.hungUp):
+	case t.ambiguous > 0 || !decided:
 		return frames.Unknown
 	case t.accepted > 0:
 		return frames.Accepted
