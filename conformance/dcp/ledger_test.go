@@ -64,7 +64,7 @@ func TestPoints(t *testing.T) {
 	r.write("a/k", "k", "j")
 	r.judge.Purged(2)
 	for point, want := range map[Point]uint64{
-		"k": 4, "k@1": 1, "k@9": 4, "a/k": 3, "a/*": 3, "default/*": 5, "high+2": 7, "purge": 2,
+		"k": 4, "k@1": 1, "k@9": 4, "a/k": 3, "a/*": 3, "default/*": 5, "high+2": 7, "purge": 2, "HIGH": 5,
 		"0": 0, "k-9": 0, "max": mcbp.NoEnd, "max+1": mcbp.NoEnd,
 	} {
 		if got := r.judge.Seqno(point); got != want {

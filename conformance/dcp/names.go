@@ -60,7 +60,8 @@ type parsedPoint struct {
 var pointSyntax = regexp.MustCompile(`^([a-z0-9/*]+)(?:@([1-9][0-9]{0,5}))?([+-][0-9]{1,9})?$`)
 
 func (p Point) parse() (parsedPoint, bool) {
-	parts := pointSyntax.FindStringSubmatch(string(p))
+	// Names are lower-case, so folding makes nothing ambiguous.
+	parts := pointSyntax.FindStringSubmatch(strings.ToLower(string(p)))
 	if parts == nil {
 		return parsedPoint{}, false
 	}

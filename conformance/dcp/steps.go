@@ -155,7 +155,8 @@ type Stream struct {
 }
 
 // Resume asks for a stream again from where its consumer stands, rolling back
-// as often as it is told to.
+// as often as it is told to. If the stream is still open, the consumer drops its
+// connection first.
 type Resume struct {
 	Name string `scn:"name,positional"`
 }

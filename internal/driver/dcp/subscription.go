@@ -92,6 +92,10 @@ func (p *player) consumerStep(step conformance.Step) (err error) {
 	case dcp.Connect:
 		p.disconnect()
 		p.options = step
+	case dcp.Resume:
+		if p.subscription(step.Name).open() {
+			p.disconnect()
+		}
 	case dcp.Read, dcp.Stall, dcp.Ack:
 		if p.consumer == nil {
 			return nil
