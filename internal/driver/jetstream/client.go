@@ -21,9 +21,7 @@ import (
 const (
 	greetingLimit = 10 * time.Second
 	readBytes     = 2048
-	// maxEarlyReplies bounds those kept for requests that are not being awaited.
-	maxEarlyReplies = 16
-	longestEcho     = 200
+	longestEcho   = 200
 )
 
 // Ways in which a request can fail to get its reply.
@@ -54,7 +52,9 @@ type client struct {
 	// inbox starts the subjects on which replies come.
 	inbox    string
 	requests int
-	early    map[string][]byte
+	// caught is the reply on the subject watched, once that has come.
+	watched string
+	caught  []byte
 }
 
 // connect logs in, and proves with a ping that the server accepted it.
@@ -173,6 +173,9 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 		c.history.Received(c.name, c.server, op.Raw)
 		switch op.Kind {
 		case natswire.Msg, natswire.Pong:
+			if op.Kind == natswire.Msg && op.Subject == c.watched && c.caught == nil && op.Header.Status() == 0 {
+				c.caught = append([]byte{}, op.Payload...)
+			}
 			return op, nil
 		case natswire.Ping:
 			err = c.send(natswire.Op{Kind: natswire.Pong})
@@ -209,14 +212,21 @@ func (c *client) ask(request natswire.Op) (string, error) {
 	return request.Reply, c.send(request)
 }
 
-// await returns a reply's payload. Other messages go to meanwhile if that is
-// not nil, or else are kept for a later call.
+// askPatiently is ask for a reply that must not be lost if it comes during a
+// ping or another request.
+func (c *client) askPatiently(request natswire.Op) (string, error) {
+	subject, err := c.ask(request)
+	c.watched, c.caught = subject, nil
+	return subject, err
+}
+
+// await returns a reply's payload. Other messages go to meanwhile, if that is
+// not nil.
 func (c *client) await(subject string, limit time.Duration, meanwhile func(natswire.Op) error) ([]byte, error) {
+	if subject == c.watched && c.caught != nil {
+		return c.caught, nil
+	}
 	for deadline := c.clock.Now().Add(limit); ; {
-		if payload, ok := c.early[subject]; ok {
-			delete(c.early, subject)
-			return payload, nil
-		}
 		op, err := c.next(deadline)
 		switch {
 		case err != nil:
@@ -230,11 +240,6 @@ func (c *client) await(subject string, limit time.Duration, meanwhile func(natsw
 			if err := meanwhile(op); err != nil {
 				return nil, err
 			}
-		case op.Header.Status() == 0:
-			if c.early == nil || len(c.early) == maxEarlyReplies {
-				c.early = map[string][]byte{}
-			}
-			c.early[op.Subject] = bytes.Clone(op.Payload)
 		}
 	}
 }

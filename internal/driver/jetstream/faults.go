@@ -150,7 +150,7 @@ func (p *player) launchHeld() (collect func() (bool, error), err error) {
 	if err != nil {
 		return nil, err
 	}
-	subject, sendErr := c.ask(p.encodeRequest(request))
+	subject, sendErr := c.askPatiently(p.encodeRequest(request))
 	return func() (bool, error) {
 		payload, err := c.await(subject, lateReplyLimit, nil)
 		var reply js.Reply
@@ -191,7 +191,7 @@ func (p *player) stepDown(step js.Stepdown) error {
 	}
 	// A leader that loses its place meanwhile may refuse in any words.
 	_, err = call[natswire.SuccessReply](&p.session, natswire.APIStepDown+p.stream.name, nil, replyLimit)
-	if err != nil && !passing(err) && !hadNoEffect(err) {
+	if err != nil && !passing(err) && !turnedAway(err) {
 		return err
 	}
 	if _, err := collect(); err != nil {

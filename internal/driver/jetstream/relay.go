@@ -137,7 +137,7 @@ func (r *relay) bringBack(toLibrary chan<- []byte) error {
 		if err == nil {
 			err = r.answered(request, reply)
 		}
-		if err != nil && !hadNoEffect(err) {
+		if err != nil && !turnedAway(err) {
 			return err
 		}
 	}

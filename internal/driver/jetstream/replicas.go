@@ -179,7 +179,7 @@ func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInf
 	for deadline := p.servers.Clock.Now().Add(replyLimit); announced && !got.finished[consumer.Name]; {
 		op, err := c.next(deadline)
 		if errors.Is(err, errSilence) {
-			if err = c.ping(p.servers.Clock.Now().Add(greetingLimit)); err != nil {
+			if err := p.confirmSilence(c, got, consumer.Name); err != nil {
 				return err
 			}
 			break
@@ -197,6 +197,25 @@ func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInf
 		replica.Reached = max(replica.Reached, message.Seq)
 	}
 	return nil
+}
+
+// confirmSilence shows that the consumer's own node answers, and so is not
+// merely slow.
+func (p *player) confirmSilence(c *client, got *delivery, consumer string) error {
+	before := got.count
+	subject, err := c.ask(natswire.Op{Subject: natswire.APIConsumerInfo + p.stream.name + "." + consumer})
+	if err != nil {
+		return err
+	}
+	payload, err := c.await(subject, replyLimit, got.take)
+	if err != nil {
+		return err
+	}
+	info, err := decode[natswire.ConsumerInfo](payload)
+	if err = cmp.Or(err, info.Refusal()); err == nil && got.count > before && !got.finished[consumer] {
+		return errSilence
+	}
+	return err
 }
 
 func (p *player) framesAbout(word string, limit int) []conformance.Message {

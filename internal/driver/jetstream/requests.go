@@ -145,16 +145,24 @@ func (p *player) answered(request js.Request, reply js.Reply) error {
 	return p.verify()
 }
 
-// deliver repeats a request only while it is certain to have had no effect.
+// deliver repeats a request only while it is turned away.
 func (p *player) deliver(request js.Request) (js.Reply, error) {
+	// Every node hears an API request, and one that sees no leader may refuse
+	// what the leader carries out. Only the leader hears a publish.
+	_, isPublish := request.Step.(js.Publish)
+	refusalMayMislead := p.clustered() && !isPublish
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); ; {
 		payload, err := p.exchangePatiently(p.encodeRequest(request))
 		var reply js.Reply
 		if err == nil {
 			reply, err = p.decodeReply(payload)
 		}
-		if !hadNoEffect(err) {
+		if !turnedAway(err) {
 			return reply, err
+		}
+		if refusalMayMislead && !errors.Is(err, errNoResponders) {
+			p.judge.Unanswered(request)
+			refusalMayMislead = false
 		}
 		if p.servers.Clock.Now().After(deadline) {
 			p.judge.Stalled(fmt.Sprintf("the stream has a leader, but turns requests away for %s: %v", recoveryLimit, err))
@@ -169,7 +177,7 @@ func (p *player) deliver(request js.Request) (js.Reply, error) {
 	}
 }
 
-func hadNoEffect(err error) bool {
+func turnedAway(err error) bool {
 	return errors.Is(err, errNoResponders) || errors.As(err, new(*natswire.APIError))
 }
 
@@ -179,7 +187,7 @@ func (p *player) exchangePatiently(request natswire.Op) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	subject, err := c.ask(request)
+	subject, err := c.askPatiently(request)
 	if err != nil {
 		return nil, p.checked(err)
 	}
@@ -190,6 +198,9 @@ func (p *player) exchangePatiently(request natswire.Op) ([]byte, error) {
 			return payload, err
 		}
 		if round == silentRounds-1 {
+			if c.caught != nil {
+				return c.caught, nil
+			}
 			return nil, errIgnored
 		}
 		info, infoErr := p.info(replyLimit)

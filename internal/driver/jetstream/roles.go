@@ -114,7 +114,7 @@ func (p *player) steer(preferred int) (int, error) {
 	if hasCode(err, natswire.CodeBadRequest) {
 		_, err = call[natswire.SuccessReply](&p.session, subject, nil, replyLimit)
 	}
-	if err != nil && !passing(err) && !hadNoEffect(err) {
+	if err != nil && !passing(err) && !turnedAway(err) {
 		return 0, err
 	}
 	return p.leader()

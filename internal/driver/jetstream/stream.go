@@ -75,9 +75,11 @@ func digest(body []byte) string {
 // create is safe to repeat, since the same configuration is accepted twice.
 func (s *session) create(target stream) (info natswire.StreamInfo, err error) {
 	s.servers.own(target.name)
-	// A cluster that has just started may not know all its peers yet.
+	// A cluster that has just started may not know all its peers yet, and a slow
+	// one may look a repeated request's stream up before it has made it.
 	forming := func(err error) bool {
-		return s.servers.Fresh && (hasCode(err, natswire.CodeNoPeers) || hasCode(err, natswire.CodeInsufficientResources))
+		unready := hasCode(err, natswire.CodeNoPeers) || hasCode(err, natswire.CodeInsufficientResources)
+		return (s.servers.Fresh && unready) || hasCode(err, natswire.CodeStreamNotFound)
 	}
 	err = s.retry(recoveryLimit, forming, func() (err error) {
 		info, err = call[natswire.StreamInfo](s, natswire.APIStreamCreate+target.name, target.config(target.settings), replyLimit)
