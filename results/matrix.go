@@ -90,6 +90,9 @@ func (r *Report) ruleOutcomes() map[ruleOnTarget]tally {
 		for _, rule := range union(c.Rules, broken) {
 			key, verdict := ruleOnTarget{rule, c.Target}, c.Verdict
 			if c.decided() && !slices.Contains(broken, rule) {
+				if c.Fuzzed {
+					continue // its whole campaign counts instead
+				}
 				verdict = conformance.Pass
 			}
 			if outcomes[key] == nil {

@@ -180,7 +180,7 @@ func (c *Comparison) String() string {
 
 // gist is the one line that says most about a case.
 func (c *Case) gist() string {
-	if c.Reason == "" && len(c.Findings) > 0 {
+	if len(c.Findings) > 0 && (c.Reason == "" || c.Verdict == conformance.Fail && c.Fuzzed) {
 		return c.Findings[0].Message
 	}
 	return c.Reason

@@ -92,4 +92,8 @@ var realBugs = []realBug{
 	},
 }
 
+// discovered holds globs of the scenarios whose bugs the kit found itself. Each
+// has a write-up under results/findings.
+var discovered = []string{"jetstream/found/*", "nats-frames/headers/ends-at-colon", "nats-frames/json/negative-offset"}
+
 var explanations = []explanation{}

@@ -35,21 +35,18 @@ The upstream numbers are those of nats-io/nats-server, matched by description an
 `
 
 const foundOpening = `
-## Bugs that the fuzzer found
+## Bugs that the kit found
 
-A cell counts every failure of the scenario. The cause was traced in the newest release only.
+A cell counts every failure of the scenario. On a release that the write-up does not name, the cause may be another.
 
 `
-
-// foundFolder holds the scenarios that the fuzzer found in the linked server.
-const foundFolder = "jetstream/found/"
 
 func releasesPage(ctx context.Context, o options) (string, error) {
 	suite, err := runner.Load()
 	if err != nil {
 		return "", err
 	}
-	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return s.Protocol != jetstream.Protocol })
+	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return s.Protocol != jetstream.Protocol && !isDiscovered(s.Name) })
 	writeUps, err := readWriteUps()
 	if err != nil {
 		return "", err
@@ -75,9 +72,13 @@ func (b realBug) showsIn(c results.Case) bool {
 
 func failed(c results.Case) bool { return len(c.Findings) > 0 }
 
+func isDiscovered(name string) bool {
+	return slices.ContainsFunc(discovered, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) })
+}
+
 // isControl reports whether no bug is expected in a scenario on any release.
 func isControl(name string) bool {
-	return !strings.HasPrefix(name, foundFolder) && !slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(name) })
+	return !isDiscovered(name) && !slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(name) })
 }
 
 // sighting is how some scenarios went on one release.
@@ -146,7 +147,7 @@ func knownTable(measured []release) string {
 func foundTable(measured []release, suite []*conformance.Scenario, writeUps []writeUp) string {
 	table := sightings{measured: measured}
 	for _, scenario := range suite {
-		if !strings.HasPrefix(scenario.Name, foundFolder) {
+		if !isDiscovered(scenario.Name) {
 			continue
 		}
 		link := "–"
@@ -156,7 +157,7 @@ func foundTable(measured []release, suite []*conformance.Scenario, writeUps []wr
 				break
 			}
 		}
-		table.add(link, code(strings.TrimPrefix(scenario.Name, "jetstream/")), func(name string) bool { return name == scenario.Name }, failed)
+		table.add(link, code(scenario.Name), func(name string) bool { return name == scenario.Name }, failed)
 	}
 	return table.render("Write-up", "Case")
 }

@@ -46,7 +46,7 @@ func (r release) surprises() []surprise {
 		}
 	}
 	for _, c := range r.cases {
-		accounted := strings.HasPrefix(c.Name, foundFolder) || slices.ContainsFunc(realBugs, func(b realBug) bool { return b.showsIn(c) })
+		accounted := isDiscovered(c.Name) || slices.ContainsFunc(realBugs, func(b realBug) bool { return b.showsIn(c) })
 		if failed(c) && !accounted {
 			what := fmt.Sprintf("%s breaks %s", code(strings.TrimPrefix(c.Name, "jetstream/")), code(strings.TrimPrefix(c.Findings[0].Rule, "jetstream/")))
 			found = append(found, surprise{what, r.explain(func(name string) bool { return name == c.Name })})
