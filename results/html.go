@@ -30,7 +30,6 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"text":     text.Printable,
 		"join":     strings.Join,
 		"split":    strings.Split,
-		"contains": strings.Contains,
 		"duration": duration,
 		"diagram":  diagramOf,
 	}).Parse(pageHTML))
@@ -59,8 +58,9 @@ type share struct {
 type pageTarget struct {
 	Target
 	// Label is short enough to head a column.
-	Label, Setup string
-	Totals       []share
+	Label, Setup    string
+	NameSaysVersion bool
+	Totals          []share
 }
 
 type pageCase struct {
@@ -85,7 +85,7 @@ func renderHTML(out io.Writer, report *Report) error {
 	}
 	targets := report.targets()
 	for _, target := range targets {
-		p.Targets = append(p.Targets, pageTarget{target, label(target, targets), target.setup(), shares(report.casesOf(target.Name))})
+		p.Targets = append(p.Targets, pageTarget{target, label(target, targets), target.setup(), target.nameSaysVersion(), shares(report.casesOf(target.Name))})
 	}
 	for i, c := range cases {
 		p.Cases = append(p.Cases, pageCaseOf(c, i == 0 && len(c.Findings) > 0))
@@ -120,4 +120,3 @@ func shares(cases []*Case) []share {
 func pageCaseOf(c *Case, open bool) pageCase {
 	return pageCase{Case: c, Open: open, Gist: c.gist(), Broken: c.broken(), Decided: union(c.Rules, c.broken()), Breaches: c.breaches(), Listing: listing(c)}
 }
-

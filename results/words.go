@@ -138,10 +138,14 @@ func (t Target) setup() string {
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }
 
+func (t Target) nameSaysVersion() bool {
+	return t.Version == "" || strings.Contains(t.Name, "@v"+t.Version)
+}
+
 // String names both targets, and their versions where the names do not.
 func (p Pair) String() string {
 	name := func(t Target) string {
-		if t.Version == "" || strings.Contains(t.Name, "@v"+t.Version) {
+		if t.nameSaysVersion() {
 			return t.Name
 		}
 		return t.Name + " (" + t.Version + ")"

@@ -96,4 +96,25 @@ var realBugs = []realBug{
 // has a write-up under results/findings.
 var discovered = []string{"jetstream/found/*", "nats-frames/headers/ends-at-colon", "nats-frames/json/negative-offset"}
 
-var explanations = []explanation{}
+var explanations = []explanation{
+	{
+		cases: "bugs/delete-past-end", rule: "jetstream/requests-answered", releases: between("", "2.8.4"),
+		why: "The bug was known from 2.9.10 on, and had not been tried on 2.8.4.",
+	},
+	{
+		cases: "{stores,election}/*", rule: "jetstream/no-over-purge", releases: between("", "2.9.17"),
+		why: "The over-purge of issue 4196. These cases too crash a replica after a partial purge, and the key-value and object stores purge by subject.",
+	},
+	{
+		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.22"),
+		why: "The cases fail as was known, but by another bug. The crash undoes the purge itself (PR 6685), so the purged message comes back and leaves no room for the evicted one.",
+	},
+	{
+		cases: "{stores,election,sync-always}/*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.22"),
+		why: "On these releases a crash undoes a partial purge or a rollup under any setting (PR 6685), and these cases have one before a crash. That says nothing about the later bug with `sync_interval: always`.",
+	},
+	{
+		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),
+		why: "These cases purge a memory stream by sequence and past its end, so they meet the subject counts that outlive a purge (PRs 3860 and 6187).",
+	},
+}

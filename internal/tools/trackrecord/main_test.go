@@ -65,6 +65,10 @@ func TestOneBugIsNotTakenForAnotherOfItsRule(t *testing.T) {
 	if table := knownTable([]release{r}); !strings.Contains(table, "issue 8505 | **1/2** |") {
 		t.Error(table)
 	}
+	masked := release{version: "2.10.7", cases: r.cases[1:]}
+	if section := surprisesSection([]release{masked}); !strings.Contains(section, "`no-resurrection` | The cases fail as was known, but by another bug.") {
+		t.Error(section)
+	}
 }
 
 func TestASwitchIsMeasured(t *testing.T) {

@@ -25,10 +25,10 @@ const unexplained = "**Not explained.**"
 
 // explanation says why some cases go otherwise than was known on some releases.
 type explanation struct {
-	// cases is a glob below jetstream/.
-	cases    string
-	releases conformance.Versions
-	why      string
+	// cases is a glob below jetstream/, and rule the one that they break.
+	cases, rule string
+	releases    conformance.Versions
+	why         string
 }
 
 // surprise is a measurement on one release that disagrees with realBugs.
@@ -40,25 +40,25 @@ func (r release) surprises() []surprise {
 		seen, expected := r.sighting(bug.covers, bug.showsIn), bug.affected.Contains(r.version)
 		switch {
 		case seen.shown > 0 && !expected:
-			found = append(found, surprise{fmt.Sprintf("Shows %q", bug.title), r.explain(bug.covers)})
+			found = append(found, surprise{fmt.Sprintf("Shows %q", bug.title), r.explain(bug.rule, bug.covers)})
 		case seen.shown == 0 && expected:
-			found = append(found, surprise{fmt.Sprintf("Does not show %q", bug.title), r.explain(bug.covers)})
+			found = append(found, surprise{fmt.Sprintf("Does not show %q", bug.title), r.explain(bug.rule, bug.covers)})
 		}
 	}
 	for _, c := range r.cases {
 		accounted := isDiscovered(c.Name) || slices.ContainsFunc(realBugs, func(b realBug) bool { return b.showsIn(c) })
 		if failed(c) && !accounted {
 			what := fmt.Sprintf("%s breaks %s", code(strings.TrimPrefix(c.Name, "jetstream/")), code(strings.TrimPrefix(c.Findings[0].Rule, "jetstream/")))
-			found = append(found, surprise{what, r.explain(func(name string) bool { return name == c.Name })})
+			found = append(found, surprise{what, r.explain(c.Findings[0].Rule, func(name string) bool { return name == c.Name })})
 		}
 	}
 	return found
 }
 
-func (r release) explain(covers func(name string) bool) string {
+func (r release) explain(rule string, covers func(name string) bool) string {
 	for _, e := range explanations {
 		concerns := func(c results.Case) bool { return covers(c.Name) && e.covers(c.Name) }
-		if e.releases.Contains(r.version) && slices.ContainsFunc(r.cases, concerns) {
+		if e.rule == rule && e.releases.Contains(r.version) && slices.ContainsFunc(r.cases, concerns) {
 			return e.why
 		}
 	}
