@@ -56,7 +56,7 @@ var realBugs = []realBug{
 	},
 	{
 		title: "A crash undoes a delete", upstream: "probably PR 4450",
-		cases: "bugs/crash-undoes-delete", rule: "jetstream/no-resurrection", affected: between("", "2.9.25"),
+		cases: "{bugs/crash-undoes-delete,messages/duplicate-after-crash}", rule: "jetstream/no-resurrection", affected: between("", "2.9.25"),
 	},
 	{
 		title: "A restart empties a stream with a first sequence", upstream: "PR 6753",
