@@ -26,7 +26,7 @@ var modified = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // documents returns the manual, and the licences of the linked modules, which
 // must travel with a binary.
 func documents(environment []string) ([]member, error) {
-	members, err := collect(".", "", "README.md", "LICENSE*", "docs/*.*", "results/*.md", "results/*.json")
+	members, err := collect(".", "", "README.md", "LICENSE*", "docs/*.*", "results/*.md", "results/findings/*.md", "results/*.json")
 	if err != nil {
 		return nil, err
 	}

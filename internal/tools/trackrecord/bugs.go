@@ -71,6 +71,10 @@ var realBugs = []realBug{
 		cases: "bugs/new-subject-limit", rule: "jetstream/limits-hold", affected: between("", "2.12.1"),
 	},
 	{
+		title: "A lowered limit evicts although the stream discards new messages", upstream: "PR 4802",
+		cases: "limits/lowered-with-discard-new", rule: "jetstream/no-lost-message", affected: between("", "2.9.25"),
+	},
+	{
 		title: "Subject counts outlive a purge", upstream: "PR 3860",
 		cases: "bugs/subject-counts-outlive-purge", rule: "jetstream/counters-agree", affected: between("", "2.9.10"),
 	},
