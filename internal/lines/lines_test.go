@@ -97,10 +97,10 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 
 func TestReadFileStopsJustPastTheLimit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "large")
-	if err := os.WriteFile(path, make([]byte, MaxFileBytes+100), 0o644); err != nil {
+	if err := os.WriteFile(path, make([]byte, maxFileBytes+100), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if data, err := ReadFile(path); err != nil || len(data) != MaxFileBytes+1 {
+	if data, err := ReadFile(path); err != nil || len(data) != maxFileBytes+1 {
 		t.Errorf("read %d bytes, error %v", len(data), err)
 	}
 }
@@ -111,7 +111,7 @@ func FuzzAQuotedValueReadsBack(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value string) {
 		line := "do " + Quote(value) + " k=" + Quote(value)
-		if len(line) > MaxLineBytes {
+		if len(line) > maxLineBytes {
 			t.Skip()
 		}
 		all, _, err := Split("f", []byte(line))

@@ -18,8 +18,8 @@ import (
 
 // Limits on input, far above real use.
 const (
-	MaxFileBytes = 4 << 20
-	MaxLineBytes = 64 << 10
+	maxFileBytes = 4 << 20
+	maxLineBytes = 64 << 10
 )
 
 // Word is one argument. Key is empty for a positional one.
@@ -51,14 +51,14 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
 // Split reads a file in UTF-8 or UTF-16 with any line ending. It also returns
 // the comments after the last line.
 func Split(file string, data []byte) (all []Line, trailing []string, err error) {
-	if len(data) > MaxFileBytes {
-		return nil, nil, At(file, 0, fmt.Errorf("larger than the limit of %d MiB", MaxFileBytes>>20))
+	if len(data) > maxFileBytes {
+		return nil, nil, At(file, 0, fmt.Errorf("larger than the limit of %d MiB", maxFileBytes>>20))
 	}
 	content, err := decode(data)
 	if err != nil {
@@ -104,8 +104,8 @@ func decode(data []byte) (string, error) {
 func isSpace(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
 
 func splitLine(rest string) (line Line, hasComment bool, err error) {
-	if len(rest) > MaxLineBytes {
-		return line, false, fmt.Errorf("line is longer than the limit of %d KiB", MaxLineBytes>>10)
+	if len(rest) > maxLineBytes {
+		return line, false, fmt.Errorf("line is longer than the limit of %d KiB", maxLineBytes>>10)
 	}
 	for {
 		rest = strings.TrimFunc(rest, isSpace)

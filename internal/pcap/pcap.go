@@ -17,8 +17,8 @@ import (
 	"github.com/conform/conform/conformance"
 )
 
-// MaxBytes bounds a capture. It ends before the first frame that does not fit.
-const MaxBytes = 64 << 20
+// maxBytes bounds a capture. It ends before the first frame that does not fit.
+const maxBytes = 64 << 20
 
 const (
 	segmentBytes    = 16 << 10
@@ -64,7 +64,7 @@ func NewWriter(out io.Writer, port uint16) *Writer {
 		scratch:       gopacket.NewSerializeBuffer(),
 		port:          port,
 		conversations: map[parties]*conversation{},
-		room:          MaxBytes,
+		room:          maxBytes,
 	}
 	w.file = pcapgo.NewWriter(w.buffered)
 	w.err = w.file.WriteFileHeader(windowBytes, layers.LinkTypeRaw)
@@ -92,9 +92,6 @@ func (w *Writer) Record(frame conformance.Frame) {
 		}
 	}
 }
-
-// Truncated reports whether frames were left out for lack of room.
-func (w *Writer) Truncated() bool { return w.truncated }
 
 // Flush writes what is buffered, and returns the first error of the capture.
 func (w *Writer) Flush() error {

@@ -92,8 +92,8 @@ func TestACaptureEndsAtItsBound(t *testing.T) {
 	}
 	full := w.room
 	w.Record(conformance.Frame{Bytes: ping})
-	if err := w.Flush(); err != nil || !w.Truncated() || w.room != full || file.Len() < len(big) || file.Len() > room {
-		t.Errorf("%d bytes, truncated %t, room went from %d to %d, error %v", file.Len(), w.Truncated(), full, w.room, err)
+	if err := w.Flush(); err != nil || !w.truncated || w.room != full || file.Len() < len(big) || file.Len() > room {
+		t.Errorf("%d bytes, truncated %t, room went from %d to %d, error %v", file.Len(), w.truncated, full, w.room, err)
 	}
 }
 
