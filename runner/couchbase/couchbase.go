@@ -144,13 +144,19 @@ func (t *live) distinctClusters() []*cluster.Cluster {
 	return t.clusters[:]
 }
 
-func (t *live) flags() (flags []string) {
+// accessFlags are those that conform clean takes too.
+func (t *live) accessFlags() (flags []string) {
 	if t.options.Remote != "" {
 		flags = append(flags, "--remote", t.addresses[xdcr.Target].String())
 	}
 	if t.options.CAFile != "" {
 		flags = append(flags, "--ca-file", t.options.CAFile)
 	}
+	return flags
+}
+
+func (t *live) flags() []string {
+	flags := t.accessFlags()
 	if t.options.AllowClusterChanges {
 		flags = append(flags, "--allow-cluster-changes")
 	}

@@ -38,9 +38,8 @@ func (t *live) sweep() error {
 	if err == nil {
 		return nil
 	}
-	words := slices.DeleteFunc(t.flags(), func(word string) bool { return word == "--allow-cluster-changes" })
 	advice := fmt.Errorf("things named %s-* may be left; to remove them, run: %s",
-		t.names.prefix, text.Command(append([]string{"conform", "clean", "--target", t.Name()}, words...)...))
+		t.names.prefix, text.Command(append([]string{"conform", "clean", "--target", t.Name()}, t.accessFlags()...)...))
 	if t.watch.lost() != nil {
 		return advice
 	}
@@ -78,7 +77,7 @@ func (f *finder) findBuckets(ctx context.Context, c *cluster.Cluster) error {
 				What:   "proxy's alternate addresses, with their record in bucket " + name,
 				Remove: func(ctx context.Context) error { return undoDetours(ctx, c, name) },
 			})
-		case f.is(name, dcpRole, sourceRole, targetRole):
+		case f.is(name, dcpRole, framesRole, sourceRole, targetRole):
 			f.buckets = append(f.buckets, target.Leftover{
 				What:   "bucket " + name,
 				Remove: func(ctx context.Context) error { return c.DeleteBucket(ctx, name) },

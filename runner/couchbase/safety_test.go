@@ -205,3 +205,13 @@ func TestCleanKeepsAnAddressThatWasSetSince(t *testing.T) {
 	s.setAlternate()
 	clean(t, s.options())
 }
+
+func TestCleanRemovesABucketOfAnyRole(t *testing.T) {
+	t.Parallel()
+	s := serve(t, reference.Options{VBuckets: userVBuckets})
+	defer s.remember()()
+	for _, role := range []string{"dcp", "frames", "source", "target"} {
+		s.call(http.MethodPost, "/pools/default/buckets", url.Values{"name": {"conform-0123456789ab-" + role + "-1"}, "ramQuotaMB": {"100"}}, nil)
+	}
+	clean(t, s.options())
+}

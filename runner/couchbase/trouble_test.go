@@ -86,7 +86,7 @@ func TestRoomForTwoBucketsIsEnough(t *testing.T) {
 func (s *server) runUntilMidway(ctx context.Context, do func()) (report *results.Report) {
 	s.t.Helper()
 	options := s.options()
-	options.AllowClusterChanges = true
+	options.AllowClusterChanges, options.AllowMalformed = true, true
 	live := newTarget(s.t, options)
 	firstDone, finished := make(chan struct{}), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(firstDone) })

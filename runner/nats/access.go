@@ -33,12 +33,18 @@ type Access struct {
 	AllowMalformed bool
 }
 
-func (a Access) flags() (words []string) {
+// fileFlags are those that conform clean takes too.
+func (a Access) fileFlags() (words []string) {
 	for _, flag := range [][2]string{{"--creds", a.CredsFile}, {"--ca-file", a.CAFile}, {"--cert-file", a.CertFile}, {"--key-file", a.KeyFile}} {
 		if flag[1] != "" {
 			words = append(words, flag[:]...)
 		}
 	}
+	return words
+}
+
+func (a Access) flags() []string {
+	words := a.fileFlags()
 	if a.AllowMalformed {
 		words = append(words, frames.ConsentFlag)
 	}

@@ -106,7 +106,8 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	if err := servers.Remove(ctx, owned); err != nil {
-		return fmt.Errorf("%w; to remove the streams that are left, run: %s", cmp.Or(lost, err), text.Command("conform", "clean", "--target", t.name))
+		clean := append([]string{"conform", "clean", "--target", t.name}, t.access.fileFlags()...)
+		return fmt.Errorf("%w; to remove the streams that are left, run: %s", cmp.Or(lost, err), text.Command(clean...))
 	}
 	return lost
 }
