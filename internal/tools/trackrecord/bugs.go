@@ -27,11 +27,11 @@ var realBugs = []realBug{
 		cases: "crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
 	},
 	{
-		title: "The same after a clean restart", upstream: "issue 4196",
+		title: "A cleanly restarted replica replays a partial purge as a full one", upstream: "issue 4196",
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
-		title: "The same when no write follows the purge", upstream: "issue 4196",
+		title: "A cleanly restarted replica does that with no write after the purge", upstream: "issue 4196",
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-last-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
@@ -39,7 +39,7 @@ var realBugs = []realBug{
 		cases: "crash/{keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
 	},
 	{
-		title: "The same with `sync_interval: always`", upstream: "no report found",
+		title: "With `sync_interval: always`, a crash undoes a purge with keep", upstream: "no report found",
 		cases: "sync-always/*keep-purge", rule: "jetstream/no-resurrection", affected: between("2.15.3", ""),
 	},
 	{
@@ -47,7 +47,7 @@ var realBugs = []realBug{
 		cases: "bugs/purge{,-subject}-below-one", rule: "jetstream/no-over-purge", affected: between("", "2.12.1"),
 	},
 	{
-		title: "The same in memory", upstream: "issue 4696, PR 4698",
+		title: "A purge below sequence 1 removes everything, in memory", upstream: "issue 4696, PR 4698",
 		cases: "bugs/purge-below-one-in-memory", rule: "jetstream/no-over-purge", affected: between("", "2.9.25"),
 	},
 	{
@@ -79,7 +79,7 @@ var realBugs = []realBug{
 		cases: "bugs/subject-counts-outlive-purge", rule: "jetstream/counters-agree", affected: between("", "2.9.10"),
 	},
 	{
-		title: "The same for a purge past the end", upstream: "PR 6187",
+		title: "Subject counts outlive a purge past the end", upstream: "PR 6187",
 		cases: "bugs/subject-counts-outlive-far-purge", rule: "jetstream/counters-agree", affected: between("", "2.10.22"),
 	},
 	{
@@ -110,7 +110,7 @@ var explanations = []explanation{
 		why: "The over-purge of issue 4196. These cases too crash a replica after a partial purge, and the key-value and object stores purge by subject.",
 	},
 	{
-		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.22"),
+		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.7"),
 		why: "The cases fail as was known, but by another bug. The crash undoes the purge itself (PR 6685), so the purged message comes back and leaves no room for the evicted one.",
 	},
 	{

@@ -76,8 +76,8 @@ func isDiscovered(name string) bool {
 	return slices.ContainsFunc(discovered, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }
 
-// isControl reports whether no bug is expected in a scenario on any release.
-func isControl(name string) bool {
+// inTheRest reports whether no row of either table covers a scenario.
+func inTheRest(name string) bool {
 	return !isDiscovered(name) && !slices.ContainsFunc(realBugs, func(b realBug) bool { return b.covers(name) })
 }
 
@@ -140,7 +140,7 @@ func knownTable(measured []release) string {
 	for _, bug := range realBugs {
 		table.add(bug.title, bug.upstream, bug.covers, bug.showsIn)
 	}
-	table.add("Control: any failure in the rest of the suite", "", isControl, failed)
+	table.add("Any failure in the rest of the suite", "[each is listed](#where-this-differs-from-what-was-known)", inTheRest, failed)
 	return table.render("Bug", "Upstream")
 }
 
