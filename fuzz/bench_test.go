@@ -3,35 +3,25 @@ package fuzz_test
 import (
 	"context"
 	"runtime"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fuzz"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
+	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/target"
 )
 
-var cluster = conformance.Shape{"stream.replicas:3"}
-
-// serial plays one batch at a time, so that only batching differs between rates.
-type serial struct {
-	target.Target
-	batched bool
-}
-
-func (s serial) Open(ctx context.Context) (target.Info, error) {
-	info, err := s.Target.Open(ctx)
-	if info.Parallel = 1; !s.batched {
-		info.BatchSize = 1
-	}
-	return info, err
-}
-
-// rate is the scenarios a second of a campaign in which each one has a crash.
+// rate is the scenarios a second of a campaign of crashes on a lone server.
 // It counts only a rule that no server is known to break, so nothing is shrunk.
-func rate(b *testing.B, on target.Target, count int, with, without conformance.Shape) float64 {
+func rate(b *testing.B, on target.Target, count int) float64 {
 	report := run(b, on, fuzz.Options{
 		Seed: 1, Count: count, Rules: []string{"jetstream/well-formed"},
-		With: append(conformance.Shape{"crash"}, with...), Without: append(conformance.Shape{"server"}, without...),
+		With: conformance.Shape{"crash"}, Without: conformance.Shape{"server", "stream.replicas:3"},
 	})
 	if report.Fuzz.Scenarios != count || len(report.Cases) > 0 {
 		b.Fatalf("%+v\n%+v", report.Targets, report.Cases)
@@ -45,25 +35,46 @@ func compare(b *testing.B, name string, rate float64, baseName string, base floa
 	b.ReportMetric(rate/base, name+":"+baseName)
 }
 
-func BenchmarkBatchingOnALoneServer(b *testing.B) {
-	for b.Loop() {
-		alone := rate(b, serial{newTarget(b, "nats"), false}, 100, nil, cluster)
-		compare(b, "batched", rate(b, serial{newTarget(b, "nats"), true}, 1600, nil, cluster), "unbatched", alone)
-	}
+// BenchmarkBatching plays generated scenarios that have one crash: a few with a
+// restart each, and a whole batch behind one.
+func BenchmarkBatching(b *testing.B) {
+	b.Run("lone server", func(b *testing.B) { batching(b, false, 40) })
+	b.Run("three nodes", func(b *testing.B) { batching(b, true, 6) })
 }
 
-func BenchmarkBatchingOnThreeNodes(b *testing.B) {
+func batching(b *testing.B, onCluster bool, unbatched int) {
+	session, err := runner.Open(b.Context(), newTarget(b, "nats"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = session.Close() }()
+	var scenarios []*conformance.Scenario
+	for dice := generate.NewDice(1); len(scenarios) < session.Info().BatchSize; {
+		scenario := jetstreamgen.Generator.Write(jetstreamgen.Generator.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: onCluster}))
+		if batch.Faults(scenario) == "crash n1;" && !scenario.Has(conformance.Shape{"server"}) {
+			scenarios = append(scenarios, scenario)
+		}
+	}
+	rateOf := func(scenarios []*conformance.Scenario, atOnce int) float64 {
+		started := time.Now()
+		for some := range slices.Chunk(scenarios, atOnce) {
+			outcomes, err := session.Play(b.Context(), some, runner.Hooks{})
+			if at := slices.IndexFunc(outcomes, func(o runner.Outcome) bool { return o.Verdict == conformance.Error }); err != nil || at >= 0 {
+				b.Fatal(err, outcomes[max(at, 0)].Reason)
+			}
+		}
+		return float64(len(scenarios)) / time.Since(started).Seconds()
+	}
 	for b.Loop() {
-		alone := rate(b, serial{newTarget(b, "nats"), false}, 8, cluster, nil)
-		compare(b, "batched", rate(b, serial{newTarget(b, "nats"), true}, 800, cluster, nil), "unbatched", alone)
+		compare(b, "batched", rateOf(scenarios, len(scenarios)), "unbatched", rateOf(scenarios[:unbatched], 1))
 	}
 }
 
 // BenchmarkReference runs both targets as conform fuzz does, on every core.
 func BenchmarkReference(b *testing.B) {
 	for b.Loop() {
-		server := rate(b, newTarget(b, "nats"), 3200, nil, cluster)
-		compare(b, "reference", rate(b, newTarget(b, "reference"), 32_000, nil, cluster), "nats", server)
+		server := rate(b, newTarget(b, "nats"), 3200)
+		compare(b, "reference", rate(b, newTarget(b, "reference"), 32_000), "nats", server)
 	}
 }
 

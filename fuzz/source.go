@@ -16,6 +16,10 @@ const (
 	// A batching target gets this many skeletons in a wave, each filling a batch.
 	loneSkeletons    = 4
 	clusterSkeletons = 2
+	// The first wave on clusters has more batches, and smaller ones, since a full
+	// batch takes long to say anything.
+	trialSkeletons = 3
+	trialBatch     = 40
 	// A cluster's wave takes far longer than a lone server's, so it is rarer.
 	// The first comes early, so that a short campaign has one.
 	wavesPerClusterWave = 6
@@ -24,6 +28,8 @@ const (
 	// play and the options allow.
 	skeletonTries = 64
 	recipeTries   = 16
+	// A skeleton is given up if so many bodies in a row are of no use.
+	hopelessTries = 256
 )
 
 // source produces one protocol's scenarios, a wave at a time. It learns only
@@ -33,6 +39,8 @@ type source struct {
 	pool      *generate.Pool
 	dice      generate.Dice
 	waves     int
+	// metCluster says that a wave on clusters has been made.
+	metCluster bool
 
 	session       *runner.Session
 	with, without conformance.Shape
@@ -75,13 +83,16 @@ func (s *source) loose() []specimen {
 }
 
 func (s *source) batches(cluster bool) []specimen {
-	wanted := loneSkeletons
-	if cluster {
+	wanted, size := loneSkeletons, s.session.Info().BatchSize
+	switch {
+	case cluster && s.metCluster:
 		wanted = clusterSkeletons
+	case cluster:
+		wanted, size, s.metCluster = trialSkeletons, min(size, trialBatch), true
 	}
 	var wave []specimen
 	for tries := 0; wanted > 0 && tries < skeletonTries; tries++ {
-		if batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}); len(batch) > 0 {
+		if batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}, size); len(batch) > 0 {
 			wave, wanted = append(wave, batch...), wanted-1
 		}
 	}
@@ -90,10 +101,9 @@ func (s *source) batches(cluster bool) []specimen {
 
 // batch draws bodies around one skeleton until those of one plan fill a batch.
 // The few whose bodies changed the plan are dropped: each would cost a restart.
-func (s *source) batch(skeleton generate.Skeleton) []specimen {
+func (s *source) batch(skeleton generate.Skeleton, size int) []specimen {
 	byPlan := map[string][]specimen{}
 	var fullest []specimen
-	size := s.session.Info().BatchSize
 	for tries := 0; len(fullest) < size && tries < size*recipeTries; tries++ {
 		recipe := s.pool.Next(s.dice, skeleton)
 		recipe.Skeleton = skeleton
@@ -101,6 +111,8 @@ func (s *source) batch(skeleton generate.Skeleton) []specimen {
 			if byPlan[next.batch] = append(byPlan[next.batch], next); len(byPlan[next.batch]) > len(fullest) {
 				fullest = byPlan[next.batch]
 			}
+		} else if fullest == nil && tries >= hopelessTries {
+			break
 		}
 	}
 	return fullest
