@@ -23,6 +23,8 @@ const (
 	defaultFuzzTime = time.Minute
 	// A seed that is drawn is short enough to type again.
 	drawnSeeds = 1_000_000
+	// longestPreview bounds the steps shown of a finding while the campaign goes on.
+	longestPreview = 400
 )
 
 type fuzzFlags struct {
@@ -77,7 +79,11 @@ func (f *fuzzFlags) execute(command *cobra.Command, _ []string) error {
 	status := startStatus(command.ErrOrStderr())
 	f.options.Progress = func(p fuzz.Progress) { status.set(describeFuzzing(on.Name(), p, time.Since(status.started))) }
 	f.options.Found = func(c results.Case) {
-		status.interrupt(func() { fmt.Fprintf(status.to, "found %s after %.1fs\n", c.Name, c.Seconds) })
+		// The steps follow two lines: the story and the protocol.
+		steps := strings.Split(strings.TrimSpace(c.Scenario), "\n")[2:]
+		status.interrupt(func() {
+			fmt.Fprintf(status.to, "found %s after %.1fs: %s\n", c.Name, c.Seconds, text.Printable(text.Clip(strings.Join(steps, "; "), longestPreview)))
+		})
 	}
 	report, err := fuzz.Run(command.Context(), on, f.options)
 	status.close()
