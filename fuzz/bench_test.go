@@ -1,7 +1,6 @@
 package fuzz_test
 
 import (
-	"context"
 	"runtime"
 	"slices"
 	"testing"
