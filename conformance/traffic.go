@@ -8,6 +8,7 @@ import (
 
 const (
 	windowFrames     = 256
+	pageFrames       = 16
 	windowFrameBytes = 512
 	maxMessageText   = 200
 )
@@ -29,16 +30,22 @@ type entry struct {
 // window is a ring that reuses its buffers, so recording allocates nothing
 // once it is full.
 type window struct {
-	entries []entry
-	count   int
+	// pages are made as they are needed, since most scenarios fill only a few.
+	pages [windowFrames / pageFrames]*[pageFrames]entry
+	count int
+}
+
+func (w *window) at(position int) *entry {
+	page := &w.pages[position%windowFrames/pageFrames]
+	if *page == nil {
+		*page = new([pageFrames]entry)
+	}
+	return &(*page)[position%pageFrames]
 }
 
 func (w *window) next() *entry {
-	if len(w.entries) < windowFrames {
-		w.entries = append(w.entries, entry{})
-	}
 	w.count++
-	return &w.entries[(w.count-1)%windowFrames]
+	return w.at(w.count - 1)
 }
 
 // Sent records a frame from a client to a server.
@@ -80,8 +87,8 @@ func (h *History) LatestFrames(limit int, matters func(Frame) bool) []Message {
 
 func (h *History) latest(limit int, wanted func(*entry) bool) []Message {
 	var messages []Message
-	for back := 1; back <= len(h.window.entries) && len(messages) < limit; back++ {
-		if e := &h.window.entries[(h.window.count-back)%windowFrames]; wanted(e) {
+	for back := 1; back <= min(h.window.count, windowFrames) && len(messages) < limit; back++ {
+		if e := h.window.at(h.window.count - back); wanted(e) {
 			messages = append(messages, h.describe(e))
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +27,9 @@ const (
 	drawnSeeds = 1_000_000
 	// longestPreview bounds the steps shown of a finding while the campaign goes on.
 	longestPreview = 400
+	// A campaign keeps little and allocates much, so by default the collector
+	// would run every few dozen scenarios.
+	fuzzingGCPercent = 400
 )
 
 type fuzzFlags struct {
@@ -75,6 +80,9 @@ func (f *fuzzFlags) execute(command *cobra.Command, _ []string) error {
 	on, err := f.prepare(command)
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(fuzzingGCPercent)
 	}
 	status := startStatus(command.ErrOrStderr())
 	f.options.Progress = func(p fuzz.Progress) { status.set(describeFuzzing(on.Name(), p, time.Since(status.started))) }
