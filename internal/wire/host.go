@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
 	"time"
@@ -10,21 +9,16 @@ import (
 
 const (
 	hostBufferBytes = 64 << 10
-	maxConnections  = 4096
 	// stepsPerTurn bounds how long background work keeps clients waiting.
 	stepsPerTurn = 256
 	// writeLimit is how long a client may refuse to read before it is dropped.
-	writeLimit  = time.Minute
-	acceptPause = 50 * time.Millisecond
+	writeLimit = time.Minute
 )
 
 // Host serves cores over TCP in real time. One lock covers all of them.
 type Host struct {
-	ctx     context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	slots   chan struct{}
-	poke    chan struct{}
+	group *Group
+	poke  chan struct{}
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -33,10 +27,9 @@ type Host struct {
 
 // NewHost starts a host with no cores. Close stops it.
 func NewHost() *Host {
-	h := &Host{slots: make(chan struct{}, maxConnections), poke: make(chan struct{}, 1)}
-	h.ctx, h.stop = context.WithCancel(context.Background())
+	h := &Host{group: NewGroup(), poke: make(chan struct{}, 1)}
 	h.changed = sync.NewCond(&h.mu)
-	h.running.Go(h.stepCores)
+	h.group.Go(h.stepCores)
 	return h
 }
 
@@ -60,10 +53,7 @@ func (h *Host) wakeCores() {
 }
 
 // Close closes every listener and connection, and waits for their goroutines.
-func (h *Host) Close() {
-	h.stop()
-	h.running.Wait()
-}
+func (h *Host) Close() { h.group.Close() }
 
 func (h *Host) stepCores() {
 	timer := time.NewTimer(time.Hour)
@@ -71,7 +61,7 @@ func (h *Host) stepCores() {
 	for {
 		timer.Reset(h.turn())
 		select {
-		case <-h.ctx.Done():
+		case <-h.group.Context().Done():
 			return
 		case <-h.poke:
 		case <-timer.C:
@@ -100,33 +90,15 @@ func (h *Host) turn() time.Duration {
 // Serve accepts connections in the background until the host or the listener
 // closes. It calls open, under the host's lock, for each one's session.
 func (h *Host) Serve(listener net.Listener, open func() Session) {
-	context.AfterFunc(h.ctx, func() { _ = listener.Close() })
-	h.running.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				// Running out of file descriptors passes.
-				if errors.Is(err, net.ErrClosed) || (RealTime{}).Sleep(h.ctx, acceptPause) != nil {
-					return
-				}
-				continue
-			}
-			select {
-			case h.slots <- struct{}{}:
-				h.running.Go(func() { h.converse(conn, open); <-h.slots })
-			default:
-				_ = conn.Close()
-			}
-		}
-	})
+	h.group.Accept(listener, func(conn net.Conn) { h.converse(conn, open) })
 }
 
 func (h *Host) converse(conn net.Conn, open func() Session) {
-	defer context.AfterFunc(h.ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(h.group.Context(), func() { _ = conn.Close() })()
 	var session Session
 	gone := false
 	h.Do(func() { session = open() })
-	h.running.Go(func() {
+	h.group.Go(func() {
 		h.writeTo(conn, session, &gone)
 		_ = conn.Close()
 	})

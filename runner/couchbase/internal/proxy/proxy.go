@@ -4,18 +4,11 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/conform/conform/internal/wire"
-)
-
-const (
-	maxConnections = 4096
-	acceptPause    = 50 * time.Millisecond
 )
 
 // Dialer connects to a port behind the proxy.
@@ -23,12 +16,9 @@ type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
 // Proxy is a set of listeners on one host. It is safe for concurrent use.
 type Proxy struct {
-	host    string
-	dial    Dialer
-	ctx     context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	slots   chan struct{}
+	host  string
+	dial  Dialer
+	group *wire.Group
 
 	mu     sync.Mutex
 	routes map[string]*Route
@@ -36,16 +26,11 @@ type Proxy struct {
 
 // New returns a proxy that has no listeners yet.
 func New(host string, dial Dialer) *Proxy {
-	p := &Proxy{host: host, dial: dial, slots: make(chan struct{}, maxConnections), routes: map[string]*Route{}}
-	p.ctx, p.stop = context.WithCancel(context.Background())
-	return p
+	return &Proxy{host: host, dial: dial, group: wire.NewGroup(), routes: map[string]*Route{}}
 }
 
 // Close closes every listener and connection, and waits for their goroutines.
-func (p *Proxy) Close() {
-	p.stop()
-	p.running.Wait()
-}
+func (p *Proxy) Close() { p.group.Close() }
 
 // Forward opens a port whose bytes go to an address unread.
 func (p *Proxy) Forward(address string) (port int, err error) {
@@ -67,44 +52,25 @@ func (p *Proxy) Intercept(address string) (port int, err error) {
 type carrier func(client, server net.Conn) (up, down func())
 
 func (p *Proxy) listen(address string, carry carrier) (int, error) {
-	listener, err := new(net.ListenConfig).Listen(p.ctx, "tcp", net.JoinHostPort(p.host, "0"))
+	listener, err := new(net.ListenConfig).Listen(p.group.Context(), "tcp", net.JoinHostPort(p.host, "0"))
 	if err != nil {
 		return 0, err
 	}
-	context.AfterFunc(p.ctx, func() { _ = listener.Close() })
-	p.running.Go(func() { p.accept(listener, address, carry) })
+	p.group.Accept(listener, func(client net.Conn) { p.join(client, address, carry) })
 	return listener.Addr().(*net.TCPAddr).Port, nil
-}
-
-func (p *Proxy) accept(listener net.Listener, address string, carry carrier) {
-	for {
-		client, err := listener.Accept()
-		if err != nil {
-			if errors.Is(err, net.ErrClosed) || (wire.RealTime{}).Sleep(p.ctx, acceptPause) != nil {
-				return
-			}
-			continue
-		}
-		select {
-		case p.slots <- struct{}{}:
-			p.running.Go(func() { p.join(client, address, carry); <-p.slots })
-		default:
-			_ = client.Close()
-		}
-	}
 }
 
 // join ends both sides of a connection when either ends.
 func (p *Proxy) join(client net.Conn, address string, carry carrier) {
-	server, err := p.dial(p.ctx, address)
+	server, err := p.dial(p.group.Context(), address)
 	if err != nil {
 		_ = client.Close()
 		return
 	}
 	hangUp := func() { _, _ = client.Close(), server.Close() }
-	defer context.AfterFunc(p.ctx, hangUp)()
+	defer context.AfterFunc(p.group.Context(), hangUp)()
 	up, down := carry(client, server)
-	p.running.Go(func() { down(); hangUp() })
+	p.group.Go(func() { down(); hangUp() })
 	up()
 	hangUp()
 }
