@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/internal/bucket"
 )
@@ -68,7 +69,7 @@ func (s *Server) CreateCollection(bucketName, name string) (id uint32, err error
 		return 0, fmt.Errorf("version %s has no collections", s.cluster.Version())
 	}
 	err = s.withBucket(bucketName, func(b *bucket.Bucket) (err error) {
-		id, err = b.CreateCollection(bucket.DefaultName, name, 0)
+		id, err = b.CreateCollection(mcbp.DefaultName, name, 0)
 		return err
 	})
 	return id, err

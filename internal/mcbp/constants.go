@@ -72,3 +72,12 @@ const GetMetaWithDatatype = 0x02
 
 // NoEnd is the end seqno of a stream that never ends by itself.
 const NoEnd = ^uint64(0)
+
+// LockedCAS is what a reader sees in place of a locked document's CAS.
+const LockedCAS = ^uint64(0)
+
+// MaxKeyBytes bounds a document's key, not counting its collection id.
+const MaxKeyBytes = 250
+
+// DefaultName is the name of the scope and the collection with id 0.
+const DefaultName = "_default"

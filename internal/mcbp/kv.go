@@ -154,3 +154,8 @@ func ParseVBucketSeqnos(value []byte) ([]VBucketSeqno, error) {
 		return VBucketSeqno{be.Uint16(b), be.Uint64(b[2:])}
 	})
 }
+
+// PlainLogin is the request that sends a password as it is.
+func PlainLogin(username, password string) Frame {
+	return Frame{Opcode: memd.CmdSASLAuth, Key: []byte("PLAIN"), Value: []byte("\x00" + username + "\x00" + password)}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/internal/driver/dcp"
+	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -32,7 +33,7 @@ func dcpSite(sim *wire.Sim, k *knobs.Knobs, version bucket.Version, wanted dcp.B
 	only := soleVBucket{sim, cluster.Node(0), created}
 	return driver.Site{
 		Target: only, Hooks: only, Clock: sim, Offers: dcp.Profile(version.String()) | dcp.Provocations,
-		Bucket: created.Spec().Name, VBuckets: 1, Name: "conform",
+		Login: kv.Login{Bucket: created.Spec().Name}, VBuckets: 1, Name: "conform",
 		Patience: driver.Patience{Reply: 2 * time.Second, Quiet: 100 * time.Millisecond, Provocation: 5 * time.Second},
 	}, nil
 }
@@ -55,18 +56,11 @@ func (v soleVBucket) CreateScope(_ context.Context, name string) (uint32, error)
 func (v soleVBucket) DropScope(_ context.Context, name string) error { return v.bucket.DropScope(name) }
 
 func (v soleVBucket) CreateCollection(_ context.Context, scope, name string) (uint32, error) {
-	return v.bucket.CreateCollection(scopeName(scope), name, 0)
+	return v.bucket.CreateCollection(scope, name, 0)
 }
 
 func (v soleVBucket) DropCollection(_ context.Context, scope, name string) error {
-	return v.bucket.DropCollection(scopeName(scope), name)
-}
-
-func scopeName(name string) string {
-	if name == dcp.Default {
-		return bucket.DefaultName
-	}
-	return name
+	return v.bucket.DropCollection(scope, name)
 }
 
 func (v soleVBucket) Evict(context.Context) error {

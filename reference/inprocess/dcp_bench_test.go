@@ -13,6 +13,7 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/internal/driver/dcp"
+	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -40,8 +41,8 @@ func BenchmarkDCPConsumer(b *testing.B) {
 	history := conformance.NewHistory(scenario, nil)
 	err := driver.Play(b.Context(), driver.Site{
 		Target: r, Hooks: r, Clock: wire.RealTime{}, Offers: dcp.Collections | dcp.Hooks,
-		Bucket: racedBucket, VBuckets: 1, Name: "kit",
-		Username: bucket.Administrator, Password: bucket.DefaultPassword, Plain: true,
+		VBuckets: 1, Name: "kit",
+		Login:    kv.Login{Bucket: racedBucket, Username: bucket.Administrator, Password: bucket.DefaultPassword, Plain: true},
 		Patience: driver.Patience{Reply: time.Minute, Quiet: time.Millisecond, Provocation: time.Minute},
 	}, scenario, history)
 	if judgement := history.Judge(nil); err != nil || judgement.Verdict != conformance.Pass {

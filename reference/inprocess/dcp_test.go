@@ -136,7 +136,7 @@ func TestCredentialsAreNotRecorded(t *testing.T) {
 			version: bucket.Newest,
 			alter: func(site *driver.Site, vbucket soleVBucket) {
 				site.Target = redialed{vbucket, vbucket.node.Accept}
-				site.Username, site.Password, site.Plain = bucket.Administrator, bucket.DefaultPassword, plain
+				site.Login.Username, site.Login.Password, site.Login.Plain = bucket.Administrator, bucket.DefaultPassword, plain
 			},
 			trace: func(frame conformance.Frame) {
 				recorded = append(recorded, frame.Bytes...)

@@ -84,12 +84,12 @@ func (b *xdcrBucket) Do(ctx context.Context, request *mcbp.Frame) (*mcbp.Frame, 
 func (b *xdcrBucket) CollectionID(name string) uint32 { return b.collections[name] }
 
 func (b *xdcrBucket) CreateCollection(_ context.Context, name string) (err error) {
-	b.collections[name], err = b.bucket.CreateCollection(bucket.DefaultName, name, 0)
+	b.collections[name], err = b.bucket.CreateCollection(mcbp.DefaultName, name, 0)
 	return err
 }
 
 func (b *xdcrBucket) DropCollection(_ context.Context, name string) error {
-	return b.bucket.DropCollection(bucket.DefaultName, name)
+	return b.bucket.DropCollection(mcbp.DefaultName, name)
 }
 
 func (b *xdcrBucket) Source() hlv.Source { return hlv.SourceOf(b.bucket.UUID(), b.cluster.UUID()) }

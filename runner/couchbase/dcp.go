@@ -107,10 +107,9 @@ func bytesWritten(scenario *conformance.Scenario) (total int) {
 }
 
 func (t *live) dcpSite(place *dcpPlace) driver.Site {
-	login := t.clusters[xdcr.Source].Login(place.Name)
 	return driver.Site{
 		Target: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
-		Bucket: login.Bucket, Username: login.Username, Password: login.Password, Plain: login.Plain,
+		Login:   t.clusters[xdcr.Source].Login(place.Name),
 		VBucket: place.vbucket, VBuckets: place.VBuckets,
 		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket),
 	}
@@ -150,18 +149,11 @@ func (p *dcpPlace) DropScope(ctx context.Context, name string) error {
 }
 
 func (p *dcpPlace) CreateCollection(ctx context.Context, scope, name string) (uint32, error) {
-	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateCollection(ctx, scopeName(scope), name) })
+	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateCollection(ctx, scope, name) })
 }
 
 func (p *dcpPlace) DropCollection(ctx context.Context, scope, name string) error {
-	return p.member.Meet(ctx, func() error { return p.Bucket.DropCollection(ctx, scopeName(scope), name) })
-}
-
-func scopeName(name string) string {
-	if name == dcp.Default {
-		return cluster.DefaultScope
-	}
-	return name
+	return p.member.Meet(ctx, func() error { return p.Bucket.DropCollection(ctx, scope, name) })
 }
 
 // Evict has nothing to do: the bucket closes and discards checkpoints as early

@@ -95,12 +95,12 @@ func (b *xdcrBucket) VersionedFrom(vbucket uint16) uint64 {
 }
 
 func (b *xdcrBucket) CreateCollection(ctx context.Context, name string) (err error) {
-	b.collections[name], err = b.Bucket.CreateCollection(ctx, cluster.DefaultScope, name)
+	b.collections[name], err = b.Bucket.CreateCollection(ctx, mcbp.DefaultName, name)
 	return err
 }
 
 func (b *xdcrBucket) DropCollection(ctx context.Context, name string) error {
-	return b.Bucket.DropCollection(ctx, cluster.DefaultScope, name)
+	return b.Bucket.DropCollection(ctx, mcbp.DefaultName, name)
 }
 
 func (b *xdcrBucket) Locate(key string) (vbucket uint16, node string) {

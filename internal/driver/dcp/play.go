@@ -22,6 +22,9 @@ const (
 	probeName    = "probe"
 )
 
+// errAbandoned ends a scenario quietly. The history has been told why.
+var errAbandoned = errors.New("the scenario was abandoned")
+
 // player plays one scenario.
 type player struct {
 	ctx     context.Context
@@ -55,7 +58,7 @@ func Play(ctx context.Context, site Site, scenario *conformance.Scenario, histor
 	p := &player{ctx: ctx, site: site, bucket: dcp.BucketOf(scenario), history: history}
 	defer p.hangUp()
 	err := p.play(scenario.Steps)
-	if errors.Is(err, ErrAbandoned) {
+	if errors.Is(err, errAbandoned) {
 		return nil
 	}
 	return err
@@ -162,7 +165,9 @@ func (p *player) login(collections bool, features ...memd.HelloFeature) kv.Login
 	if features = append(features, memd.FeatureJSON); collections {
 		features = append(features, memd.FeatureCollections)
 	}
-	return kv.Login{Username: p.site.Username, Password: p.site.Password, Plain: p.site.Plain, Bucket: p.site.Bucket, Features: features}
+	login := p.site.Login
+	login.Features = features
+	return login
 }
 
 // await polls for a proof, and doubts the scenario if none comes.
@@ -177,5 +182,5 @@ func (p *player) await(missing string, proven func() (bool, error)) (bool, error
 // abandon gives up on a scenario that has lost track of its vbucket.
 func (p *player) abandon(format string, args ...any) error {
 	p.history.Doubt(fmt.Sprintf(format, args...))
-	return ErrAbandoned
+	return errAbandoned
 }

@@ -59,7 +59,7 @@ func (p *player) awaitPersistence() error {
 		return now.persisted >= now.high, err
 	})
 	if err == nil && !persisted {
-		return ErrAbandoned
+		return errAbandoned
 	}
 	return err
 }

@@ -4,17 +4,13 @@ package dcp
 
 import (
 	"context"
-	"errors"
 	"net"
 	"time"
 
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/wire"
 )
-
-// ErrAbandoned ends the scenario quietly, if a Target returns it. The target
-// has told the history why.
-var ErrAbandoned = errors.New("the scenario was abandoned")
 
 // Site is where one scenario runs: a vbucket that nobody else writes to, in a
 // bucket of the kind that dcp.BucketOf names. The vbucket may have a past, as
@@ -26,9 +22,8 @@ type Site struct {
 	Clock  wire.Clock
 	Offers dcp.Capabilities
 
-	Bucket, Username, Password string
-	// Plain allows SASL PLAIN, for connections that nobody can overhear.
-	Plain bool
+	// Login names the bucket. The driver chooses the features.
+	Login kv.Login
 	// VBucket is the scenario's, and VBuckets the bucket's count of them. Keys
 	// get a suffix that makes them hash to the former.
 	VBucket  uint16
@@ -58,8 +53,7 @@ type Target interface {
 	// Dial connects to the node on which the vbucket is active.
 	Dial(ctx context.Context) (net.Conn, error)
 
-	// Names are the scenario's, with dcp.Default for the default scope. A
-	// target may add to them.
+	// Names are the scenario's, but the default scope has the server's name.
 	CreateScope(ctx context.Context, name string) (id uint32, err error)
 	DropScope(ctx context.Context, name string) error
 	CreateCollection(ctx context.Context, scope, name string) (id uint32, err error)

@@ -137,7 +137,7 @@ func (w *writer) expire(key dcp.Key) error {
 		return err == nil && response.Status == memd.StatusKeyNotFound, err
 	})
 	if err == nil && !gone {
-		err = ErrAbandoned
+		err = errAbandoned
 	}
 	// A document whose expiry was lost would expire again, at a moment of the
 	// server's choosing.
@@ -192,18 +192,25 @@ func (w *writer) changeManifest(step conformance.Step) error {
 	case dcp.CreateCollection:
 		scope := cmp.Or(step.Scope, dcp.Default)
 		change = dcp.Change{Kind: dcp.CollectionCreated, Name: step.Name, Scope: w.scopes[scope]}
-		change.Collection, err = target.CreateCollection(w.ctx, scope, step.Name)
+		change.Collection, err = target.CreateCollection(w.ctx, serverScope(scope), step.Name)
 		w.collections[step.Name] = place{change.Collection, scope}
 	case dcp.DropCollection:
 		dropped := w.collections[step.Name]
 		change = dcp.Change{Kind: dcp.CollectionDropped, Name: step.Name, Scope: w.scopes[dropped.scope], Collection: dropped.id}
-		err = target.DropCollection(w.ctx, dropped.scope, step.Name)
+		err = target.DropCollection(w.ctx, serverScope(dropped.scope), step.Name)
 	}
 	if err != nil {
 		return err
 	}
 	w.settled = w.vbucket.High + 1
 	return w.commit(change)
+}
+
+func serverScope(name string) string {
+	if name == dcp.Default {
+		return mcbp.DefaultName
+	}
+	return name
 }
 
 func (w *writer) collectionID(name string) uint32 {

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	maxKeyBytes   = 250
 	longestValue  = 16 << 10
 	mostDocuments = 64
 )
@@ -47,7 +46,7 @@ func keysOf(scenario *conformance.Scenario) []string {
 		}
 		frame, err := mcbp.DecodeClipped([]byte(sender.Piece().Bytes))
 		key := string(frame.Key)
-		if err == nil && key != "" && len(key) <= maxKeyBytes && len(keys) < mostDocuments && !slices.Contains(keys, key) {
+		if err == nil && key != "" && len(key) <= mcbp.MaxKeyBytes && len(keys) < mostDocuments && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}

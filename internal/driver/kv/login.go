@@ -39,7 +39,7 @@ func (c *Client) Open(ctx context.Context, login Login) error {
 	switch {
 	case login.Username == "":
 	case login.Plain:
-		_, err = c.Do(ctx, mcbp.Frame{Opcode: memd.CmdSASLAuth, Key: []byte("PLAIN"), Value: []byte("\x00" + login.Username + "\x00" + login.Password)})
+		_, err = c.Do(ctx, mcbp.PlainLogin(login.Username, login.Password))
 	default:
 		err = c.scram(ctx, login)
 	}

@@ -12,9 +12,6 @@ import (
 
 const maxStats = 1 << 20
 
-// cmdFailoverLog, unlike its DCP twin, works on any connection.
-const cmdFailoverLog memd.CmdCode = 0x96
-
 // Address names a document.
 type Address struct {
 	VBucket    uint16
@@ -83,8 +80,9 @@ func (c *Client) operate(ctx context.Context, opcode memd.CmdCode, at Address, e
 }
 
 // FailoverLog returns a vbucket's failover log, which has at least one entry.
+// Unlike its DCP twin, the command works on any connection.
 func (c *Client) FailoverLog(ctx context.Context, vbucket uint16) (mcbp.FailoverLog, error) {
-	response, err := c.Do(ctx, mcbp.Frame{Opcode: cmdFailoverLog, VBucket: vbucket})
+	response, err := c.Do(ctx, mcbp.Frame{Opcode: mcbp.CmdGetFailoverLog, VBucket: vbucket})
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package xdcr
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -13,10 +12,7 @@ import (
 	"github.com/conform/conform/internal/mcbp"
 )
 
-const (
-	client    = "client"
-	lockedCAS = math.MaxUint64
-)
+const client = "client"
 
 // reading is what GET_META says of a document. The zero value is an absent key.
 type reading struct {
@@ -65,7 +61,7 @@ func (p *player) readAll(ctx context.Context) error {
 func (p *player) read(ctx context.Context, place xdcr.Place) error {
 	before, err := p.meta(ctx, place)
 	for range maxTries {
-		if err != nil || before == p.readings[place] || before.cas == lockedCAS {
+		if err != nil || before == p.readings[place] || before.cas == mcbp.LockedCAS {
 			return err
 		}
 		document := xdcr.Document{CAS: before.cas, Rev: before.Rev, Flags: before.Flags, Expiry: before.Expiry, Deleted: before.Deleted}

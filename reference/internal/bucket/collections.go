@@ -12,9 +12,6 @@ import (
 	"github.com/conform/conform/internal/mcbp"
 )
 
-// DefaultName is the name of the scope and the collection with id 0.
-const DefaultName = "_default"
-
 // SystemScope holds the collections of Couchbase's own services.
 const SystemScope = "_system"
 
@@ -110,7 +107,7 @@ type placement struct {
 
 func newCatalogue() catalogue {
 	return catalogue{
-		manifest:    Manifest{Scopes: []Scope{{Name: DefaultName, Collections: []Collection{{Name: DefaultName}}}}},
+		manifest:    Manifest{Scopes: []Scope{{Name: mcbp.DefaultName, Collections: []Collection{{Name: mcbp.DefaultName}}}}},
 		collections: map[uint32]placement{0: {live: true}},
 		nextScope:   firstID, nextCollection: firstID,
 	}
@@ -147,7 +144,7 @@ func (b *Bucket) DropScope(name string) error {
 	if err != nil {
 		return err
 	}
-	if name == DefaultName {
+	if name == mcbp.DefaultName {
 		return errors.New("deleting the _default scope is not allowed")
 	}
 	// Only the last event of a change carries the new manifest's uid.

@@ -12,14 +12,11 @@ import (
 )
 
 const (
-	maxKeyBytes   = 250
 	maxBodyBytes  = 20 << 20
 	maxXattrBytes = 1 << 20
 	// An expiry up to maxRelativeExpiry counts from now, and a greater one
 	// from 1970.
 	maxRelativeExpiry = 30 * 24 * 60 * 60
-	// lockedCAS hides the CAS of a locked document.
-	lockedCAS = math.MaxUint64
 )
 
 var documentCommands = []command{
@@ -42,7 +39,7 @@ func (s *session) locate(request *mcbp.Frame) (*vbucket, docKey, memd.StatusCode
 	}
 	b := s.bucket
 	switch {
-	case err != nil || len(name) == 0 || len(name) > maxKeyBytes:
+	case err != nil || len(name) == 0 || len(name) > mcbp.MaxKeyBytes:
 		return nil, docKey{}, memd.StatusInvalidArgs
 	case !b.Ready():
 		return nil, docKey{}, b.warmupStatus()

@@ -39,7 +39,7 @@ func TestWritesAreChecked(t *testing.T) {
 
 func TestDocumentsExpire(t *testing.T) {
 	r := plainRig(t)
-	short, err := r.bucket.CreateCollection(bucket.DefaultName, "short", 5)
+	short, err := r.bucket.CreateCollection(mcbp.DefaultName, "short", 5)
 	r.check(err)
 	capped := string(mcbp.AppendKey(nil, short, "capped"))
 	withCollections := r.connect(memd.FeatureCollections)

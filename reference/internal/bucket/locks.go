@@ -22,7 +22,7 @@ var lockCommands = []command{
 // shownCAS is what a reader is told, who must not learn how to undo a lock.
 func (vb *vbucket) shownCAS(it *item) uint64 {
 	if vb.locked(it) {
-		return lockedCAS
+		return mcbp.LockedCAS
 	}
 	return it.cas
 }

@@ -109,7 +109,7 @@ func (vb *vbucket) judge(it *item, options memd.SetMetaOption, request *mcbp.Fra
 	b, old := vb.bucket, vb.documents[it.key]
 	keepsCAS := options&memd.RegenerateCas == 0
 	switch {
-	case keepsCAS && (it.cas == 0 || it.cas == lockedCAS):
+	case keepsCAS && (it.cas == 0 || it.cas == mcbp.LockedCAS):
 		return memd.StatusKeyExists
 	case keepsCAS && it.cas > b.clockCAS()+uint64(maxCASLead) && b.cluster.since(V76):
 		return mcbp.StatusCASInvalid

@@ -127,7 +127,7 @@ func TestLostPrivilegeEndsStreams(t *testing.T) {
 func TestSeqnosByCollection(t *testing.T) {
 	r := plainRig(t)
 	r.write("k")
-	other, err := r.bucket.CreateCollection(bucket.DefaultName, "other", 0)
+	other, err := r.bucket.CreateCollection(mcbp.DefaultName, "other", 0)
 	r.check(err)
 	_, err = r.bucket.CreateScope("s")
 	r.check(err)

@@ -63,11 +63,11 @@ func getCollectionID(s *session, request *mcbp.Frame) mcbp.Frame {
 	unknown := struct {
 		UID ID `json:"manifest_uid"`
 	}{manifest.UID}
-	scope, err := manifest.Scope(cmp.Or(scopeName, DefaultName))
+	scope, err := manifest.Scope(cmp.Or(scopeName, mcbp.DefaultName))
 	if err != nil {
 		return s.replyJSON(request, memd.StatusScopeUnknown, unknown)
 	}
-	collection, err := scope.Collection(cmp.Or(name, DefaultName))
+	collection, err := scope.Collection(cmp.Or(name, mcbp.DefaultName))
 	if err != nil {
 		return s.replyJSON(request, memd.StatusCollectionUnknown, unknown)
 	}

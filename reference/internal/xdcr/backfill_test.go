@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/conform/conform/reference/internal/bucket"
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
@@ -113,7 +113,7 @@ func TestRecreatedTargetCollectionIsFilledAgain(t *testing.T) {
 	u := newUnmapped(t, rigOptions{}, "{}")
 	u.addRule()
 	u.settle()
-	u.check(u.b.bucket.DropCollection(bucket.DefaultName, "orders"))
+	u.check(u.b.bucket.DropCollection(mcbp.DefaultName, "orders"))
 	recreated := u.b.createCollection("orders")
 	u.settle()
 	if got := u.arrived(recreated); got != oldDocuments {

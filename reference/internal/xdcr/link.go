@@ -46,7 +46,7 @@ func (r *Replication) dial(bucket Bucket, label Frame, more ...mcbp.Frame) *link
 	}
 	add(mcbp.Frame{Opcode: memd.CmdHello, Key: []byte("xdcr"), Value: helloFeatures})
 	if layout.User != "" {
-		add(mcbp.Frame{Opcode: memd.CmdSASLAuth, Key: []byte("PLAIN"), Value: []byte("\x00" + layout.User + "\x00" + layout.Password)})
+		add(mcbp.PlainLogin(layout.User, layout.Password))
 	}
 	add(mcbp.Frame{Opcode: memd.CmdSelectBucket, Key: []byte(layout.Name)})
 	for _, request := range more {

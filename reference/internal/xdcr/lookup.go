@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 
@@ -13,9 +12,6 @@ import (
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/mcbp"
 )
-
-// lockedCAS is what a lookup shows in place of a locked document's CAS.
-const lockedCAS = math.MaxUint64
 
 // The paths of a vector's lookup, in order.
 const (

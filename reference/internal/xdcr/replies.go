@@ -30,7 +30,7 @@ func (p *pipeline) onReply(from *link, reply *mcbp.Frame) {
 	case c.phase == lookingUp:
 		p.onLookupReply(c, from, reply)
 	default:
-		if target, err := readLookup(reply, p.r.target.ID); err == nil && target != nil && target.storedCAS != lockedCAS {
+		if target, err := readLookup(reply, p.r.target.ID); err == nil && target != nil && target.storedCAS != mcbp.LockedCAS {
 			p.logIfConflict(c, &target.version, false)
 		}
 		p.forget(c)
@@ -39,7 +39,7 @@ func (p *pipeline) onReply(from *link, reply *mcbp.Frame) {
 
 func (p *pipeline) onLookupReply(c *change, from *link, reply *mcbp.Frame) {
 	target, err := readLookup(reply, p.r.target.ID)
-	locked := err == nil && target != nil && target.storedCAS == lockedCAS
+	locked := err == nil && target != nil && target.storedCAS == mcbp.LockedCAS
 	if locked {
 		p.r.Knobs.Reach("xdcr/lookup-found-lock")
 	}

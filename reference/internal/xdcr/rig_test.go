@@ -109,7 +109,7 @@ func backlog(replication *Replication) (entries int) {
 }
 
 func (s *site) createCollection(name string) uint32 {
-	id, err := s.bucket.CreateCollection(bucket.DefaultName, name, 0)
+	id, err := s.bucket.CreateCollection(mcbp.DefaultName, name, 0)
 	s.rig.check(err)
 	return id
 }

@@ -7,10 +7,6 @@ import (
 	"strconv"
 )
 
-// DefaultScope is the name of the scope, and of the collection in it, that
-// every bucket starts with.
-const DefaultScope = "_default"
-
 type manifest struct {
 	Scopes []struct {
 		Name, UID   string
