@@ -32,9 +32,7 @@ func (v VBucket) Purge() error { return v.do((*bucket.Bucket).Purge) }
 func (v VBucket) DropCheckpoints() error { return v.do((*bucket.Bucket).DropCheckpoints) }
 
 // DropCursors takes the cursor from each stream, as lack of memory would.
-func (v VBucket) DropCursors() error {
-	return v.do(func(b *bucket.Bucket, id uint16) { b.DropCursors(id) })
-}
+func (v VBucket) DropCursors() error { return v.do((*bucket.Bucket).DropCursors) }
 
 // HoldBackfills keeps backfills from completing, or lets them again.
 func (v VBucket) HoldBackfills(held bool) error {
@@ -94,10 +92,10 @@ var vbucketFaults = map[string]func(VBucket, *http.Request) error{
 	"hold-backfills":    func(v VBucket, _ *http.Request) error { return v.HoldBackfills(true) },
 	"release-backfills": func(v VBucket, _ *http.Request) error { return v.HoldBackfills(false) },
 	"fail-backfills": func(v VBucket, _ *http.Request) error {
-		return v.do(func(b *bucket.Bucket, id uint16) { b.FailBackfills(id) })
+		return v.do((*bucket.Bucket).FailBackfills)
 	},
 	"end-slow-backfills": func(v VBucket, _ *http.Request) error {
-		return v.do(func(b *bucket.Bucket, id uint16) { b.EndSlowBackfills(id) })
+		return v.do((*bucket.Bucket).EndSlowBackfills)
 	},
 	"failover": func(v VBucket, r *http.Request) error {
 		if r.FormValue("lose") == "" {

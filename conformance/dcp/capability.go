@@ -18,16 +18,16 @@ type Capabilities uint32
 // Features of the protocol, which come with a server's version.
 const (
 	Collections Capabilities = 1 << iota
-	Expirations
+	expirationMessages
 	LaterFlags
-	PurgeSeqnos
+	purgeSeqnos
 
 	// Evicting and the rest are what a target can be made to do.
 	Evicting
 	Purging
 	DroppingCursors
 	BackfillBuffer
-	LongSilence
+	longSilence
 	// Hooks are the steps that no real server offers: checkpoint,
 	// hold-backfills, state and failover.
 	Hooks
@@ -41,14 +41,14 @@ var capabilities = []struct {
 	since, words string
 }{
 	{Collections, "7.0.0", "collections"},
-	{Expirations, "6.5.0", "the expiration message"},
+	{expirationMessages, "6.5.0", "the expiration message"},
 	{LaterFlags, "7.2.0", "the from-latest and ignore-purged-tombstones flags"},
-	{PurgeSeqnos, "8.0.0", "purge seqnos in markers and requests"},
+	{purgeSeqnos, "8.0.0", "purge seqnos in markers and requests"},
 	{Evicting, "", "a way to discard checkpoints"},
 	{Purging, "", "a way to purge tombstones"},
 	{DroppingCursors, "", "a way to drop cursors"},
 	{BackfillBuffer, "", "a backfill buffer of a chosen size"},
-	{LongSilence, "", "minutes of waiting"},
+	{longSilence, "", "minutes of waiting"},
 	{Hooks, "", "control over checkpoints, backfills, vbucket states or failovers"},
 }
 
@@ -107,15 +107,15 @@ func stepNeeds(step conformance.Step) Capabilities {
 	case Checkpoint, HoldBackfills, State, Failover:
 		return Hooks
 	case Listen:
-		return LongSilence.when(step.For > time.Minute)
+		return longSilence.when(step.For > time.Minute)
 	case Connect:
 		noopsOff := step.Noop != nil && *step.Noop == 0
 		return Collections.when(step.StreamIDs || step.OSO != "" || noopsOff && !step.Legacy) |
-			Expirations.when(step.Expirations) | PurgeSeqnos.when(step.PurgeMarkers)
+			expirationMessages.when(step.Expirations) | purgeSeqnos.when(step.PurgeMarkers)
 	case Stream:
 		return Collections.when(step.Filter != nil || step.Scope != "" || step.Flaw != "") |
 			LaterFlags.when(slices.Contains(step.Flags, "ignore-purged") || slices.Contains(step.Flags, "from-latest")) |
-			PurgeSeqnos.when(step.PurgeSeqno != "")
+			purgeSeqnos.when(step.PurgeSeqno != "")
 	}
 	return 0
 }

@@ -97,7 +97,7 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	if (given.ID != nil) != f.terms.streamIDs {
 		return memd.StatusDCPStreamIDInvalid
 	}
-	if given.PurgeSeqno != nil && f.judge.profile.Has(PurgeSeqnos) {
+	if given.PurgeSeqno != nil && f.judge.profile.Has(purgeSeqnos) {
 		f.presentedPurge = *given.PurgeSeqno
 	}
 	return memd.StatusSuccess

@@ -20,7 +20,7 @@ func (c *Connection) finding(message, expected, actual string, repeats int) conf
 		// What cannot be decoded has opcode 0, and is shown.
 		decoded, _ := mcbp.DecodeClipped(frame.Bytes)
 		switch seen++; {
-		case IsEvent(decoded.Opcode):
+		case mcbp.IsEvent(decoded.Opcode):
 			events++
 			return events <= repeats
 		case decoded.Opcode == memd.CmdDcpBufferAck:
@@ -30,15 +30,6 @@ func (c *Connection) finding(message, expected, actual string, repeats int) conf
 		return seen == 1 || !isHandshake(decoded.Opcode)
 	})
 	return conformance.Finding{Message: message, Expected: expected, Actual: actual, Frames: frames}
-}
-
-// IsEvent reports whether a message has a seqno of its own.
-func IsEvent(opcode memd.CmdCode) bool {
-	switch opcode {
-	case memd.CmdDcpMutation, memd.CmdDcpDeletion, memd.CmdDcpExpiration, memd.CmdDcpEvent, memd.CmdDcpSeqNoAdvanced:
-		return true
-	}
-	return false
 }
 
 func isHandshake(opcode memd.CmdCode) bool {

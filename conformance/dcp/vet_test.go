@@ -52,7 +52,7 @@ func TestNeeds(t *testing.T) {
 		"connect legacy=true noop=0":                                                0,
 		"connect noop=0":                                                            Collections,
 		"stream filter=default flags=ignore-purged":                                 Collections | LaterFlags,
-		"connect expirations=true; stream purge-seqno=purge":                        Expirations | PurgeSeqnos,
+		"connect expirations=true; stream purge-seqno=purge":                        expirationMessages | purgeSeqnos,
 		"bucket backfill-buffer=1; evict; purge; drop-cursors; failover; listen 2m": Provocations,
 	} {
 		scenario, err := parse(steps)
@@ -67,8 +67,8 @@ func TestNeeds(t *testing.T) {
 
 func TestProfile(t *testing.T) {
 	for version, want := range map[string]Capabilities{
-		"5.5.1": 0, "6.6.0": Expirations, "7.1.6": Expirations | Collections,
-		"7.10.0": Expirations | Collections | LaterFlags, "8.0.0": Expirations | Collections | LaterFlags | PurgeSeqnos,
+		"5.5.1": 0, "6.6.0": expirationMessages, "7.1.6": expirationMessages | Collections,
+		"7.10.0": expirationMessages | Collections | LaterFlags, "8.0.0": expirationMessages | Collections | LaterFlags | purgeSeqnos,
 	} {
 		if got := Profile(version); got != want {
 			t.Errorf("%s has %q, want %q", version, got, want)

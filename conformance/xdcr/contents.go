@@ -111,7 +111,7 @@ func (j *Judge) checkCopy(v *version, copied Document) {
 		return
 	}
 	number("revision", v.original.Rev, copied.Rev)
-	if v.Kind != Mutation {
+	if v.Kind != mutation {
 		return
 	}
 	number("flags", uint64(v.original.Flags), uint64(copied.Flags))

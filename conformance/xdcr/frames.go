@@ -50,11 +50,6 @@ const (
 	Lost
 )
 
-// IsWrite reports whether an opcode is one of the with-meta writes.
-func IsWrite(opcode memd.CmdCode) bool {
-	return opcode == memd.CmdSetMeta || opcode == mcbp.CmdAddMeta || opcode == memd.CmdDelMeta
-}
-
 // setback is why the last attempt to write a version left it unsettled.
 type setback struct {
 	rule  *conformance.Rule
@@ -87,7 +82,7 @@ func (j *Judge) Frame(link Link, frame *mcbp.Frame, fate Fate) {
 	switch {
 	case frame.Opcode == memd.CmdDcpStreamReq && !frame.Magic.IsResponse() && link.Backfill:
 		j.backfillRequested(link, frame)
-	case !isLookup && !IsWrite(frame.Opcode):
+	case !isLookup && !mcbp.IsMetaWrite(frame.Opcode):
 	case frame.Magic.IsResponse():
 		if f := j.flights[id]; f != nil && f.opcode == frame.Opcode && !f.done {
 			f.record.remember(glimpseOf(link, frame, fate))
@@ -109,7 +104,7 @@ func (j *Judge) requested(id flightID, link Link, frame *mcbp.Frame, fate Fate) 
 		clear(j.flights)
 	}
 	f := &flight{record: r, opcode: frame.Opcode, lock: frame.CAS}
-	if !IsWrite(frame.Opcode) {
+	if !mcbp.IsMetaWrite(frame.Opcode) {
 		r.remember(glimpseOf(link, frame, fate))
 		r.lookedUp(link.From)
 		j.flights[id] = f
@@ -182,7 +177,7 @@ func (j *Judge) checkOptions(from Side, key string, f *flight, options memd.SetM
 }
 
 func (j *Judge) answered(from Side, f *flight, reply *mcbp.Frame, fate Fate) {
-	if !IsWrite(f.opcode) {
+	if !mcbp.IsMetaWrite(f.opcode) {
 		f.record.noteLookup(from, reply)
 		return
 	}

@@ -11,9 +11,9 @@ import (
 // Kind is the kind of a write.
 type Kind uint8
 
-// The kinds of write.
+// The kinds of write. The zero value is a plain mutation.
 const (
-	Mutation Kind = iota
+	mutation Kind = iota
 	Deletion
 	// Doomed is a mutation whose expiry has already passed.
 	Doomed

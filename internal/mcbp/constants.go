@@ -49,9 +49,6 @@ const (
 	MarkerMemory MarkerFlag = 1 << iota
 	MarkerDisk
 	MarkerCheckpoint
-	MarkerAck
-	MarkerHistory
-	MarkerMayRepeatKeys
 )
 
 // The extras of an out-of-order snapshot message.

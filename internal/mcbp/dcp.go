@@ -255,3 +255,12 @@ func ParseSystemEvent(extras, value []byte) (SystemEvent, error) {
 	e.Collection, e.MaxTTL = be.Uint32(padded[12:]), be.Uint32(padded[16:])
 	return e, nil
 }
+
+// IsEvent reports whether a DCP message has a seqno of its own.
+func IsEvent(opcode memd.CmdCode) bool {
+	switch opcode {
+	case memd.CmdDcpMutation, memd.CmdDcpDeletion, memd.CmdDcpExpiration, memd.CmdDcpEvent, memd.CmdDcpSeqNoAdvanced:
+		return true
+	}
+	return false
+}

@@ -5,11 +5,9 @@ type FramingID int
 
 // Framing extras of requests.
 const (
-	FramingBarrier     FramingID = 0
-	FramingDurability  FramingID = 1
-	FramingStreamID    FramingID = 2
-	FramingImpersonate FramingID = 4
-	FramingPreserveTTL FramingID = 5
+	FramingBarrier    FramingID = 0
+	FramingDurability FramingID = 1
+	FramingStreamID   FramingID = 2
 )
 
 // framingEscape in a nibble means that the next byte is added to it.

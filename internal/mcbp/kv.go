@@ -97,14 +97,6 @@ func (c ResolvedCollection) Append(dst []byte) []byte {
 	return be.AppendUint32(be.AppendUint64(dst, c.ManifestUID), c.ID)
 }
 
-// ParseResolvedCollection decodes it.
-func ParseResolvedCollection(extras []byte) (ResolvedCollection, error) {
-	if len(extras) != 12 {
-		return ResolvedCollection{}, wrongSize("a collection id's extras", extras, 12)
-	}
-	return ResolvedCollection{be.Uint64(extras), be.Uint32(extras[8:])}, nil
-}
-
 // SeqnoQuery is the extras of get-all-vbucket-seqnos.
 type SeqnoQuery struct {
 	// State is 0 for any live state.

@@ -34,7 +34,7 @@ func TestExtras(t *testing.T) {
 	layout(t, Deletion{Expiration, 1, 2, 3}, deletion(memd.CmdDcpExpiration), n("01")+n("02")+"00000003")
 	layout(t, Store{1, 2}, ParseStore, "00000001 00000002")
 	layout(t, Token{1, 2}, ParseToken, n("01")+n("02"))
-	layout(t, ResolvedCollection{1, 2}, ParseResolvedCollection, n("01")+"00000002")
+	sameBytes(t, ResolvedCollection{1, 2}.Append(nil), n("01")+"00000002")
 	layout(t, SeqnoQuery{State: 1}, ParseSeqnoQuery, "00000001")
 	layout(t, SeqnoQuery{HasCollection: true, Collection: 9}, ParseSeqnoQuery, "00000000 00000009")
 	layout(t, WithMeta{1, 2, 3, 4, 0, 0}, ParseWithMeta, "00000001 00000002"+n("03")+n("04"))

@@ -125,3 +125,8 @@ func ParseLookupResults(value []byte) ([]LookupResult, error) {
 	}
 	return results, nil
 }
+
+// IsMetaWrite reports whether an opcode is one of the with-meta writes.
+func IsMetaWrite(opcode memd.CmdCode) bool {
+	return opcode == memd.CmdSetMeta || opcode == CmdAddMeta || opcode == memd.CmdDelMeta
+}

@@ -8,7 +8,6 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
-	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/internal/driver/dcp"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
@@ -79,7 +78,7 @@ func damageNth(t *testing.T, scenario *conformance.Scenario, n int, matches func
 }
 
 func isDocument(frame *mcbp.Frame) bool {
-	return dcp.IsEvent(frame.Opcode) && frame.Opcode != memd.CmdDcpSeqNoAdvanced && frame.Opcode != memd.CmdDcpEvent
+	return mcbp.IsEvent(frame.Opcode) && frame.Opcode != memd.CmdDcpSeqNoAdvanced && frame.Opcode != memd.CmdDcpEvent
 }
 
 func isStreamTraffic(frame *mcbp.Frame) bool {

@@ -78,7 +78,7 @@ func (c *consumer) drain(how *reading) (enough bool, err error) {
 			return false, err
 		}
 		progress = progress || frame.Opcode != memd.CmdDcpNoop
-		if how.events > 0 && dcp.IsEvent(frame.Opcode) {
+		if how.events > 0 && mcbp.IsEvent(frame.Opcode) {
 			if how.events--; how.events == 0 {
 				return true, nil
 			}

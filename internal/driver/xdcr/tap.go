@@ -96,7 +96,7 @@ func (t *Tap) inspect(seen sighting, raw []byte) Verdict {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var verdict Verdict
-	if seen.link.From == xdcr.Source && xdcr.IsWrite(frame.Opcode) {
+	if seen.link.From == xdcr.Source && mcbp.IsMetaWrite(frame.Opcode) {
 		verdict = t.decide(exchange{seen.link.Connection, frame.Opaque}, &frame)
 	}
 	if len(t.bytes) > maxQueuedBytes {

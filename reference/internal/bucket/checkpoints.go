@@ -74,16 +74,12 @@ func (vb *vbucket) dropCheckpoints() {
 	}
 }
 
-// dropCursors takes the cursors of the streams that match and allow it, and
-// returns how many.
-func (vb *vbucket) dropCursors(match func(*stream) bool) int {
-	dropped := 0
+// dropCursors takes the cursors of the streams that match and allow it.
+func (vb *vbucket) dropCursors(match func(*stream) bool) {
 	for _, st := range vb.streams {
 		if st.hasCursor && st.producer.allowsCursorDrop && match(st) {
 			st.dropCursor()
 			vb.bucket.cursorsDropped[st.producer.session.node.index]++
-			dropped++
 		}
 	}
-	return dropped
 }

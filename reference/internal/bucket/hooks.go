@@ -44,9 +44,9 @@ func (b *Bucket) CloseCheckpoint(id uint16) { b.vbucket(id).closeCheckpoint() }
 func (b *Bucket) DropCheckpoints(id uint16) { b.vbucket(id).dropCheckpoints() }
 
 // DropCursors takes the cursor from each of a vbucket's streams that allows it,
-// as lack of memory would, and returns how many.
-func (b *Bucket) DropCursors(id uint16) int {
-	return b.vbucket(id).dropCursors(func(*stream) bool { return true })
+// as lack of memory would.
+func (b *Bucket) DropCursors(id uint16) {
+	b.vbucket(id).dropCursors(func(*stream) bool { return true })
 }
 
 // Failover starts a new branch of a vbucket's history, as when a replica that
@@ -90,24 +90,21 @@ func (b *Bucket) SetState(id uint16, state memd.VbucketState) {
 	}
 }
 
-// FailBackfills gives a vbucket's backfills a read error, and returns how many.
-func (b *Bucket) FailBackfills(id uint16) int {
-	return b.vbucket(id).endBackfills(memd.StreamEndBackfillFailed)
+// FailBackfills gives a vbucket's backfills a read error.
+func (b *Bucket) FailBackfills(id uint16) {
+	b.vbucket(id).endBackfills(memd.StreamEndBackfillFailed)
 }
 
 // EndSlowBackfills ends a vbucket's backfilling streams as too slow, as a server
-// does when their files fill its disk, and returns how many.
-func (b *Bucket) EndSlowBackfills(id uint16) int {
-	return b.vbucket(id).endBackfills(memd.StreamEndTooSlow)
+// does when their files fill its disk.
+func (b *Bucket) EndSlowBackfills(id uint16) {
+	b.vbucket(id).endBackfills(memd.StreamEndTooSlow)
 }
 
-func (vb *vbucket) endBackfills(reason memd.StreamEndStatus) int {
-	ended := 0
+func (vb *vbucket) endBackfills(reason memd.StreamEndStatus) {
 	for _, st := range vb.streams {
 		if st.state == backfilling {
 			st.end(reason)
-			ended++
 		}
 	}
-	return ended
 }
