@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/internal/refuse"
 )
 
 const (
@@ -46,7 +47,7 @@ func newVetter() func(conformance.Step) error {
 func (v *vetter) vet(step conformance.Step) error {
 	switch step := step.(type) {
 	case Bucket:
-		return refuseIf(v.started, "must be the first step")
+		return refuse.If(v.started, "must be the first step")
 	case State:
 		v.inactive = step.To != "active"
 	case HoldBackfills:
@@ -99,13 +100,6 @@ func (v *vetter) change(step conformance.Step) error {
 			return fmt.Errorf("there is no collection %.40q that can be dropped", step.Name)
 		}
 		v.collections[step.Name] = ""
-	}
-	return nil
-}
-
-func refuseIf(refused bool, reason string) error {
-	if refused {
-		return errors.New(reason)
 	}
 	return nil
 }
@@ -185,14 +179,14 @@ func (v *vetter) hold(held bool) error {
 }
 
 func vetConnect(step Connect) error {
-	return refuseIf(step.Legacy && (step.StreamIDs || step.OSO != "" || step.PurgeMarkers),
+	return refuse.If(step.Legacy && (step.StreamIDs || step.OSO != "" || step.PurgeMarkers),
 		"stream-ids, oso and purge-markers need collections, which legacy turns off")
 }
 
 // A filter may name what does not exist: the server has to refuse that.
 func (v *vetter) stream(step Stream) error {
 	err := cmp.Or(
-		refuseIf(step.Filter != nil && len(step.Filter) == 0, "a filter names at least one collection"),
+		refuse.If(step.Filter != nil && len(step.Filter) == 0, "a filter names at least one collection"),
 		v.points(step.From, step.To, step.SnapshotStart, step.SnapshotEnd, step.PurgeSeqno),
 	)
 	if step.Name != "" {

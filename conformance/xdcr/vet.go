@@ -1,6 +1,7 @@
 package xdcr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/internal/refuse"
 	"github.com/conform/conform/internal/text"
 )
 
@@ -55,10 +57,10 @@ func (v *vetter) check(step conformance.Step) error {
 	case Pause, Settle:
 		return v.running()
 	case Resume:
-		return unless(v.paused, "the replication is not paused")
+		return refuse.Unless(v.paused, "the replication is not paused")
 	case Set:
-		return first(checkLabel(step.Value), v.writable(step.Places()...),
-			unless(len(step.Xattrs) < 2 || len(step.Xattrs) == 2 && step.Xattrs[0] != step.Xattrs[1], "an xattr is named twice"))
+		return cmp.Or(checkLabel(step.Value), v.writable(step.Places()...),
+			refuse.Unless(len(step.Xattrs) < 2 || len(step.Xattrs) == 2 && step.Xattrs[0] != step.Xattrs[1], "an xattr is named twice"))
 	case Delete:
 		return v.writable(At(step.On, step.In, step.Key))
 	case Expire:
@@ -66,28 +68,28 @@ func (v *vetter) check(step conformance.Step) error {
 	case Lock:
 		return v.writable(At(Target, step.In, step.Key))
 	case Unlock:
-		return unless(slices.Contains(v.locked, At(Target, step.In, step.Key)), "the document is not locked")
+		return refuse.Unless(slices.Contains(v.locked, At(Target, step.In, step.Key)), "the document is not locked")
 	case DropCollection:
 		return v.checkDrop(step.Name)
 	case CreateCollection:
-		return unless(slices.Contains(v.dropped, step.Name), "only a dropped collection can be created")
+		return refuse.Unless(slices.Contains(v.dropped, step.Name), "only a dropped collection can be created")
 	case Hold:
-		return first(checkKey(step.Key), unless(!slices.Contains(v.held, step.Key), "the key is held already"))
+		return cmp.Or(checkKey(step.Key), refuse.Unless(!slices.Contains(v.held, step.Key), "the key is held already"))
 	case Await:
-		return first(v.running(), unless(slices.Contains(v.held, step.Key), `the key is not held; put a "hold" step first`))
+		return cmp.Or(v.running(), refuse.Unless(slices.Contains(v.held, step.Key), `the key is not held; put a "hold" step first`))
 	case Release:
-		return unless(len(v.held) > 0, "nothing is held")
+		return refuse.Unless(len(v.held) > 0, "nothing is held")
 	case Refuse:
 		return checkKey(step.Key)
 	case Lose:
 		return checkKey(step.Key)
 	case Restart:
-		return first(checkKey(step.Owner), v.started())
+		return cmp.Or(checkKey(step.Owner), v.started())
 	case Failover:
-		return first(checkKey(step.Owner), v.started(), unless(v.buckets.Nodes > 1, `it needs "buckets nodes=2" or more`),
-			unless(!v.failedOver, "one replica allows one failover"))
+		return cmp.Or(checkKey(step.Owner), v.started(), refuse.Unless(v.buckets.Nodes > 1, `it needs "buckets nodes=2" or more`),
+			refuse.Unless(!v.failedOver, "one replica allows one failover"))
 	case Wait:
-		return unless(step.For > 0 && step.For <= longestWait, "a wait is longer than 0s and at most 30m")
+		return refuse.Unless(step.For > 0 && step.For <= longestWait, "a wait is longer than 0s and at most 30m")
 	default:
 		return v.checkExpectation(step)
 	}
@@ -99,11 +101,11 @@ func (v *vetter) checkExpectation(step conformance.Step) error {
 	}
 	switch step := step.(type) {
 	case Expect:
-		return first(checkKey(step.Key), v.declared(At(Source, step.In, step.Key).Collection),
-			unless(step.Value == "" || step.State == "" || step.State == stateLive, "only a live document has a value"))
+		return cmp.Or(checkKey(step.Key), v.declared(At(Source, step.In, step.Key).Collection),
+			refuse.Unless(step.Value == "" || step.State == "" || step.State == stateLive, "only a live document has a value"))
 	case ExpectStats:
-		return first(unless(step.From == Source || v.twoWay, "nothing replicates from the target"),
-			unless(step != ExpectStats{From: step.From, Backfill: step.Backfill}, "it names no counter"))
+		return cmp.Or(refuse.Unless(step.From == Source || v.twoWay, "nothing replicates from the target"),
+			refuse.Unless(step != ExpectStats{From: step.From, Backfill: step.Backfill}, "it names no counter"))
 	case ExpectConflict:
 		return checkKey(step.Key)
 	default:
@@ -174,7 +176,7 @@ func (v *vetter) checkReplicate(step Replicate) error {
 	case step.TwoWay && (step.Map != nil || len(v.dropped) > 0):
 		return errTwoWayMapping
 	case step.KeyPrefix != "":
-		return first(checkKey(step.KeyPrefix), v.checkMap(step.Map))
+		return cmp.Or(checkKey(step.KeyPrefix), v.checkMap(step.Map))
 	}
 	return v.checkMap(step.Map)
 }
@@ -188,7 +190,7 @@ func (v *vetter) checkChange(step Change) error {
 	case v.twoWay && step.Map != nil:
 		return errTwoWayMapping
 	case step.KeyPrefix != "" && step.KeyPrefix != AnyKey:
-		return first(checkKey(step.KeyPrefix), v.checkMap(step.Map))
+		return cmp.Or(checkKey(step.KeyPrefix), v.checkMap(step.Map))
 	}
 	return v.checkMap(step.Map)
 }
@@ -198,7 +200,7 @@ func (v *vetter) checkMap(mappings []Mapping) error {
 		return errors.New("an explicit mapping has at least one pair")
 	}
 	for i, mapping := range mappings {
-		if err := first(v.declared(mapping.From), v.declared(mapping.To)); err != nil {
+		if err := cmp.Or(v.declared(mapping.From), v.declared(mapping.To)); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(mappings[:i], func(m Mapping) bool { return m.From == mapping.From || m.To == mapping.To }) {
@@ -224,7 +226,7 @@ func (v *vetter) checkDrop(name string) error {
 
 func (v *vetter) writable(places ...Place) error {
 	for _, place := range places {
-		if err := first(checkKey(place.Key), v.declared(place.Collection)); err != nil {
+		if err := cmp.Or(checkKey(place.Key), v.declared(place.Collection)); err != nil {
 			return err
 		}
 		if place.Side == Target && slices.Contains(v.dropped, place.Collection) {
@@ -274,22 +276,6 @@ func checkName(kind, name, punctuation string) error {
 	}
 	if name == "" || len(name) > longestName || strings.ContainsFunc(name, foreign) {
 		return fmt.Errorf("%s %q is not 1 to %d letters, digits or any of %s", kind, text.Clip(name, longestName), longestName, punctuation)
-	}
-	return nil
-}
-
-func unless(ok bool, complaint string) error {
-	if ok {
-		return nil
-	}
-	return errors.New(complaint)
-}
-
-func first(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }
