@@ -9,6 +9,8 @@ import (
 
 	"github.com/couchbase/gocbcore/v10"
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/must"
 )
 
 // await makes one of gocbcore's calls and waits for its callback.
@@ -39,7 +41,7 @@ func awaitReady(agent readyWaiter, options gocbcore.WaitUntilReadyOptions) error
 // agentConfig leaves the SASL mechanisms at gocbcore's defaults.
 func agentConfig(server *Server, bucket string) *gocbcore.AgentConfig {
 	config := &gocbcore.AgentConfig{BucketName: bucket, DefaultRetryStrategy: gocbcore.NewBestEffortRetryStrategy(nil)}
-	succeeds(config.FromConnStr(server.CouchbaseURL))
+	must.Do(config.FromConnStr(server.CouchbaseURL))
 	config.IoConfig = gocbcore.IoConfig{UseCollections: true, UseMutationTokens: true}
 	config.CompressionConfig.Enabled = true
 	config.SecurityConfig.Auth = gocbcore.PasswordAuthProvider{Username: server.Username, Password: server.Password}
@@ -52,7 +54,7 @@ func agentConfig(server *Server, bucket string) *gocbcore.AgentConfig {
 }
 
 func startAgent(t *testing.T, config *gocbcore.AgentConfig) *gocbcore.Agent {
-	agent := got(gocbcore.CreateAgent(config))
+	agent := must.Get(gocbcore.CreateAgent(config))
 	t.Cleanup(func() { _ = agent.Close() })
 	return agent
 }
@@ -62,21 +64,21 @@ type writer struct{ *gocbcore.Agent }
 
 func newWriter(t *testing.T, server *Server, bucket string) writer {
 	agent := startAgent(t, agentConfig(server, bucket))
-	succeeds(awaitReady(agent, gocbcore.WaitUntilReadyOptions{ServiceTypes: []gocbcore.ServiceType{gocbcore.MemdService}}))
+	must.Do(awaitReady(agent, gocbcore.WaitUntilReadyOptions{ServiceTypes: []gocbcore.ServiceType{gocbcore.MemdService}}))
 	return writer{agent}
 }
 
 func (w writer) set(collection uint32, key string) gocbcore.MutationToken {
-	return got(await(w.Set, gocbcore.SetOptions{CollectionID: collection, Key: []byte(key), Value: []byte(`"` + key + `"`)})).MutationToken
+	return must.Get(await(w.Set, gocbcore.SetOptions{CollectionID: collection, Key: []byte(key), Value: []byte(`"` + key + `"`)})).MutationToken
 }
 
 func (w writer) remove(key string) {
-	got(await(w.Delete, gocbcore.DeleteOptions{Key: []byte(key)}))
+	must.Get(await(w.Delete, gocbcore.DeleteOptions{Key: []byte(key)}))
 }
 
 // hasStreams reports whether the stats of any node list a stream.
 func (w writer) hasStreams() bool {
-	for _, node := range got(await(w.Stats, gocbcore.StatsOptions{Key: "dcp"})).Servers {
+	for _, node := range must.Get(await(w.Stats, gocbcore.StatsOptions{Key: "dcp"})).Servers {
 		for name := range node.Stats {
 			if strings.Contains(name, ":stream_") {
 				return true
@@ -98,13 +100,13 @@ func newConsumer(t *testing.T, server *Server, bucket string, settings gocbcore.
 	if settings.BufferSize == 0 {
 		settings.BufferSize = 64 << 10
 	}
-	agent := got(gocbcore.CreateDcpAgent(&gocbcore.DCPAgentConfig{
+	agent := must.Get(gocbcore.CreateDcpAgent(&gocbcore.DCPAgentConfig{
 		BucketName: bucket, SeedConfig: shared.SeedConfig, SecurityConfig: shared.SecurityConfig,
 		IoConfig: gocbcore.IoConfig{UseCollections: true}, CompressionConfig: shared.CompressionConfig,
 		DCPConfig: settings, EnableCCCPPoller: true,
 	}, t.Name(), memd.DcpOpenFlagProducer|memd.DcpOpenFlagIncludeDeleteTimes))
 	t.Cleanup(func() { _ = agent.Close() })
-	succeeds(awaitReady(agent, gocbcore.WaitUntilReadyOptions{}))
+	must.Do(awaitReady(agent, gocbcore.WaitUntilReadyOptions{}))
 	return consumer{agent, t, make(chan string, 4096)}
 }
 

@@ -16,14 +16,15 @@ import (
 
 	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 )
 
 // watchBystanders starts a writer and a stream. The function that it returns
 // shows that both still work.
 func watchBystanders(t *testing.T, server *Server) (stillWork func()) {
 	w, c := newWriter(t, server, "default"), newConsumer(t, server, "default", gocbcore.DCPConfig{})
-	watched := got(server.CreateCollection("default", "watched"))
-	succeeds(c.open(fromZero, noEnd, only(watched)))
+	watched := must.Get(server.CreateCollection("default", "watched"))
+	must.Do(c.open(fromZero, noEnd, only(watched)))
 	return func() {
 		t.Helper()
 		c.until(fmt.Sprint(w.set(watched, "alive").SeqNo, " set"))
@@ -33,7 +34,7 @@ func watchBystanders(t *testing.T, server *Server) (stillWork func()) {
 // awaitHangup returns how many bytes came first.
 func awaitHangup(t *testing.T, conn net.Conn) int64 {
 	t.Helper()
-	succeeds(conn.SetDeadline(time.Now().Add(patience)))
+	must.Do(conn.SetDeadline(time.Now().Add(patience)))
 	received, err := io.Copy(io.Discard, conn)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the connection stayed open")
@@ -49,7 +50,7 @@ func TestBadFramesCostOnlyTheirConnection(t *testing.T) {
 		return append(append(bytes.Clone(set[:at]), with...), set[at+len(with):]...)
 	}
 	noise := make([]byte, 4096)
-	got(rand.NewChaCha8([32]byte{}).Read(noise))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(noise))
 	for name, c := range map[string]struct {
 		bytes     []byte
 		thenClose bool
@@ -70,10 +71,10 @@ func TestBadFramesCostOnlyTheirConnection(t *testing.T) {
 				if loggedIn {
 					logIn(t, server, conn)
 				}
-				got(conn.Write(c.bytes))
+				must.Get(conn.Write(c.bytes))
 				if c.thenClose {
 					stillWork()
-					succeeds(conn.(*net.TCPConn).CloseWrite())
+					must.Do(conn.(*net.TCPConn).CloseWrite())
 				}
 				awaitHangup(t, conn)
 				stillWork()
@@ -81,7 +82,7 @@ func TestBadFramesCostOnlyTheirConnection(t *testing.T) {
 		})
 	}
 	client := logIn(t, server, dial(t, server.KVAddresses[0]))
-	shows(t, "the document of the bad frames", mcbp.StatusName(got(client.Get(t.Context(), kv.Address{Key: "k"})).Status), "not-found")
+	shows(t, "the document of the bad frames", mcbp.StatusName(must.Get(client.Get(t.Context(), kv.Address{Key: "k"})).Status), "not-found")
 }
 
 func TestClientThatNeverReadsCostsOnlyItsConnection(t *testing.T) {
@@ -91,12 +92,12 @@ func TestClientThatNeverReadsCostsOnlyItsConnection(t *testing.T) {
 	// This is far more than the sockets between the two can hold.
 	const documents, documentBytes = 32, 1 << 20
 	for i := range byte(documents) {
-		got(client.Set(t.Context(), kv.Address{Key: string('A' + i)}, mcbp.Store{}, make([]byte, documentBytes)))
+		must.Get(client.Set(t.Context(), kv.Address{Key: string('A' + i)}, mcbp.Store{}, make([]byte, documentBytes)))
 	}
 
 	stalled := logIn(t, server, dial(t, server.KVAddresses[0]))
-	got(stalled.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Key: []byte("stalled"), Extras: mcbp.AppendOpen(nil, memd.DcpOpenFlagProducer)}))
-	got(stalled.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: mcbp.StreamRequest{End: mcbp.NoEnd}.Append(nil)}))
+	must.Get(stalled.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Key: []byte("stalled"), Extras: mcbp.AppendOpen(nil, memd.DcpOpenFlagProducer)}))
+	must.Get(stalled.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: mcbp.StreamRequest{End: mcbp.NoEnd}.Append(nil)}))
 	stillWork()
 
 	// This one asks for ever more, and is cut off before its requests fill memory.
@@ -113,12 +114,12 @@ func TestClientThatNeverReadsCostsOnlyItsConnection(t *testing.T) {
 		t.Errorf("the connection lasted for %d bytes of answers", answered)
 	}
 
-	if waiting := got(got(client.Stats(t.Context(), "dcp")).Number("eq_dcpq:stalled:stream_0_readyQ_items")); waiting == 0 {
+	if waiting := must.Get(must.Get(client.Stats(t.Context(), "dcp")).Number("eq_dcpq:stalled:stream_0_readyQ_items")); waiting == 0 {
 		t.Error("the stalled stream was encoded whole, with nobody reading it")
 	}
 	// It has lost nothing, should it ever read.
 	for mutations := 0; mutations < documents; {
-		if got(stalled.Receive(t.Context(), stalled.Deadline())).Opcode == memd.CmdDcpMutation {
+		if must.Get(stalled.Receive(t.Context(), stalled.Deadline())).Opcode == memd.CmdDcpMutation {
 			mutations++
 		}
 	}

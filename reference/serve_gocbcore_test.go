@@ -13,6 +13,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 )
 
 const (
@@ -55,13 +56,13 @@ func TestAgentsBootstrap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := serve(t, options)
 			w := newWriter(t, server, "default")
-			succeeds(awaitReady(w, gocbcore.WaitUntilReadyOptions{ServiceTypes: []gocbcore.ServiceType{gocbcore.MgmtService}}))
+			must.Do(awaitReady(w, gocbcore.WaitUntilReadyOptions{ServiceTypes: []gocbcore.ServiceType{gocbcore.MgmtService}}))
 			shows(t, "collections", w.HasCollectionsSupport(), fmt.Sprint(options.Version != "5.5"))
 			shows(t, "encrypted", w.IsSecure(), fmt.Sprint(options.TLS))
 			c := newConsumer(t, server, "default", gocbcore.DCPConfig{})
 			for _, key := range []string{"a", "b", "c", "d", "e", "f"} {
 				token := w.set(0, key)
-				eventually(t, "a stream accepted", func() bool {
+				must.See(t, "a stream accepted", func() bool {
 					return c.open(gocbcore.MutationToken{VbID: token.VbID}, token.SeqNo, unfiltered) == nil
 				})
 				if events := c.until("end"); !slices.Contains(events, fmt.Sprintf(`%d set 0/%s="%[2]s"`, token.SeqNo, key)) {
@@ -97,22 +98,22 @@ func TestAgentWorksOnDocuments(t *testing.T) {
 	add := gocbcore.AddOptions{ScopeName: scope, CollectionName: collection, Key: key, Value: value, Flags: 7}
 	get := gocbcore.GetOptions{ScopeName: scope, CollectionName: collection, Key: key}
 
-	added := got(await(w.Add, add))
+	added := must.Get(await(w.Add, add))
 	failsWith(t, "a second add", errorOf(await(w.Add, add)), gocbcore.ErrDocumentExists)
-	if found := got(await(w.Get, get)); !bytes.Equal(found.Value, value) || found.Flags != 7 || found.Cas != added.Cas {
+	if found := must.Get(await(w.Get, get)); !bytes.Equal(found.Value, value) || found.Flags != 7 || found.Cas != added.Cas {
 		t.Errorf("got %+v", found)
 	}
 	failsWith(t, "the default collection", errorOf(await(w.Get, gocbcore.GetOptions{Key: key})), gocbcore.ErrDocumentNotFound)
 
-	touched := got(await(w.GetAndTouch, gocbcore.GetAndTouchOptions{ScopeName: scope, CollectionName: collection, Key: key, Expiry: 3600}))
+	touched := must.Get(await(w.GetAndTouch, gocbcore.GetAndTouchOptions{ScopeName: scope, CollectionName: collection, Key: key, Expiry: 3600}))
 	remove := gocbcore.DeleteOptions{ScopeName: scope, CollectionName: collection, Key: key, Cas: added.Cas}
 	failsWith(t, "a stale CAS", errorOf(await(w.Delete, remove)), gocbcore.ErrCasMismatch)
 	remove.Cas = touched.Cas
-	shows(t, "seqnos since the add", got(await(w.Delete, remove)).MutationToken.SeqNo-added.MutationToken.SeqNo, "2")
+	shows(t, "seqnos since the add", must.Get(await(w.Delete, remove)).MutationToken.SeqNo-added.MutationToken.SeqNo, "2")
 	failsWith(t, "a deleted document", errorOf(await(w.Get, get)), gocbcore.ErrDocumentNotFound)
 
 	var manifest gocbcore.Manifest
-	succeeds(manifest.UnmarshalJSON(got(await(w.GetCollectionManifest, gocbcore.GetCollectionManifestOptions{})).Manifest))
+	must.Do(manifest.UnmarshalJSON(must.Get(await(w.GetCollectionManifest, gocbcore.GetCollectionManifestOptions{})).Manifest))
 	shows(t, "the newest scope", manifest.Scopes[2].Name+"."+manifest.Scopes[2].Collections[0].Name, "shop.orders")
 }
 
@@ -128,17 +129,17 @@ func TestAgentWritesWithMeta(t *testing.T) {
 			}))
 		}
 		meta := func() string {
-			m := got(await(w.GetMeta, gocbcore.GetMetaOptions{Key: key}))
+			m := must.Get(await(w.GetMeta, gocbcore.GetMetaOptions{Key: key}))
 			return fmt.Sprintf("rev=%d cas=%d flags=%d deleted=%d", m.SeqNo, m.Cas, m.Flags, m.Deleted)
 		}
-		succeeds(set(5, 500))
+		must.Do(set(5, 500))
 		shows(t, bucket, meta(), "rev=5 cas=500 flags=3 deleted=0")
-		shows(t, "the body", string(got(await(w.Get, gocbcore.GetOptions{Key: key})).Value), `{"n":1}`)
+		shows(t, "the body", string(must.Get(await(w.Get, gocbcore.GetOptions{Key: key})).Value), `{"n":1}`)
 		lookup := gocbcore.LookupInOptions{Key: key, Ops: []gocbcore.SubDocOp{{Op: memd.SubDocOpGet, Flags: memd.SubdocFlagXattrPath, Path: "_vv.src"}}}
-		shows(t, "the xattr", string(got(await(w.LookupIn, lookup)).Ops[0].Value), `"a"`)
+		shows(t, "the xattr", string(must.Get(await(w.LookupIn, lookup)).Ops[0].Value), `"a"`)
 
 		shows(t, bucket+" refuses a later write with a lower rev", errors.Is(set(4, 600), gocbcore.ErrDocumentExists), fmt.Sprint(options == 0))
-		got(await(w.DeleteMeta, gocbcore.DeleteMetaOptions{Key: key, RevNo: 9, Cas: 900, Options: options}))
+		must.Get(await(w.DeleteMeta, gocbcore.DeleteMetaOptions{Key: key, RevNo: 9, Cas: 900, Options: options}))
 		shows(t, bucket, meta(), "rev=9 cas=900 flags=0 deleted=1")
 	}
 }
@@ -153,33 +154,33 @@ func TestDCPAgentFollowsCollections(t *testing.T) {
 	w.set(orders, "a")
 	w.set(0, "b")
 	w.remove("b")
-	succeeds(server.VBucket("default", 0).DropCheckpoints())
-	succeeds(c.open(fromZero, noEnd, unfiltered))
+	must.Do(server.VBucket("default", 0).DropCheckpoints())
+	must.Do(c.open(fromZero, noEnd, unfiltered))
 	c.expect("disk 0..8", "1 create scope 8 _system", "2 create collection 8 _mobile in 8", "3 create collection 9 _query in 8",
 		"4 create scope 9 shop", "5 create collection 10 orders in 9", `6 set 10/a="a"`, "8 delete 0/b")
 
 	const longAgo = 1_000_000_000
-	got(await(w.Touch, gocbcore.TouchOptions{CollectionID: orders, Key: []byte("a"), Expiry: longAgo}))
+	must.Get(await(w.Touch, gocbcore.TouchOptions{CollectionID: orders, Key: []byte("a"), Expiry: longAgo}))
 	c.expect("memory 9..9", `9 set 10/a="a"`)
 	failsWith(t, "get", errorOf(await(w.Get, gocbcore.GetOptions{CollectionID: orders, Key: []byte("a")})), gocbcore.ErrDocumentNotFound)
 	c.expect("memory 10..10", "10 expire 10/a")
 	rest(t, server, "DELETE "+scopes+"/shop")
 	c.expect("memory 11..11", "11 drop collection 10", "memory 12..12", "12 drop scope 9")
 
-	got(c.CloseStream(0, gocbcore.CloseStreamOptions{}, func(error) {}))
+	must.Get(c.CloseStream(0, gocbcore.CloseStreamOptions{}, func(error) {}))
 	c.expect("end of 0: " + gocbcore.ErrDCPStreamClosed.Error())
 }
 
 func TestDCPAgentTakesStreamIDsAndOutOfOrderSnapshots(t *testing.T) {
 	server := serve(t, Options{VBuckets: 1})
 	w, c := newWriter(t, server, "default"), newConsumer(t, server, "default", gocbcore.DCPConfig{UseStreamID: true, UseOSOBackfill: true})
-	orders := got(server.CreateCollection("default", "orders"))
+	orders := must.Get(server.CreateCollection("default", "orders"))
 	w.set(orders, "z")
 	last := w.set(orders, "a")
-	succeeds(server.VBucket("default", 0).DropCheckpoints())
+	must.Do(server.VBucket("default", 0).DropCheckpoints())
 	options := only(orders)
 	options.StreamOptions = &gocbcore.OpenStreamStreamOptions{StreamID: 300}
-	succeeds(c.open(fromZero, last.SeqNo, options))
+	must.Do(c.open(fromZero, last.SeqNo, options))
 	c.expect("oso 1", "4 create collection 10 orders in 0", `6 set 10/a="a"`, `5 set 10/z="z"`, "oso 2", endedOK)
 }
 
@@ -190,7 +191,7 @@ func TestDCPAgentAcknowledgesItsWayThroughASmallWindow(t *testing.T) {
 	for i := range 200 {
 		last = w.set(0, fmt.Sprint(i))
 	}
-	succeeds(c.open(fromZero, last.SeqNo, only(0)))
+	must.Do(c.open(fromZero, last.SeqNo, only(0)))
 	shows(t, "a marker, the documents and the end", len(c.until("end")), "202")
 }
 
@@ -198,7 +199,7 @@ func TestDCPAgentRollsBack(t *testing.T) {
 	server := serve(t, Options{VBuckets: 1})
 	w, c := newWriter(t, server, "default"), newConsumer(t, server, "default", gocbcore.DCPConfig{})
 	kept, lost := w.set(0, "kept"), w.set(0, "lost")
-	succeeds(c.open(lost, noEnd, unfiltered))
+	must.Do(c.open(lost, noEnd, unfiltered))
 	rest(t, server, "POST /conform/buckets/default/vbuckets/0/failover lose=1")
 	c.expect(endedInRollback)
 	rollsBackTo(t, c.open(lost, noEnd, unfiltered), kept.SeqNo)
@@ -213,7 +214,7 @@ func TestDCPAgentHearsEveryEndReason(t *testing.T) {
 	const vbucket = "POST /conform/buckets/default/vbuckets/0/"
 	server := serve(t, Options{VBuckets: 1})
 	w, c := newWriter(t, server, "default"), newConsumer(t, server, "default", gocbcore.DCPConfig{})
-	orders := got(server.CreateCollection("default", "orders"))
+	orders := must.Get(server.CreateCollection("default", "orders"))
 	w.set(orders, "a")
 	rest(t, server, vbucket+"drop-checkpoints")
 	rest(t, server, vbucket+"hold-backfills")
@@ -228,7 +229,7 @@ func TestDCPAgentHearsEveryEndReason(t *testing.T) {
 		{[]string{"POST /conform/privileges/revoke-dcp", "POST /conform/privileges/grant-dcp"}, "unknown stream close reason (8)"},
 		{[]string{vbucket + "release-backfills", "DELETE /pools/default/buckets/default/scopes/_default/collections/orders"}, gocbcore.ErrDCPStreamFilterEmpty},
 	} {
-		succeeds(c.open(fromZero, noEnd, only(orders)))
+		must.Do(c.open(fromZero, noEnd, only(orders)))
 		c.until("5 set")
 		for _, request := range step.requests {
 			rest(t, server, request)
@@ -250,7 +251,7 @@ func TestAgentsSurviveANodeFailover(t *testing.T) {
 	if after.VbUUID == before.VbUUID {
 		t.Error("the vbucket kept its uuid")
 	}
-	succeeds(c.open(before, after.SeqNo, unfiltered))
+	must.Do(c.open(before, after.SeqNo, unfiltered))
 	c.expect("memory 4..5", `5 set 0/b="b"`, endedOK)
 }
 
@@ -272,16 +273,16 @@ func TestDCPAgentGoesRoundTheRollbackLoop(t *testing.T) {
 			c.options.VBuckets = 1
 			server := serve(t, c.options)
 			w, reader := newWriter(t, server, c.bucket), newConsumer(t, server, c.bucket, gocbcore.DCPConfig{})
-			quiet := got(server.CreateCollection(c.bucket, "quiet"))
+			quiet := must.Get(server.CreateCollection(c.bucket, "quiet"))
 			position := w.set(quiet, "seen")
 			w.set(0, "doomed")
 			w.remove("doomed")
 			end := w.set(0, "newest").SeqNo
-			succeeds(server.VBucket(c.bucket, 0).Purge())
-			succeeds(server.VBucket(c.bucket, 0).DropCheckpoints())
+			must.Do(server.VBucket(c.bucket, 0).Purge())
+			must.Do(server.VBucket(c.bucket, 0).DropCheckpoints())
 
 			for range 10 {
-				succeeds(reader.open(position, end, only(quiet)))
+				must.Do(reader.open(position, end, only(quiet)))
 				if !c.loops {
 					events := reader.until("end")
 					shows(t, "the first attempt", events[len(events)-1], endedOK)
@@ -290,7 +291,7 @@ func TestDCPAgentGoesRoundTheRollbackLoop(t *testing.T) {
 				reader.expect(endedInRollback)
 			}
 			// The known way out is to change a document of the quiet collection.
-			got(await(w.GetAndTouch, gocbcore.GetAndTouchOptions{CollectionID: quiet, Key: []byte("seen"), Expiry: 3600}))
+			must.Get(await(w.GetAndTouch, gocbcore.GetAndTouchOptions{CollectionID: quiet, Key: []byte("seen"), Expiry: 3600}))
 			rollsBackTo(t, reader.open(position, end, only(quiet)), 0)
 		})
 	}
@@ -314,17 +315,17 @@ func TestDCPAgentWaitsForTheMissedStreamEnd(t *testing.T) {
 			w, reader := newWriter(t, server, "default"), newConsumer(t, server, "default", gocbcore.DCPConfig{})
 			last := w.set(0, "b")
 			vbucket := server.VBucket("default", last.VbID)
-			succeeds(vbucket.DropCheckpoints())
-			succeeds(vbucket.HoldBackfills(true))
-			succeeds(reader.open(fromZero, last.SeqNo, unfiltered))
+			must.Do(vbucket.DropCheckpoints())
+			must.Do(vbucket.HoldBackfills(true))
+			must.Do(reader.open(fromZero, last.SeqNo, unfiltered))
 			reader.until(fmt.Sprint(last.SeqNo, " set"))
-			succeeds(vbucket.DropCursors())
-			succeeds(vbucket.HoldBackfills(false))
+			must.Do(vbucket.DropCursors())
+			must.Do(vbucket.HoldBackfills(false))
 
 			// Once the producer is done with the stream, whatever it sent comes
 			// before the end of an empty stream on the same connection.
-			eventually(t, "the producer end the stream", func() bool { return !w.hasStreams() })
-			succeeds(reader.open(gocbcore.MutationToken{VbID: 1}, 0, unfiltered))
+			must.See(t, "the producer end the stream", func() bool { return !w.hasStreams() })
+			must.Do(reader.open(gocbcore.MutationToken{VbID: 1}, 0, unfiltered))
 			shows(t, "events", reader.until(barrier), fmt.Sprint(c.want))
 		})
 	}

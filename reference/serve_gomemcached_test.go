@@ -9,23 +9,24 @@ import (
 	memcached "github.com/couchbase/gomemcached/client"
 
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 )
 
 func dialGomemcached(t *testing.T, server *Server, features ...memcached.Feature) *memcached.Client {
-	client := got(memcached.Connect("tcp", server.KVAddresses[0]))
+	client := must.Get(memcached.Connect("tcp", server.KVAddresses[0]))
 	t.Cleanup(func() { _ = client.Close() })
-	succeeds(errorOf(client.EnableFeatures(features)))
-	succeeds(errorOf(client.AuthScramSha(server.Username, server.Password)))
-	succeeds(errorOf(client.SelectBucket("default")))
+	must.Do(errorOf(client.EnableFeatures(features)))
+	must.Do(errorOf(client.AuthScramSha(server.Username, server.Password)))
+	must.Do(errorOf(client.SelectBucket("default")))
 	return client
 }
 
 func startFeed(t *testing.T, client *memcached.Client, window uint32, features memcached.UprFeatures) *memcached.UprFeed {
-	feed := got(client.NewUprFeed())
+	feed := must.Get(client.NewUprFeed())
 	t.Cleanup(feed.Close)
 	err, _ := feed.UprOpenWithFeatures(t.Name(), 0, window, features)
-	succeeds(err)
-	succeeds(feed.StartFeed())
+	must.Do(err)
+	must.Do(feed.StartFeed())
 	return feed
 }
 
@@ -42,7 +43,7 @@ func readFeed(t *testing.T, feed *memcached.UprFeed) (events []string) {
 		case gomemcached.UPR_MUTATION:
 			value := e.Value
 			if e.IsSnappyDataType() {
-				value = append([]byte("snappy:"), got(mcbp.Decompress(nil, value))...)
+				value = append([]byte("snappy:"), must.Get(mcbp.Decompress(nil, value))...)
 			}
 			events = append(events, fmt.Sprintf("%d %s=%s", e.Seqno, e.Key, value))
 		default:
@@ -54,28 +55,28 @@ func readFeed(t *testing.T, feed *memcached.UprFeed) (events []string) {
 func TestGomemcachedFeedWithoutCollections(t *testing.T) {
 	server := serve(t, Options{Version: "5.5", VBuckets: 4})
 	client := dialGomemcached(t, server)
-	succeeds(errorOf(client.Set(3, "a", 0, 0, []byte("1"))))
-	succeeds(errorOf(client.Set(3, "b", 0, 0, []byte("2"))))
-	succeeds(server.VBucket("default", 3).DropCheckpoints())
-	succeeds(errorOf(client.Del(3, "a")))
-	shows(t, "high seqnos", got(client.GetAllVbSeqnos(nil)), "map[0:0 1:0 2:0 3:3]")
+	must.Do(errorOf(client.Set(3, "a", 0, 0, []byte("1"))))
+	must.Do(errorOf(client.Set(3, "b", 0, 0, []byte("2"))))
+	must.Do(server.VBucket("default", 3).DropCheckpoints())
+	must.Do(errorOf(client.Del(3, "a")))
+	shows(t, "high seqnos", must.Get(client.GetAllVbSeqnos(nil)), "map[0:0 1:0 2:0 3:3]")
 
 	// The window has room for one frame, so the feed's acks must be understood.
 	feed := startFeed(t, dialGomemcached(t, server), 40, memcached.UprFeatures{})
-	succeeds(feed.UprRequestStream(3, 1, 0, 0, 0, 3, 0, 0))
+	must.Do(feed.UprRequestStream(3, 1, 0, 0, 0, 3, 0, 0))
 	shows(t, "events", strings.Join(readFeed(t, feed), ", "), "accepted with a log of 1, 0..3, 2 b=2, 3 UPR_DELETION a, end")
 
-	succeeds(feed.UprRequestStream(3, 2, 0, 12345, 2, 3, 2, 2))
+	must.Do(feed.UprRequestStream(3, 2, 0, 12345, 2, 3, 2, 2))
 	shows(t, "a request from an unknown history", receive(t, feed.C).Status, gomemcached.ROLLBACK.String())
 }
 
 func TestGomemcachedFeedWithCollections(t *testing.T) {
 	server := serve(t, Options{VBuckets: 1})
-	orders := got(server.CreateCollection("default", "orders"))
+	orders := must.Get(server.CreateCollection("default", "orders"))
 	client := dialGomemcached(t, server, memcached.FeatureCollections)
-	succeeds(errorOf(client.Set(0, "a", 0, 0, []byte("1"), &memcached.ClientContext{CollId: orders})))
-	succeeds(errorOf(client.Set(0, "elsewhere", 0, 0, []byte("2"), &memcached.ClientContext{})))
-	succeeds(server.VBucket("default", 0).DropCheckpoints())
+	must.Do(errorOf(client.Set(0, "a", 0, 0, []byte("1"), &memcached.ClientContext{CollId: orders})))
+	must.Do(errorOf(client.Set(0, "elsewhere", 0, 0, []byte("2"), &memcached.ClientContext{})))
+	must.Do(server.VBucket("default", 0).DropCheckpoints())
 
 	client = dialGomemcached(t, server, memcached.FeatureCollections, memcached.FeatureXattr, memcached.FeatureSnappyCompression)
 	feed := startFeed(t, client, 1<<10, memcached.UprFeatures{
@@ -83,7 +84,7 @@ func TestGomemcachedFeedWithCollections(t *testing.T) {
 		CompressionType: memcached.CompressionTypeSnappy, DcpPriority: memcached.PriorityHigh,
 	})
 	filter := &memcached.CollectionsFilter{CollectionsList: []uint32{orders}, UseStreamId: true, StreamId: 7}
-	succeeds(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, 6, 0, 0, filter))
+	must.Do(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, 6, 0, 0, filter))
 	shows(t, "events", strings.Join(readFeed(t, feed), ", "),
 		"accepted with a log of 1, 0..6, 4 DCP_SYSTEM_EVENT orders, 5 a=snappy:1, 6 DCP_SEQNO_ADV, end")
 }
@@ -95,7 +96,7 @@ func TestGomemcachedReadsSystemEventsInBothEncodings(t *testing.T) {
 		rest(t, server, "POST "+buckets+"/default/scopes/shop/collections name=orders&maxTTL=60")
 		client := dialGomemcached(t, server, memcached.FeatureCollections)
 		feed := startFeed(t, client, 0, memcached.UprFeatures{EnableStreamId: true, EnableFlatbuffersSysEvents: flat})
-		succeeds(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, mcbp.NoEnd, 0, 0, &memcached.CollectionsFilter{ScopeId: 9, UseStreamId: true, StreamId: 1}))
+		must.Do(feed.UprRequestCollectionsStream(0, 1, 0, 0, 0, mcbp.NoEnd, 0, 0, &memcached.CollectionsFilter{ScopeId: 9, UseStreamId: true, StreamId: 1}))
 		var events []string
 		for len(events) < 4 {
 			e := receive(t, feed.C)
@@ -103,9 +104,9 @@ func TestGomemcachedReadsSystemEventsInBothEncodings(t *testing.T) {
 				continue
 			}
 			shows(t, "FlatBuffers", e.SysEventVersion == 2, fmt.Sprint(flat))
-			event := fmt.Sprintf("%d %s uid=%d scope=%d", e.SystemEvent, e.Key, got(e.GetManifestId()), got(e.GetScopeId()))
+			event := fmt.Sprintf("%d %s uid=%d scope=%d", e.SystemEvent, e.Key, must.Get(e.GetManifestId()), must.Get(e.GetScopeId()))
 			if e.SystemEvent == memcached.CollectionCreate {
-				event += fmt.Sprintf(" collection=%d ttl=%d", got(e.GetCollectionId()), got(e.GetMaxTTL()))
+				event += fmt.Sprintf(" collection=%d ttl=%d", must.Get(e.GetCollectionId()), must.Get(e.GetMaxTTL()))
 				rest(t, server, "DELETE "+buckets+"/default/scopes/shop")
 			}
 			events = append(events, event)

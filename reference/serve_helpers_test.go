@@ -12,23 +12,12 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/wire"
 )
 
 // patience only ends a test that has already failed. No verdict rests on it.
 const patience = time.Minute
-
-// got unwraps a call that has to succeed.
-func got[T any](value T, err error) T {
-	succeeds(err)
-	return value
-}
-
-func succeeds(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 func shows(t *testing.T, what string, actual any, want string) {
 	t.Helper()
@@ -47,22 +36,15 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	if !got(wire.Poll(t.Context(), wire.RealTime{}, patience, func() (bool, error) { return holds(), nil })) {
-		t.Fatalf("never saw %s", what)
-	}
-}
-
 func serve(t *testing.T, options Options) *Server {
-	server := got(Serve(options))
+	server := must.Get(Serve(options))
 	t.Cleanup(server.Close)
 	return server
 }
 
 func dial(t *testing.T, address string) net.Conn {
-	conn := got(net.Dial("tcp", address))
-	succeeds(conn.SetDeadline(time.Now().Add(patience)))
+	conn := must.Get(net.Dial("tcp", address))
+	must.Do(conn.SetDeadline(time.Now().Add(patience)))
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -70,7 +52,7 @@ func dial(t *testing.T, address string) net.Conn {
 // logIn opens the default bucket over a connection.
 func logIn(t *testing.T, server *Server, conn net.Conn, features ...memd.HelloFeature) *kv.Client {
 	client := kv.New(conn, kv.Options{Clock: wire.RealTime{}, Timeout: patience})
-	succeeds(client.Open(t.Context(), kv.Login{Username: server.Username, Password: server.Password, Plain: true, Bucket: "default", Features: features}))
+	must.Do(client.Open(t.Context(), kv.Login{Username: server.Username, Password: server.Password, Plain: true, Bucket: "default", Features: features}))
 	return client
 }
 
@@ -78,14 +60,14 @@ func logIn(t *testing.T, server *Server, conn net.Conn, features ...memd.HelloFe
 // status and the body.
 func restAs(server *Server, username, password, line string) (status int, body string) {
 	words := append(strings.SplitN(line, " ", 3), "")
-	request := got(http.NewRequest(words[0], server.ManagementURL+words[1], strings.NewReader(words[2])))
+	request := must.Get(http.NewRequest(words[0], server.ManagementURL+words[1], strings.NewReader(words[2])))
 	request.SetBasicAuth(username, password)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Close = true
 	response, err := (&http.Client{Timeout: patience}).Do(request)
-	succeeds(err)
+	must.Do(err)
 	defer func() { _ = response.Body.Close() }()
-	return response.StatusCode, string(got(io.ReadAll(response.Body)))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
 }
 
 // rest is restAs for a request of the administrator's that has to succeed.

@@ -16,10 +16,11 @@ import (
 
 	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 )
 
 func TestServeRefusesBadOptions(t *testing.T) {
-	taken := got(net.Listen("tcp", loopbackAddress(0)))
+	taken := must.Get(net.Listen("tcp", loopbackAddress(0)))
 	defer func() { _ = taken.Close() }()
 	port := taken.Addr().(*net.TCPAddr).Port
 	for want, options := range map[string]Options{
@@ -38,11 +39,11 @@ func TestServeRefusesBadOptions(t *testing.T) {
 
 func TestCloseLeavesNothingRunning(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	server := got(Serve(Options{Nodes: 2, TLS: true}))
+	server := must.Get(Serve(Options{Nodes: 2, TLS: true}))
 	kvConn := dial(t, server.KVAddresses[1])
 	logIn(t, server, kvConn)
-	natsConn := dial(t, got(url.Parse(server.NATSURL)).Host)
-	got(natsConn.Read(make([]byte, 1)))
+	natsConn := dial(t, must.Get(url.Parse(server.NATSURL)).Host)
+	must.Get(natsConn.Read(make([]byte, 1)))
 	configs := watchConfigs(t, server)
 	server.Close()
 	awaitHangup(t, kvConn)
@@ -51,10 +52,10 @@ func TestCloseLeavesNothingRunning(t *testing.T) {
 }
 
 func watchConfigs(t *testing.T, server *Server) io.Reader {
-	request := got(http.NewRequestWithContext(t.Context(), http.MethodGet, server.ManagementURL+"/pools/default/bs/default", nil))
+	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, server.ManagementURL+"/pools/default/bs/default", nil))
 	request.SetBasicAuth(server.Username, server.Password)
 	response, err := (&http.Client{Timeout: patience}).Do(request)
-	succeeds(err)
+	must.Do(err)
 	t.Cleanup(func() { _ = response.Body.Close() })
 	return response.Body
 }
@@ -63,10 +64,10 @@ func TestConfigsAreStreamedAsTheyChange(t *testing.T) {
 	server := serve(t, Options{Nodes: 3, VBuckets: 3})
 	configs := json.NewDecoder(watchConfigs(t, server))
 	var config struct{ VBucketServerMap struct{ VBucketMap [][]int } }
-	succeeds(configs.Decode(&config))
+	must.Do(configs.Decode(&config))
 	shows(t, "the map", config.VBucketServerMap.VBucketMap, "[[0 1] [1 2] [2 0]]")
 	rest(t, server, "POST /conform/nodes/n2/failover")
-	succeeds(configs.Decode(&config))
+	must.Do(configs.Decode(&config))
 	shows(t, "the map without n2", config.VBucketServerMap.VBucketMap, "[[0 -1] [1 -1] [1 0]]")
 	rest(t, server, "DELETE /pools/default/buckets/default")
 	failsWith(t, "a deleted bucket's configs", configs.Decode(&config), io.EOF)
@@ -185,12 +186,12 @@ func TestCompactionPurgesOnlyPersistentBuckets(t *testing.T) {
 	server := serve(t, Options{VBuckets: 1})
 	for bucket, want := range map[string]string{"default": "5", "ephemeral": "0"} {
 		client := logIn(t, server, dial(t, server.KVAddresses[0]))
-		succeeds(client.Open(t.Context(), kv.Login{Bucket: bucket}))
-		got(client.Set(t.Context(), kv.Address{Key: "doomed"}, mcbp.Store{}, nil))
-		got(client.Delete(t.Context(), kv.Address{Key: "doomed"}))
-		got(client.Set(t.Context(), kv.Address{Key: "newest"}, mcbp.Store{}, nil))
+		must.Do(client.Open(t.Context(), kv.Login{Bucket: bucket}))
+		must.Get(client.Set(t.Context(), kv.Address{Key: "doomed"}, mcbp.Store{}, nil))
+		must.Get(client.Delete(t.Context(), kv.Address{Key: "doomed"}))
+		must.Get(client.Set(t.Context(), kv.Address{Key: "newest"}, mcbp.Store{}, nil))
 		rest(t, server, "POST "+buckets+"/"+bucket+"/controller/unsafePurgeBucket")
-		shows(t, bucket, got(client.Stats(t.Context(), "vbucket-seqno 0"))["vb_0:purge_seqno"], want)
+		shows(t, bucket, must.Get(client.Stats(t.Context(), "vbucket-seqno 0"))["vb_0:purge_seqno"], want)
 	}
 }
 
@@ -200,5 +201,5 @@ func TestDisconnectRoute(t *testing.T) {
 	logIn(t, server, hit)
 	rest(t, server, "POST /conform/nodes/n2/disconnect")
 	awaitHangup(t, hit)
-	got(spared.FailoverLog(t.Context(), 0))
+	must.Get(spared.FailoverLog(t.Context(), 0))
 }

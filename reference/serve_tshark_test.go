@@ -13,6 +13,7 @@ import (
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/pcap"
 	"github.com/conform/conform/internal/testtool"
 	"github.com/conform/conform/internal/wire"
@@ -31,7 +32,7 @@ type capture struct {
 
 func (c *capture) record(frame conformance.Frame) {
 	c.writer.Record(frame)
-	decoded := got(mcbp.Decode(frame.Bytes))
+	decoded := must.Get(mcbp.Decode(frame.Bytes))
 	c.frames = append(c.frames, decoded.Clone())
 }
 
@@ -46,16 +47,16 @@ func (c *capture) Received(client, server string, frame []byte) {
 func (c *capture) bootstrap(t *testing.T) {
 	server := serve(t, Options{})
 	client := kv.New(dial(t, server.KVAddresses[0]), kv.Options{Clock: wire.RealTime{}, Timeout: patience, Recorder: c})
-	succeeds(client.Open(t.Context(), kv.Login{Username: server.Username, Password: server.Password, Bucket: "default"}))
-	got(client.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdGetErrorMap, Value: []byte{0, 2}}))
-	got(client.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdGetClusterConfig}))
+	must.Do(client.Open(t.Context(), kv.Login{Username: server.Username, Password: server.Password, Bucket: "default"}))
+	must.Get(client.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdGetErrorMap, Value: []byte{0, 2}}))
+	must.Get(client.Do(t.Context(), mcbp.Frame{Opcode: memd.CmdGetClusterConfig}))
 }
 
 // suite records the start of every DCP and XDCR scenario.
 func (c *capture) suite(t *testing.T) {
 	const bytesPerScenario = 32 << 10
-	reference := got(inprocess.New(inprocess.Options{}))
-	for _, scenario := range got(fixtures.Scenarios()) {
+	reference := must.Get(inprocess.New(inprocess.Options{}))
+	for _, scenario := range must.Get(fixtures.Scenarios()) {
 		if name := scenario.Protocol.Name; name != "dcp" && name != "xdcr" {
 			continue
 		}
@@ -66,7 +67,7 @@ func (c *capture) suite(t *testing.T) {
 				c.record(frame)
 			}
 		})
-		succeeds(reference.Play(t.Context(), []*target.Trial{{Scenario: scenario, History: history}}))
+		must.Do(reference.Play(t.Context(), []*target.Trial{{Scenario: scenario, History: history}}))
 	}
 }
 
@@ -84,18 +85,18 @@ func dissected(f *mcbp.Frame) map[string]any {
 	const seqno = "couchbase.extras.by_seqno"
 	switch f.Opcode {
 	case memd.CmdDcpMutation:
-		fields[seqno] = got(mcbp.ParseMutation(f.Extras)).Seqno
+		fields[seqno] = must.Get(mcbp.ParseMutation(f.Extras)).Seqno
 	case memd.CmdDcpDeletion, memd.CmdDcpExpiration:
-		fields[seqno] = got(mcbp.ParseDeletion(f.Opcode, f.Extras)).Seqno
+		fields[seqno] = must.Get(mcbp.ParseDeletion(f.Opcode, f.Extras)).Seqno
 	case memd.CmdDcpEvent:
-		fields[seqno] = got(mcbp.ParseSystemEvent(f.Extras, f.Value)).Seqno
+		fields[seqno] = must.Get(mcbp.ParseSystemEvent(f.Extras, f.Value)).Seqno
 	case memd.CmdDcpSeqNoAdvanced:
-		fields[seqno] = got(mcbp.ParseUint64(f.Extras))
+		fields[seqno] = must.Get(mcbp.ParseUint64(f.Extras))
 	case memd.CmdDcpStreamReq:
-		request := got(mcbp.ParseStreamRequest(f.Extras))
+		request := must.Get(mcbp.ParseStreamRequest(f.Extras))
 		fields["couchbase.extras.start_seqno"], fields["couchbase.extras.end_seqno"] = request.Start, request.End
 	case memd.CmdDcpSnapshotMarker:
-		marker := got(mcbp.ParseMarker(f.Extras, f.Value))
+		marker := must.Get(mcbp.ParseMarker(f.Extras, f.Value))
 		fields["couchbase.extras.start_seqno"], fields["couchbase.extras.end_seqno"] = marker.Start, marker.End
 		if marker.Version == mcbp.MarkerV22 {
 			// Wireshark 4.0 is older than this layout, and gives up at its new fields.
@@ -125,9 +126,9 @@ func TestTsharkAgreesWithTheCodec(t *testing.T) {
 	c.writer = pcap.NewWriter(&c.file, couchbasePort)
 	c.bootstrap(t)
 	c.suite(t)
-	succeeds(c.writer.Flush())
+	must.Do(c.writer.Flush())
 	tshark.Stdin = &c.file
-	rows := strings.Split(strings.TrimSuffix(string(got(tshark.Output())), "\n"), "\n")
+	rows := strings.Split(strings.TrimSuffix(string(must.Get(tshark.Output())), "\n"), "\n")
 	if len(rows) != len(c.frames) {
 		t.Fatalf("tshark found %d frames of %d", len(rows), len(c.frames))
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 )
 
 const (
@@ -55,7 +56,7 @@ func referenceTo(server *Server, address string) string {
 func (l *linked) replicate(settings string) {
 	l.Helper()
 	var created struct{ ID string }
-	succeeds(json.Unmarshal([]byte(rest(l.T, l.near, addReplication+"fromBucket=default&toBucket=default&"+settings)), &created))
+	must.Do(json.Unmarshal([]byte(rest(l.T, l.near, addReplication+"fromBucket=default&toBucket=default&"+settings)), &created))
 	l.id = url.PathEscape(created.ID)
 }
 
@@ -77,7 +78,7 @@ func (l *linked) refuses(line, pattern string) {
 func (l *linked) await(path, pattern string) {
 	l.Helper()
 	wanted := regexp.MustCompile(pattern)
-	eventually(l.T, pattern+" in "+path, func() bool { return wanted.MatchString(rest(l.T, l.near, "GET "+path)) })
+	must.See(l.T, pattern+" in "+path, func() bool { return wanted.MatchString(rest(l.T, l.near, "GET "+path)) })
 }
 
 func (l *linked) awaitMetric(stat, pipeline string, value int) {
@@ -97,12 +98,12 @@ func (l *linked) documentsOf(server *Server) documents {
 }
 
 func (d documents) set(collection uint32, key, value string) {
-	got(d.client.Set(d.t.Context(), kv.Address{Collection: collection, Key: key}, mcbp.Store{}, []byte(value)))
+	must.Get(d.client.Set(d.t.Context(), kv.Address{Collection: collection, Key: key}, mcbp.Store{}, []byte(value)))
 }
 
 // get returns "" for an absent key.
 func (d documents) get(collection uint32, key string) string {
-	reply := got(d.client.Do(d.t.Context(), d.client.Request(memd.CmdGet, kv.Address{Collection: collection, Key: key}), memd.StatusKeyNotFound))
+	reply := must.Get(d.client.Do(d.t.Context(), d.client.Request(memd.CmdGet, kv.Address{Collection: collection, Key: key}), memd.StatusKeyNotFound))
 	if reply.Status != memd.StatusSuccess {
 		return ""
 	}
@@ -111,7 +112,7 @@ func (d documents) get(collection uint32, key string) string {
 
 func (d documents) await(key, value string) {
 	d.t.Helper()
-	eventually(d.t, key+"="+value, func() bool { return d.get(0, key) == value })
+	must.See(d.t, key+"="+value, func() bool { return d.get(0, key) == value })
 }
 
 func TestReplicationFromCreationToRemoval(t *testing.T) {
@@ -193,7 +194,7 @@ func (f *forwarder) address() string { return f.Addr().String() }
 func (f *forwarder) port() string    { return strconv.Itoa(f.Addr().(*net.TCPAddr).Port) }
 
 func (l *linked) forward(to string) *forwarder {
-	f := &forwarder{Listener: got(net.Listen("tcp", loopbackAddress(0)))}
+	f := &forwarder{Listener: must.Get(net.Listen("tcp", loopbackAddress(0)))}
 	var accepting sync.WaitGroup
 	l.Cleanup(func() { l.near.Close(); _ = f.Close(); accepting.Wait() })
 	accepting.Go(func() {
@@ -350,7 +351,7 @@ func TestLandedRaceDecidesWhetherAStaleBackfillRuns(t *testing.T) {
 			for _, server := range []*Server{l.near, l.far} {
 				rest(t, server, "POST /pools/default/buckets/default/scopes/_default/collections name=orders")
 				id := regexp.MustCompile(`"name":"orders","uid":"(\w+)"`).FindStringSubmatch(rest(t, server, "GET /pools/default/buckets/default/scopes"))
-				orders = uint32(got(strconv.ParseUint(id[1], 16, 32)))
+				orders = uint32(must.Get(strconv.ParseUint(id[1], 16, 32)))
 			}
 			source, target := l.documentsOf(l.near), l.documentsOf(l.far)
 			source.set(orders, "binary", "bytes")

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/must"
 )
 
 const framesPerPass = 4096
@@ -43,9 +45,9 @@ func endlessMutations(valueBytes int) *endless {
 // key and the value, and returns the bytes of the last two.
 func readWithReader(reader *Reader) (payload int) {
 	for range framesPerPass {
-		frame := must(reader.Next())
+		frame := must.Get(reader.Next())
 		_, key, err := SplitKey(frame.Key)
-		payload += len(must(key, err)) + len(frame.Value)
+		payload += len(must.Get(key, err)) + len(frame.Value)
 	}
 	return payload
 }
@@ -53,7 +55,7 @@ func readWithReader(reader *Reader) (payload int) {
 func readWithGocbcore(conn *memd.Conn) (payload int) {
 	for range framesPerPass {
 		packet, _, err := conn.ReadPacket()
-		payload += len(must(packet, err).Key) + len(packet.Value)
+		payload += len(must.Get(packet, err).Key) + len(packet.Value)
 		memd.ReleasePacket(packet)
 	}
 	return payload

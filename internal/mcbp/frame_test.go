@@ -14,17 +14,14 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/conform/conform/internal/must"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // unhex ignores spaces, which part the fields.
-func unhex(digits string) []byte { return must(hex.DecodeString(strings.ReplaceAll(digits, " ", ""))) }
+func unhex(digits string) []byte {
+	return must.Get(hex.DecodeString(strings.ReplaceAll(digits, " ", "")))
+}
 
 func sameBytes(t *testing.T, got []byte, want string) {
 	t.Helper()
@@ -76,7 +73,7 @@ var sampleFrames = []struct {
 func TestFrameLayouts(t *testing.T) {
 	for _, sample := range sampleFrames {
 		sameBytes(t, sample.frame.Append(nil), sample.hex)
-		same(t, must(Decode(unhex(sample.hex))), sample.frame)
+		same(t, must.Get(Decode(unhex(sample.hex))), sample.frame)
 		same(t, *sample.frame.Clone(), sample.frame)
 	}
 }
@@ -108,7 +105,7 @@ func TestReaderTakesAnySplit(t *testing.T) {
 	for _, split := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 		reader := NewReader(split(bytes.NewReader(stream)))
 		for _, want := range frames {
-			same(t, *must(reader.Next()), want)
+			same(t, *must.Get(reader.Next()), want)
 		}
 		if err := errorOf(reader.Next()); !errors.Is(err, io.EOF) {
 			t.Errorf("at the end: %v", err)
@@ -118,7 +115,7 @@ func TestReaderTakesAnySplit(t *testing.T) {
 	var found []Frame
 	for piece := range slices.Chunk(stream, 7) {
 		splitter.Feed(piece)
-		for frame := must(splitter.Next()); frame != nil; frame = must(splitter.Next()) {
+		for frame := must.Get(splitter.Next()); frame != nil; frame = must.Get(splitter.Next()) {
 			found = append(found, *frame.Clone())
 		}
 	}
@@ -142,7 +139,7 @@ func TestReaderCarriesOnAfterATimeout(t *testing.T) {
 	if err := errorOf(reader.Next()); !errors.Is(err, os.ErrDeadlineExceeded) || reader.Ready() {
 		t.Fatalf("got %v", err)
 	}
-	same(t, *must(reader.Next()), sampleFrames[0].frame)
+	same(t, *must.Get(reader.Next()), sampleFrames[0].frame)
 }
 
 func TestClaimedLengthCostsNoMemory(t *testing.T) {
@@ -162,8 +159,8 @@ func TestFramingExtras(t *testing.T) {
 	long := bytes.Repeat([]byte{9}, 17)
 	framing := AppendStreamID(AppendFraming(nil, 16, long), 513)
 	sameBytes(t, framing, "ff 01 02"+hex.EncodeToString(long)+"22 0201")
-	same(t, must((&Frame{Framing: framing}).StreamID()), 513)
-	same(t, must((&Frame{Framing: AppendStreamID(nil, 0)}).StreamID()), 0)
+	same(t, must.Get((&Frame{Framing: framing}).StreamID()), 513)
+	same(t, must.Get((&Frame{Framing: AppendStreamID(nil, 0)}).StreamID()), 0)
 	for _, bad := range []string{"f0", "ff 00", "22 01", "21 01", "23 010203"} {
 		refuses(t, bad, errorOf((&Frame{Framing: unhex(bad)}).StreamID()))
 	}
@@ -205,6 +202,6 @@ func TestDescribeTakesAnyOpcodeAndLength(t *testing.T) {
 func TestRedactedDropsOnlyCredentials(t *testing.T) {
 	for opcode, kept := range map[memd.CmdCode]bool{memd.CmdSASLAuth: false, memd.CmdSASLStep: false, memd.CmdSet: true} {
 		frame := (&Frame{Opcode: opcode, Key: []byte("k"), Value: []byte("secret")}).Clone()
-		same(t, string(must(Decode(frame.Redacted())).Value) == "secret", kept)
+		same(t, string(must.Get(Decode(frame.Redacted())).Value) == "secret", kept)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/must"
 )
 
 // n returns a small number as a 64-bit field.
@@ -17,7 +19,7 @@ func layout[T interface{ Append([]byte) []byte }](t *testing.T, value T, parse f
 	t.Helper()
 	raw := unhex(digits)
 	sameBytes(t, value.Append(nil), digits)
-	same(t, must(parse(raw)), value)
+	same(t, must.Get(parse(raw)), value)
 	refuses(t, "a byte more than "+digits, errorOf(parse(append(raw, 0))))
 	refuses(t, "half of "+digits, errorOf(parse(raw[:len(raw)/2-1])))
 }
@@ -55,7 +57,7 @@ func TestMarkers(t *testing.T) {
 		extras, value := c.marker.Encode(nil)
 		sameBytes(t, extras, c.extras)
 		sameBytes(t, value, c.value)
-		same(t, must(ParseMarker(extras, value)), c.marker)
+		same(t, must.Get(ParseMarker(extras, value)), c.marker)
 		refuses(t, "a longer value", errorOf(ParseMarker(extras, append(value, 0))))
 	}
 }
@@ -74,15 +76,15 @@ func TestSystemEvents(t *testing.T) {
 		extras, value := c.event.Encode(nil)
 		sameBytes(t, extras, n("01")+c.extras)
 		sameBytes(t, value, n("02")+c.value)
-		same(t, must(ParseSystemEvent(extras, value)), c.event)
+		same(t, must.Get(ParseSystemEvent(extras, value)), c.event)
 		refuses(t, "a shorter value", errorOf(ParseSystemEvent(extras, value[1:])))
 
 		c.event.Version = flatVersion
-		same(t, must(ParseSystemEvent(c.event.EncodeFlat("name"))), c.event)
+		same(t, must.Get(ParseSystemEvent(c.event.EncodeFlat("name"))), c.event)
 	}
 	modified := SystemEvent{1, memd.StreamEventCollectionChanged, flatVersion, 2, 3, 4, 5}
 	extras, value := modified.EncodeFlat("name")
-	same(t, must(ParseSystemEvent(extras, value)), modified)
+	same(t, must.Get(ParseSystemEvent(extras, value)), modified)
 	refuses(t, "text for a table", errorOf(ParseSystemEvent(extras, []byte("flatbuffers"))))
 	refuses(t, "an unknown event", errorOf(ParseSystemEvent(unhex(n("01")+"00000009 00"), nil)))
 }
@@ -91,7 +93,7 @@ func TestCollectionIDs(t *testing.T) {
 	for id, prefix := range map[uint32]string{0: "00", 0x7f: "7f", 0x80: "80 01", 555: "ab 04", 0xcafef00d: "8d e0 fb d7 0c"} {
 		sameBytes(t, AppendKey(nil, id, "k"), prefix+"6b")
 		collection, key, err := SplitKey(unhex(prefix + "6b"))
-		same(t, must(collection, err), id)
+		same(t, must.Get(collection, err), id)
 		same(t, string(key), "k")
 	}
 	for name, digits := range map[string]string{"empty": "", "unfinished": "80", "padded": "81 00 6b", "33 bits": "80 80 80 80 10 6b"} {
@@ -110,7 +112,7 @@ func TestXattrs(t *testing.T) {
 	value := append(AppendXattrs(nil, xattrs), "body"...)
 	sameBytes(t, value, "00000012 00000005 5f6100 3100 00000005 6200 7b7d00 626f6479")
 	found, body, err := ParseValue(Xattrs, value)
-	same(t, must(found, err), xattrs)
+	same(t, must.Get(found, err), xattrs)
 	same(t, string(body), "body")
 	for name, digits := range map[string]string{
 		"no length":        "00",
@@ -132,7 +134,7 @@ func TestSnappy(t *testing.T) {
 	if err != nil || datatype != JSON || !bytes.Equal(plain, value) {
 		t.Errorf("got %d bytes of datatype %d, %v", len(plain), datatype, err)
 	}
-	same(t, string(must(Decompress(nil, unhex("02 04 6869")))), "hi")
+	same(t, string(must.Get(Decompress(nil, unhex("02 04 6869")))), "hi")
 	for name, digits := range map[string]string{"empty": "", "cut short": "05 10 68", "claims 16 MiB": "80808008 00 61"} {
 		refuses(t, name, errorOf(Decompress(nil, unhex(digits))))
 	}
@@ -141,11 +143,11 @@ func TestSnappy(t *testing.T) {
 func TestLookups(t *testing.T) {
 	spec := LookupSpec{memd.SubDocOpGet, memd.SubdocFlagXattrPath, "_v"}
 	sameBytes(t, spec.Append(nil), "c5 04 0002 5f76")
-	same(t, must(ParseLookupSpecs(slices.Repeat(spec.Append(nil), 2))), []LookupSpec{spec, spec})
+	same(t, must.Get(ParseLookupSpecs(slices.Repeat(spec.Append(nil), 2))), []LookupSpec{spec, spec})
 	refuses(t, "a short path", errorOf(ParseLookupSpecs(unhex("c5 04 0002 5f"))))
 
 	result := LookupResult{memd.StatusSubDocPathNotFound, []byte("1")}
 	sameBytes(t, result.Append(nil), "00c0 00000001 31")
-	same(t, must(ParseLookupResults(slices.Repeat(result.Append(nil), 2))), []LookupResult{result, result})
+	same(t, must.Get(ParseLookupResults(slices.Repeat(result.Append(nil), 2))), []LookupResult{result, result})
 	refuses(t, "a short result", errorOf(ParseLookupResults(unhex("00"))))
 }

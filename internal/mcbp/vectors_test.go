@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/must"
 )
 
 // fields are named as in the vectors file.
@@ -31,19 +33,19 @@ func TestVectors(t *testing.T) {
 		Name, Hex string
 		Fields    map[string]any
 	}
-	decoder := json.NewDecoder(bytes.NewReader(must(os.ReadFile(path))))
+	decoder := json.NewDecoder(bytes.NewReader(must.Get(os.ReadFile(path))))
 	decoder.UseNumber()
 	if err := decoder.Decode(&vectors); err != nil || len(vectors) == 0 {
 		t.Fatalf("%s has no vectors: %v", path, err)
 	}
 	for _, vector := range vectors {
 		t.Run(vector.Name, func(t *testing.T) {
-			raw := must(hex.DecodeString(vector.Hex))
-			frame := must(Decode(raw))
+			raw := must.Get(hex.DecodeString(vector.Hex))
+			frame := must.Get(Decode(raw))
 			found := headerFields(&frame)
 			if _, prefixed := vector.Fields["collection_id"]; prefixed && frame.Opcode == memd.CmdAdd {
 				collection, key, err := SplitKey(frame.Key)
-				found.set("collection_id", must(collection, err), "key", string(key))
+				found.set("collection_id", must.Get(collection, err), "key", string(key))
 				frame.Key = AppendKey(nil, collection, key)
 			}
 			if frame.Magic.IsResponse() {
@@ -75,49 +77,49 @@ func headerFields(f *Frame) fields {
 func rebuildRequest(f *Frame, found fields) {
 	switch f.Opcode {
 	case memd.CmdHello:
-		features := must(ParseFeatures(f.Value))
+		features := must.Get(ParseFeatures(f.Value))
 		found.set("features", features)
 		f.Value = AppendFeatures(nil, features...)
 	case memd.CmdAdd:
-		store := must(ParseStore(f.Extras))
+		store := must.Get(ParseStore(f.Extras))
 		found.set("flags", store.Flags, "expiry", store.Expiry)
 		f.Extras = store.Append(nil)
 	case memd.CmdGetAllVBSeqnos:
-		query := must(ParseSeqnoQuery(f.Extras))
+		query := must.Get(ParseSeqnoQuery(f.Extras))
 		found.set("state", query.State, "collection_id", query.Collection)
 		f.Extras = query.Append(nil)
 	case memd.CmdDcpOpenConnection:
-		flags := must(ParseOpen(f.Extras))
+		flags := must.Get(ParseOpen(f.Extras))
 		found.set("open_flags", flags)
 		f.Extras = AppendOpen(nil, flags)
 	case memd.CmdDcpStreamReq:
-		r := must(ParseStreamRequest(f.Extras))
+		r := must.Get(ParseStreamRequest(f.Extras))
 		found.set("flags", r.Flags, "start_seqno", r.Start, "end_seqno", r.End, "vb_uuid", r.UUID, "snap_start", r.SnapStart, "snap_end", r.SnapEnd)
 		f.Extras = r.Append(nil)
 	case memd.CmdDcpSnapshotMarker:
-		m := must(ParseMarker(f.Extras, f.Value))
+		m := must.Get(ParseMarker(f.Extras, f.Value))
 		found.set("start_seqno", m.Start, "end_seqno", m.End, "flags", m.Flags, "max_visible_seqno", m.MaxVisible, "high_completed_seqno", m.HighCompleted)
 		f.Extras, f.Value = m.Encode(nil)
 		found.set("version", f.Extras[0])
 	case memd.CmdDcpMutation:
-		m := must(ParseMutation(f.Extras))
+		m := must.Get(ParseMutation(f.Extras))
 		found.set("by_seqno", m.Seqno, "rev_seqno", m.Rev, "flags", m.Flags, "expiry", m.Expiry, "lock_time", m.LockTime, "nmeta", m.MetaBytes, "nru", m.NRU)
 		f.Extras = m.Append(nil)
 	case memd.CmdDcpDeletion:
-		d := must(ParseDeletion(f.Opcode, f.Extras))
+		d := must.Get(ParseDeletion(f.Opcode, f.Extras))
 		found.set("by_seqno", d.Seqno, "rev_seqno", d.Rev, "nmeta", be.Uint16(f.Extras[16:]))
 		f.Extras = d.Append(nil)
 	case memd.CmdDcpEvent:
-		e := must(ParseSystemEvent(f.Extras, f.Value))
+		e := must.Get(ParseSystemEvent(f.Extras, f.Value))
 		found.set("by_seqno", e.Seqno, "event", e.Event, "version", e.Version, "manifest_uid", e.ManifestUID,
 			"scope_id", e.Scope, "collection_id", e.Collection, "max_ttl", e.MaxTTL)
 		f.Extras, f.Value = e.Encode(nil)
 	case memd.CmdDcpSeqNoAdvanced, CmdDcpSeqnoAck:
-		seqno := must(ParseUint64(f.Extras))
+		seqno := must.Get(ParseUint64(f.Extras))
 		found.set("by_seqno", seqno, "prepared_seqno", seqno)
 		f.Extras = Uint64(seqno)
 	case memd.CmdDcpStreamEnd, memd.CmdDcpBufferAck, memd.CmdDcpAddStream:
-		n := must(ParseUint32(f.Extras))
+		n := must.Get(ParseUint32(f.Extras))
 		found.set("reason", n, "bytes", n, "flags", n)
 		f.Extras = Uint32(n)
 	// The last two serve replication, and their extras have no type here.
@@ -132,21 +134,21 @@ func rebuildResponse(f *Frame, found fields) {
 	var entries []map[string]uint64
 	switch {
 	case f.Status == memd.StatusRollback:
-		seqno := must(ParseUint64(f.Value))
+		seqno := must.Get(ParseUint64(f.Value))
 		found.set("rollback_seqno", seqno)
 		f.Value = Uint64(seqno)
 	case f.Status != memd.StatusSuccess:
 	case f.Opcode == memd.CmdGet:
-		found.set("flags", must(ParseUint32(f.Extras)))
+		found.set("flags", must.Get(ParseUint32(f.Extras)))
 	case f.Opcode == memd.CmdDcpStreamReq:
-		log := must(ParseFailoverLog(f.Value))
+		log := must.Get(ParseFailoverLog(f.Value))
 		for _, entry := range log {
 			entries = append(entries, map[string]uint64{"uuid": entry.UUID, "seqno": entry.Seqno})
 		}
 		found.set("failover_log", entries)
 		f.Value = log.Append(nil)
 	case f.Opcode == memd.CmdGetAllVBSeqnos:
-		seqnos := must(ParseVBucketSeqnos(f.Value))
+		seqnos := must.Get(ParseVBucketSeqnos(f.Value))
 		f.Value = nil
 		for _, entry := range seqnos {
 			entries = append(entries, map[string]uint64{"vbucket": uint64(entry.VBucket), "seqno": entry.Seqno})

@@ -16,6 +16,7 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner"
@@ -35,12 +36,9 @@ func (s *server) setAlternate() {
 // awaitReplication returns once a run has made everything that it makes.
 func (s *server) awaitReplication() {
 	s.t.Helper()
-	ok, err := wire.Poll(s.t.Context(), wire.RealTime{}, patience, func() (bool, error) {
-		return slices.ContainsFunc(s.inventory().Tasks, func(task struct{ Type, ID string }) bool { return task.Type == "xdcr" }), nil
+	must.See(s.t, "a replication", func() bool {
+		return slices.ContainsFunc(s.inventory().Tasks, func(task struct{ Type, ID string }) bool { return task.Type == "xdcr" })
 	})
-	if !ok {
-		s.t.Fatalf("no replication appeared: %v", err)
-	}
 }
 
 // userBucket is a client of a bucket that the kit did not make.

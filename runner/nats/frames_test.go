@@ -11,6 +11,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/nats"
 )
@@ -18,7 +19,7 @@ import (
 // No bytes are known to crash the linked server, so the test kills it as they go out.
 func TestACrashIsBlamedOnOneScenario(t *testing.T) {
 	pidFile := filepath.Join(t.TempDir(), "pid")
-	session := must(runner.Open(t.Context(), must(nats.Linked(fmt.Sprintf("pid_file: %q", pidFile)))))
+	session := must.Get(runner.Open(t.Context(), must.Get(nats.Linked(fmt.Sprintf("pid_file: %q", pidFile)))))
 	defer func() { _ = session.Close() }()
 	var scenarios []*conformance.Scenario
 	for _, word := range []string{"BEFORE", "FATAL", "AFTER"} {
@@ -26,11 +27,11 @@ func TestACrashIsBlamedOnOneScenario(t *testing.T) {
 	}
 	kill := func(frame conformance.Frame) {
 		if bytes.HasPrefix(frame.Bytes, []byte("FATAL")) {
-			pid := must(strconv.Atoi(string(must(os.ReadFile(pidFile)))))
-			_ = must(os.FindProcess(pid)).Kill()
+			pid := must.Get(strconv.Atoi(string(must.Get(os.ReadFile(pidFile)))))
+			_ = must.Get(os.FindProcess(pid)).Kill()
 		}
 	}
-	outcomes := must(session.Play(t.Context(), scenarios, runner.Hooks{Trace: func(int) func(conformance.Frame) { return kill }}))
+	outcomes := must.Get(session.Play(t.Context(), scenarios, runner.Hooks{Trace: func(int) func(conformance.Frame) { return kill }}))
 	if outcomes[0].Verdict != conformance.Pass || outcomes[2].Verdict != conformance.Pass {
 		t.Errorf("the innocent scenarios gave %+v and %+v", outcomes[0], outcomes[2])
 	}

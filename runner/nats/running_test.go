@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/nats"
@@ -27,17 +28,10 @@ import (
 
 const secret = "s3cr3t-word"
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func startServer(t *testing.T, options *server.Options) *server.Server {
 	t.Helper()
 	options.Host, options.Port, options.StoreDir, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, t.TempDir(), true
-	s := must(server.NewServer(options))
+	s := must.Get(server.NewServer(options))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
 	if !s.ReadyForConnections(time.Minute) {
@@ -58,14 +52,14 @@ func writeFile(t *testing.T, name string, data []byte) string {
 // run plays built-in scenarios, and checks that no secret reaches the report.
 func run(t *testing.T, on target.Target, names ...string) *results.Report {
 	t.Helper()
-	scenarios := slices.DeleteFunc(must(runner.Load()), func(s *conformance.Scenario) bool {
+	scenarios := slices.DeleteFunc(must.Get(runner.Load()), func(s *conformance.Scenario) bool {
 		return !slices.Contains(names, strings.TrimPrefix(s.Name, "jetstream/"))
 	})
 	if len(scenarios) != len(names) {
 		t.Fatalf("found %d of %q", len(scenarios), names)
 	}
 	report := runner.Run(t.Context(), []target.Target{on}, scenarios, runner.Options{})
-	if strings.Contains(string(must(json.Marshal(report))), secret) {
+	if strings.Contains(string(must.Get(json.Marshal(report))), secret) {
 		t.Error("the report holds the secret")
 	}
 	return report
@@ -92,14 +86,14 @@ func wantTrouble(t *testing.T, report *results.Report, message string) {
 
 func runAt(t *testing.T, url string, access nats.Access) *results.Report {
 	t.Helper()
-	return run(t, must(nats.Running(url, access)), "purge/one-subject")
+	return run(t, must.Get(nats.Running(url, access)), "purge/one-subject")
 }
 
 func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, &server.Options{JetStream: true})
 	streams := func() (names []string) {
-		for _, account := range must(s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})).AccountDetails {
+		for _, account := range must.Get(s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})).AccountDetails {
 			for _, stream := range account.Streams {
 				names = append(names, stream.Name)
 			}
@@ -107,14 +101,14 @@ func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
 		return slices.Sorted(slices.Values(names))
 	}
 	const left = "conform_abcdefghij_1_1"
-	nc := must(natsgo.Connect(s.ClientURL()))
+	nc := must.Get(natsgo.Connect(s.ClientURL()))
 	defer nc.Close()
 	for _, name := range []string{"conform_orders", left} {
-		must(must(nc.JetStream()).AddStream(&natsgo.StreamConfig{Name: name}))
+		must.Get(must.Get(nc.JetStream()).AddStream(&natsgo.StreamConfig{Name: name}))
 	}
 	before := streams()
 
-	on := must(nats.Running(s.ClientURL(), nats.Access{}))
+	on := must.Get(nats.Running(s.ClientURL(), nats.Access{}))
 	wantPass(t, run(t, on, "purge/one-subject", "messages/duplicate", "limits/lowered"))
 	for _, c := range run(t, on, "purge/by-subject", "purge/every-kind-replicated").Cases {
 		if c.Verdict != conformance.Skipped || !strings.HasPrefix(c.Reason, "needs ") {
@@ -125,7 +119,7 @@ func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
 		t.Errorf("the streams were %q, and are %q", before, after)
 	}
 
-	for _, leftover := range must(on.(target.Cleaner).Leftovers(t.Context())) {
+	for _, leftover := range must.Get(on.(target.Cleaner).Leftovers(t.Context())) {
 		if err := leftover.Remove(t.Context()); err != nil {
 			t.Error(err)
 		}
@@ -148,23 +142,23 @@ func TestPasswordAndToken(t *testing.T) {
 
 func TestCredentialsFile(t *testing.T) {
 	t.Parallel()
-	operator, account, system := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateAccount())
-	user := must(nkeys.CreateUser())
+	operator, account, system := must.Get(nkeys.CreateOperator()), must.Get(nkeys.CreateAccount()), must.Get(nkeys.CreateAccount())
+	user := must.Get(nkeys.CreateUser())
 	resolver := &server.MemAccResolver{}
 	for _, key := range []nkeys.KeyPair{account, system} {
-		claims := jwt.NewAccountClaims(must(key.PublicKey()))
+		claims := jwt.NewAccountClaims(must.Get(key.PublicKey()))
 		if key == account {
 			claims.Limits.DiskStorage = jwt.NoLimit
 		}
-		if err := resolver.Store(claims.Subject, must(claims.Encode(operator))); err != nil {
+		if err := resolver.Store(claims.Subject, must.Get(claims.Encode(operator))); err != nil {
 			t.Fatal(err)
 		}
 	}
 	s := startServer(t, &server.Options{
-		JetStream: true, AccountResolver: resolver, SystemAccount: must(system.PublicKey()), TrustedKeys: []string{must(operator.PublicKey())},
+		JetStream: true, AccountResolver: resolver, SystemAccount: must.Get(system.PublicKey()), TrustedKeys: []string{must.Get(operator.PublicKey())},
 	})
-	token := must(jwt.NewUserClaims(must(user.PublicKey())).Encode(account))
-	creds := writeFile(t, "user.creds", must(jwt.FormatUserConfig(token, must(user.Seed()))))
+	token := must.Get(jwt.NewUserClaims(must.Get(user.PublicKey())).Encode(account))
+	creds := writeFile(t, "user.creds", must.Get(jwt.FormatUserConfig(token, must.Get(user.Seed()))))
 	wantPass(t, runAt(t, s.ClientURL(), nats.Access{CredsFile: creds}))
 
 	if _, err := nats.Running(s.ClientURL(), nats.Access{CredsFile: writeFile(t, "notes.txt", []byte("hello"))}); err == nil || !strings.Contains(err.Error(), "notes.txt is not") {
@@ -194,14 +188,14 @@ func TestServerWithoutJetStream(t *testing.T) {
 func TestRefusedConnection(t *testing.T) {
 	t.Parallel()
 	// The client's end of a connection holds a port on which nobody can listen.
-	conn := must(net.Dial("tcp", startServer(t, &server.Options{}).Addr().String()))
+	conn := must.Get(net.Dial("tcp", startServer(t, &server.Options{}).Addr().String()))
 	defer func() { _ = conn.Close() }()
 	wantTrouble(t, runAt(t, "nats://"+conn.LocalAddr().String(), nats.Access{}), "refused")
 }
 
 func TestServerThatSaysNothing(t *testing.T) {
 	t.Parallel()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer func() { _ = listener.Close() }()
 	wantTrouble(t, runAt(t, "nats://"+listener.Addr().String(), nats.Access{}), "waiting for the server's INFO: no answer")
 }

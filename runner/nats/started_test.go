@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner/nats"
 )
@@ -20,25 +21,25 @@ func wantBroken(t *testing.T, report *results.Report, rule string) {
 
 func TestLinkedClusterRecoversAPurge(t *testing.T) {
 	t.Parallel()
-	wantPass(t, run(t, must(nats.Linked()), "purge/by-subject"))
+	wantPass(t, run(t, must.Get(nats.Linked()), "purge/by-subject"))
 }
 
 // This bug of the linked server shows only if it gets no chance to shut down.
 func TestCrashIsAKill(t *testing.T) {
 	t.Parallel()
-	wantBroken(t, run(t, must(nats.Linked()), "bugs/crash-revives-evicted"), "jetstream/no-resurrection")
-	wantPass(t, run(t, must(nats.Linked()), "bugs/restart-keeps-evicted-away"))
+	wantBroken(t, run(t, must.Get(nats.Linked()), "bugs/crash-revives-evicted"), "jetstream/no-resurrection")
+	wantPass(t, run(t, must.Get(nats.Linked()), "bugs/restart-keeps-evicted-away"))
 }
 
 // This one shows only with the setting.
 func TestSettingsReachTheServer(t *testing.T) {
 	t.Parallel()
 	const keepPurge = "crash/keep-purge-then-writes-all"
-	wantBroken(t, run(t, must(nats.Linked("sync_interval: always")), keepPurge), "jetstream/no-resurrection")
-	wantTrouble(t, run(t, must(nats.Linked("no_such_setting: 1")), keepPurge), "no_such_setting")
+	wantBroken(t, run(t, must.Get(nats.Linked("sync_interval: always")), keepPurge), "jetstream/no-resurrection")
+	wantTrouble(t, run(t, must.Get(nats.Linked("no_such_setting: 1")), keepPurge), "no_such_setting")
 }
 
 func TestSecretSettingsStayOutOfReports(t *testing.T) {
 	t.Parallel()
-	wantPass(t, run(t, must(nats.Linked("key: "+secret)), "purge/one-subject"))
+	wantPass(t, run(t, must.Get(nats.Linked("key: "+secret)), "purge/one-subject"))
 }
