@@ -116,7 +116,8 @@ func (l *link) read() *mcbp.Frame {
 // answerItself deals with the frames that concern only the connection.
 func (l *link) answerItself(frame *mcbp.Frame) bool {
 	switch {
-	case l.handshakes > 0:
+	// Only the handshake has no opaque. A proxy's refusal of a write may overtake it.
+	case l.handshakes > 0 && frame.Opaque == 0:
 		l.handshakes--
 		// An older server may lack a control, and the stream works without it.
 		if frame.Status != memd.StatusSuccess && frame.Opcode != memd.CmdDcpControl {
