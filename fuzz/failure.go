@@ -68,7 +68,8 @@ func (f failure) cause() *conformance.Scenario {
 
 // atFault tells damage that a fault did from damage that a request did.
 func (f failure) atFault() bool {
-	return f.scenario.Protocol.RoleOf(f.scenario.Steps[f.step()]) == conformance.Fault
+	at := f.step()
+	return f.rule != unplayable && at >= 0 && f.scenario.Protocol.RoleOf(f.scenario.Steps[at]) == conformance.Fault
 }
 
 func (f failure) recursIn(outcome runner.Outcome) bool {
@@ -105,6 +106,13 @@ func Shrink(ctx context.Context, session *runner.Session, scenario *conformance.
 // shrunk returns an error only if the target was lost. It starts without the
 // steps after the failure, since a fault among them would slow every round.
 func (f failure) shrunk(ctx context.Context, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
+	if steps := f.cause().Steps; f.atFault() && len(steps) > 1 {
+		// The checks around a fault may only have noticed what was done before it.
+		before := f.scenario.With(steps[:len(steps)-1])
+		if outcomes, _ := session.Play(ctx, []*conformance.Scenario{before}, runner.Hooks{}); f.recursIn(outcomes[0]) {
+			f.scenario, f.outcome = before, outcomes[0]
+		}
+	}
 	start := f.cause()
 	smallest, err := f.shrunkFrom(ctx, start, session, progress)
 	if errors.Is(err, errNotReproduced) && len(start.Steps) < len(f.scenario.Steps) {
@@ -148,6 +156,11 @@ type oracle struct {
 	outcomes map[*conformance.Scenario]runner.Outcome
 }
 
+// holds keeps a bug in recovery from sliding into a shallower one of its rule.
+func (o *oracle) holds(scenario *conformance.Scenario, outcome runner.Outcome) bool {
+	return o.held.recursIn(outcome) && (!o.held.atFault() || failure{scenario: scenario, outcome: outcome, rule: o.held.rule}.atFault())
+}
+
 func (o *oracle) fails(ctx context.Context, candidates []*conformance.Scenario) ([]bool, error) {
 	played := slices.Repeat(candidates, max(o.copies, 1))
 	if o.copies == 0 {
@@ -156,7 +169,7 @@ func (o *oracle) fails(ctx context.Context, candidates []*conformance.Scenario) 
 	outcomes, err := o.session.Play(ctx, played, runner.Hooks{})
 	o.copies = max(o.copies, 1)
 	for i, outcome := range outcomes {
-		if o.held.recursIn(outcome) {
+		if o.holds(played[i], outcome) {
 			o.outcomes[played[i]] = outcome
 		} else if played[i] == o.start {
 			o.copies = racyCopies

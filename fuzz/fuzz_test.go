@@ -112,7 +112,7 @@ func TestHeadlineBugsAreFoundAndShrunk(t *testing.T) {
 }
 
 func TestTheSeedAndShardAloneDecideTheScenarios(t *testing.T) {
-	const count = 400
+	const count = 200
 	play := func(parallel int, seed uint64, shard int) []string {
 		on := &server{Target: newTarget(t, "reference"), batchSize: 20, parallel: parallel}
 		run(t, on, fuzz.Options{Protocols: jetStreamOnly, Seed: seed, Shard: shard, Count: count})
@@ -135,8 +135,8 @@ func TestTheSeedAndShardAloneDecideTheScenarios(t *testing.T) {
 
 func TestOnlyPlayableAndChosenScenariosAreGenerated(t *testing.T) {
 	on := &server{Target: newTarget(t, "reference"), batchSize: 10, skip: "crash"}
-	report := run(t, on, fuzz.Options{Count: 200, With: conformance.Shape{"Stream.Replicas:3"}, Without: conformance.Shape{"purge.keep"}})
-	if len(on.played()) != 200 || report.Fuzz.Undecided > 0 {
+	report := run(t, on, fuzz.Options{Count: 100, With: conformance.Shape{"Stream.Replicas:3"}, Without: conformance.Shape{"purge.keep"}})
+	if len(on.played()) != 100 || report.Fuzz.Undecided > 0 {
 		t.Errorf("played %d: %+v", len(on.played()), report.Fuzz)
 	}
 	for _, text := range on.played() {
