@@ -6,11 +6,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 )
 
 // DefaultCollection is where documents go unless a step says otherwise.
-const DefaultCollection = "_default"
+const DefaultCollection = mcbp.DefaultName
 
 // Side is one of the two buckets. It also names the replication that starts
 // there.

@@ -31,7 +31,6 @@ const (
 	CodeTooManyConsumers      ErrCode = 10026
 	CodeTooManyStreams        ErrCode = 10027
 	CodeMessageNotFound       ErrCode = 10037
-	CodeNotEnabledForAccount  ErrCode = 10039
 	CodeSequenceNotFound      ErrCode = 10043
 	CodeStreamFailed          ErrCode = 10051
 	CodeInvalidConfig         ErrCode = 10052
@@ -45,7 +44,6 @@ const (
 	CodeWrongLastMsgID        ErrCode = 10070
 	CodeWrongLastSequence     ErrCode = 10071
 	CodeReplicasNotSupported  ErrCode = 10074
-	CodeNotEnabled            ErrCode = 10076
 	CodeStoreFailed           ErrCode = 10077
 	CodePurgeFailed           ErrCode = 10110
 	CodeRollupFailed          ErrCode = 10111

@@ -24,7 +24,7 @@ type Cleaner interface {
 
 // Leftover is one thing that a run created or changed.
 type Leftover struct {
-	// What names it: "bucket conform-5f0c2a91d3e7-dcp1".
+	// What names it: "bucket conform-5f0c2a91d3e7-dcp-1".
 	What   string
 	Remove func(ctx context.Context) error
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/conform/conform/reference/internal/bucket"
 )
 
 // route leads from a source collection to a target collection that exists.
@@ -63,7 +65,7 @@ func (r *routing) without(from uint32) *routing {
 func (s *Settings) destination(name string) string {
 	scope, collection, _ := strings.Cut(name, ".")
 	switch to, named := s.MappingRules[name]; {
-	case scope == "_system":
+	case scope == bucket.SystemScope:
 		return ""
 	case !s.ExplicitMapping:
 		return name
