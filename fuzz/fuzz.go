@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/leanovate/gopter"
@@ -159,7 +160,8 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 	return chosen, errors.Join(vetFeatures(o.With, chosen), vetFeatures(o.Without, chosen))
 }
 
-// vetFeatures requires each feature to exist in some protocol.
+// vetFeatures requires each feature to exist in some protocol, and each value
+// to be one that is generated.
 func vetFeatures(shape conformance.Shape, chosen []*generate.Generator) error {
 	for i := range shape {
 		var err error
@@ -171,8 +173,27 @@ func vetFeatures(shape conformance.Shape, chosen []*generate.Generator) error {
 		if err != nil {
 			return fmt.Errorf("in the features to fuzz with or without: %w", err)
 		}
+		for plain := range conformance.Alternatives(shape[i]) {
+			if strings.Contains(plain, ":") && !slices.ContainsFunc(chosen, func(g *generate.Generator) bool { return generates(g, plain) }) {
+				return fmt.Errorf("hardly any generated scenario has %q; a default value is left out, so choose it by the other value, as in --without stream.replicas:3", plain)
+			}
+		}
 	}
 	return nil
+}
+
+func generates(g *generate.Generator, feature string) bool {
+	const sample = 2000
+	if g.Protocol.VetShape(conformance.Shape{feature}) != nil {
+		return false
+	}
+	dice := generate.NewDice(1)
+	for range sample {
+		if g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Has(conformance.Shape{feature}) {
+			return true
+		}
+	}
+	return false
 }
 
 // Scenarios returns a generator of a protocol's *conformance.Scenario, for

@@ -151,6 +151,7 @@ func TestSenselessOptionsAreRefused(t *testing.T) {
 		`did you mean "jetstream"`:               {Protocols: []string{"jetsteam"}},
 		`did you mean "jetstream/no-over-purge"`: {Rules: []string{"jetstream/no-overpurge"}},
 		`did you mean "purge.keep"`:              {Protocols: jetStreamOnly, With: conformance.Shape{"purge.kep"}},
+		"a default value is left out":            {Protocols: jetStreamOnly, Without: conformance.Shape{"stream.replicas:1"}},
 		"cannot be negative":                     {Count: -1},
 		"nothing to fuzz":                        {Protocols: jetStreamOnly, With: conformance.Shape{"crash"}, Without: conformance.Shape{"crash"}},
 	} {

@@ -19,6 +19,8 @@ func server(tb testing.TB) target.Target {
 	return on
 }
 
-func TestSuite(t *testing.T)     { conformtest.Suite(t, server(t), nil) }
-func TestCampaign(t *testing.T)  { conformtest.Campaign(t, server(t), fuzz.Options{Seed: 1, Count: 300}) }
+func TestSuite(t *testing.T) { conformtest.Suite(t, server(t), nil) }
+func TestCampaign(t *testing.T) {
+	conformtest.Campaign(t, server(t), fuzz.Options{Seed: 1, Count: 300})
+}
 func FuzzJetStream(f *testing.F) { conformtest.Native(f, server(f), "jetstream", nil) }
