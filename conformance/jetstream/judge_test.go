@@ -110,6 +110,10 @@ func TestJudge(t *testing.T) {
 			t.Unanswered(Request{Step: Purge{}})
 			t.Conclude(readingOf(3, "1"))
 		}},
+		"an unanswered rollup is stored but removes nothing": {want: "no-resurrection", play: func(t trial) {
+			t.Unanswered(Request{Step: Publish{Subject: "b", Rollup: "all"}, Body: "m4"})
+			t.Conclude(readingOf(4, "1234"))
+		}},
 		"a read decides alike on every replica": {want: "replicas-agree", play: func(t trial) {
 			t.Unanswered(publishOf(published[3]))
 			t.Conclude(readingOf(3, "123", "1234", "123"))

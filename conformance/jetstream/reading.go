@@ -74,10 +74,16 @@ func (j *Judge) closest(reading Reading) (best *world, faults []verdict) {
 	return best, faults
 }
 
-// distance counts the messages that the replicas lack or have too many.
+// distance counts the messages that the replicas lack or have too many. One that
+// was never stored in this world outweighs all others.
 func (w *world) distance(reading Reading) (messages int) {
 	for _, replica := range reading.Replicas {
-		messages += len(without(w.messages, replica.Messages)) + len(without(replica.Messages, w.messages))
+		messages += len(without(w.messages, replica.Messages))
+		for _, extra := range without(replica.Messages, w.messages) {
+			if messages++; extra.Seq > w.lastSeq {
+				messages += maxMessages
+			}
+		}
 	}
 	return messages
 }
