@@ -39,6 +39,8 @@ func (h *History) Judge(reference *History) Judgement {
 		judgement.Verdict, judgement.Reason = Skipped, h.skip
 	case h.doubt != "":
 		judgement.Verdict, judgement.Reason = Inconclusive, h.doubt
+	case len(h.exercised) == 0 && !h.expects:
+		judgement.Verdict, judgement.Reason = Inconclusive, "the scenario gives no rule anything to decide"
 	}
 	return judgement
 }

@@ -113,7 +113,7 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 // the generators that they select.
 func (o *Options) resolve() ([]*generate.Generator, error) {
 	if o.Count < 0 || o.Time < 0 || o.MaxFindings < 0 || o.ShrinkTime < 0 {
-		return nil, errors.New("a count or a time cannot be negative")
+		return nil, errors.New("the count, time, max-findings and shrink-time cannot be negative")
 	}
 	if o.ShrinkTime == 0 {
 		o.ShrinkTime = DefaultShrinkTime

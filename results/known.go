@@ -3,11 +3,13 @@ package results
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/lines"
 )
 
 const knownHeader = `# Known failures, for conform run --known FILE.
@@ -21,7 +23,26 @@ func PrepareKnown(path string) error {
 	if err := replaceable(path); err != nil {
 		return knownError(path, err)
 	}
+	if err := holdsOnlyKnown(path); err != nil {
+		return knownError(path, err)
+	}
 	return knownError(path, probe(filepath.Dir(path)))
+}
+
+// A slip of the hand must not cost a scenario, or any other file.
+func holdsOnlyKnown(path string) error {
+	data, err := lines.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	all, _, err := lines.Split(path, data)
+	if err != nil || slices.ContainsFunc(all, func(line lines.Line) bool { return line.Verb != "known" }) {
+		return errors.New("the file exists, and is not a known-failure list")
+	}
+	return nil
 }
 
 // WriteKnown saves the known-failure list under which the run that made the

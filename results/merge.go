@@ -174,9 +174,13 @@ func missingShards(parts []Part) []string {
 		if !ok {
 			continue
 		}
+		// Shards of different selections do not complete each other.
+		otherSelection := func(other Part) bool { return other.Selection != "" && other.Selection != part.Selection }
 		work := "the suite on "
 		if part.Fuzz != nil {
 			work = "the fuzzing of "
+		} else if part.Selection != "" && slices.ContainsFunc(parts, otherSelection) {
+			work = "selection " + part.Selection + " on "
 		}
 		for _, target := range part.Targets {
 			key := split{work + target, count}

@@ -20,6 +20,8 @@ type Report struct {
 	Seconds float64   `json:"seconds,omitempty"`
 	// Shard is "I/N" if the report holds only a part of the work.
 	Shard string `json:"shard,omitempty"`
+	// Selection is a digest of the cases that the shards of a run divide.
+	Selection string `json:"selection,omitempty"`
 	// Interrupted says that it was stopped before the end.
 	Interrupted bool     `json:"interrupted,omitempty"`
 	Targets     []Target `json:"targets,omitempty"`
@@ -37,9 +39,10 @@ type Report struct {
 
 // Part is one run or campaign within a merged report.
 type Part struct {
-	Shard   string   `json:"shard,omitempty"`
-	Targets []string `json:"targets,omitempty"`
-	Fuzz    *Fuzz    `json:"fuzz,omitempty"`
+	Shard     string   `json:"shard,omitempty"`
+	Selection string   `json:"selection,omitempty"`
+	Targets   []string `json:"targets,omitempty"`
+	Fuzz      *Fuzz    `json:"fuzz,omitempty"`
 }
 
 // Target describes one system under test.
@@ -152,7 +155,7 @@ func (r *Report) parts() []Part {
 	if r.Parts != nil {
 		return r.Parts
 	}
-	part := Part{Shard: r.Shard, Fuzz: r.Fuzz}
+	part := Part{Shard: r.Shard, Selection: r.Selection, Fuzz: r.Fuzz}
 	for _, target := range r.targets() {
 		part.Targets = append(part.Targets, target.Name)
 	}

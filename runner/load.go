@@ -41,7 +41,7 @@ func Load(paths ...string) ([]*conformance.Scenario, error) {
 				return nil, err
 			}
 			if scenario.Name = caseName(base, file, scenario.Protocol); named[scenario.Name] {
-				scenario.Name = filepath.ToSlash(file)
+				scenario.Name = strings.TrimSuffix(filepath.ToSlash(filepath.Clean(file)), scenarioExtension)
 			}
 			read[filepath.Clean(file)], named[scenario.Name] = true, true
 			scenarios = append(scenarios, scenario)

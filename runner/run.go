@@ -142,7 +142,7 @@ func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) res
 		c.Scenario = scenario.String()
 	}
 	if c.Verdict != conformance.Pass && c.Verdict != conformance.Skipped {
-		c.Replay = r.replayCommand(scenario, c.Verdict)
+		c.Replay = r.replayCommand(scenario, &c)
 	}
 	return c
 }
@@ -168,12 +168,29 @@ func againstKnown(outcome Outcome, expected conformance.KnownFailures) (conforma
 	return conformance.Known, strings.Join(slices.Compact(reasons), "; ")
 }
 
-func (r *targetRun) replayCommand(scenario *conformance.Scenario, verdict conformance.Verdict) string {
-	words := append([]string{"conform", "run", "--target", r.described.Name}, r.described.Flags...)
-	// The built-in list must not excuse the replay, whichever list this run had.
+// replayList returns what --known must be for a replay to fail, or nothing if
+// the built-in list will do.
+func (r *targetRun) replayList(c *results.Case) string {
 	builtIn, _ := fixtures.Known()
-	if verdict == conformance.Known || len(builtIn.For(r.described.Name, r.described.Product, r.described.Version).OfCase(scenario.Name)) > 0 {
-		words = append(words, "--known", "none")
+	builtIn = builtIn.For(r.described.Name, r.described.Product, r.described.Version).OfCase(c.Name)
+	switch {
+	// It fails only for being listed.
+	case c.Verdict == conformance.Fail && len(c.Findings) == 0:
+		source := r.known.OfCase(c.Name)[0].Source
+		if len(builtIn) > 0 && builtIn[0].Source == source {
+			return ""
+		}
+		return source[:max(strings.LastIndex(source, ":"), 0)]
+	case c.Verdict == conformance.Known || len(builtIn) > 0:
+		return "none"
+	}
+	return ""
+}
+
+func (r *targetRun) replayCommand(scenario *conformance.Scenario, c *results.Case) string {
+	words := append([]string{"conform", "run", "--target", r.described.Name}, r.described.Flags...)
+	if list := r.replayList(c); list != "" {
+		words = append(words, "--known", list)
 	}
 	switch {
 	case isBuiltIn(scenario):

@@ -46,6 +46,9 @@ func (s *scripted) Play(_ context.Context, trials []*target.Trial) error {
 	defer func() { s.batches = append(s.batches, names) }()
 	for _, trial := range trials {
 		names = append(names, trial.Scenario.Name)
+		if trial.Scenario.Name != "idle" {
+			trial.History.Exercise(trial.Scenario.Protocol.Spec[0])
+		}
 		if s.play != nil {
 			if err := s.play(trial); err != nil {
 				return err
@@ -111,8 +114,8 @@ func TestVerdicts(t *testing.T) {
 			return nil
 		},
 	}
-	report := on.run(t.Context(), named(t, "fine", "broken", "unplanned", "unproven", "broken-then-lost", "lost"))
-	wantVerdicts(t, report, "fine pass", "broken fail", "unplanned skipped", "unproven inconclusive", "broken-then-lost fail", "lost error")
+	report := on.run(t.Context(), named(t, "fine", "broken", "unplanned", "unproven", "idle", "broken-then-lost", "lost"))
+	wantVerdicts(t, report, "fine pass", "broken fail", "unplanned skipped", "unproven inconclusive", "idle inconclusive", "broken-then-lost fail", "lost error")
 }
 
 func TestADifferenceFromTheReferenceFails(t *testing.T) {

@@ -64,10 +64,21 @@ func (f *targetFlags) targets(defaults ...string) ([]target.Target, error) {
 		}
 		targets, seen = append(targets, t), append(seen, t.Name())
 	}
-	if (len(f.options.Bugs) > 0 || f.options.Freedoms != 0) && !slices.Contains(seen, "reference") {
-		return nil, errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
+	return targets, f.checkAllUsed(seen)
+}
+
+// A flag that no target reads would leave the user believing in its effect.
+func (f *targetFlags) checkAllUsed(names []string) error {
+	none := func(pattern string) bool { return !slices.ContainsFunc(names, regexp.MustCompile(pattern).MatchString) }
+	switch o := f.options; {
+	case (len(o.Bugs) > 0 || o.Freedoms != 0) && none(`^reference$`):
+		return errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
+	case len(o.ServerSettings) > 0 && none(`^nats($|@|-bin:)`):
+		return errors.New("--server-setting applies only to servers that the kit starts: nats, nats@VERSION and nats-bin:PATH")
+	case o.Remote != "" && none(`^couchbases?://`):
+		return errors.New("--remote applies only to a Couchbase target")
 	}
-	return targets, nil
+	return nil
 }
 
 // knownFlag is --known.

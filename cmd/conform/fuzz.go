@@ -17,6 +17,7 @@ import (
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/shard"
 	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner/target"
 )
@@ -117,6 +118,9 @@ func (f *fuzzFlags) prepare(command *cobra.Command) (target.Target, error) {
 	if given("count") && f.options.Count < 1 {
 		return nil, errors.New("--count must be at least 1")
 	}
+	if err := f.checkBugsReachable(); err != nil {
+		return nil, err
+	}
 	if !given("seed") {
 		f.options.Seed = rand.Uint64N(drawnSeeds)
 	}
@@ -128,6 +132,19 @@ func (f *fuzzFlags) prepare(command *cobra.Command) (target.Target, error) {
 		err = results.Prepare(f.out)
 	}
 	return targets[0], err
+}
+
+// A campaign that cannot meet its planted bug would look like a miss.
+func (f *fuzzFlags) checkBugsReachable() error {
+	for _, bug := range reference.Bugs() {
+		protocol, _, _ := strings.Cut(bug.Rule, "/")
+		planted := slices.ContainsFunc(f.targets.options.Bugs, func(id string) bool { return strings.EqualFold(id, bug.ID) })
+		fuzzed := f.options.Protocols == nil || slices.ContainsFunc(f.options.Protocols, func(name string) bool { return strings.EqualFold(name, protocol) })
+		if planted && !fuzzed && !f.options.Frames {
+			return fmt.Errorf("--bug %s needs --protocol %s", bug.ID, protocol)
+		}
+	}
+	return nil
 }
 
 func describeFuzzing(name string, p fuzz.Progress, elapsed time.Duration) string {

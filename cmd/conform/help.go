@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -42,6 +43,9 @@ func explainFlagError(command *cobra.Command, err error) error {
 		var names []string
 		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
 		err = text.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+	}
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.As(err, new(*strconv.NumError)) && invalid.GetFlag().Value.Type() != "bool" {
+		err = fmt.Errorf("--%s takes a whole number that is neither negative nor too large, not %q", invalid.GetFlag().Name, invalid.GetValue())
 	}
 	return fmt.Errorf("%w\nsee %s --help", err, command.CommandPath())
 }

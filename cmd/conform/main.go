@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -40,7 +41,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) exitC
 	return exitTrouble
 }
 
+// userInfo finds the login in an address that was given where none belongs,
+// and is echoed by whatever refused it.
+var userInfo = regexp.MustCompile(`://[^\s\[]\S*@`)
+
 func printError(to io.Writer, message string) {
+	message = userInfo.ReplaceAllString(message, "://")
 	prefix := "conform: "
 	for line := range strings.Lines(strings.TrimSpace(message)) {
 		fmt.Fprintln(to, prefix+text.Printable(strings.Trim(line, "\t\n")))

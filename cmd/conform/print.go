@@ -104,6 +104,9 @@ func (t terminal) totals(report *results.Report, target results.Target) {
 		}
 	}
 	if all == 0 {
+		if target.Error == "" && !report.Interrupted && report.Fuzz == nil {
+			t.line(t.bold(target.Name) + ": no case is of a protocol that it speaks")
+		}
 		return
 	}
 	var parts []string

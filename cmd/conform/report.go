@@ -89,6 +89,9 @@ func (f *reportFlags) print(out terminal, report *results.Report) {
 	if report.Baseline != nil {
 		out.comparison(report.Baseline)
 	}
+	if len(report.Cases) == 0 && report.Fuzz.Decided() == 0 {
+		out.line(out.yellow("Nothing was decided: these reports hold no case."))
+	}
 	for _, shard := range report.Missing {
 		out.line(out.yellow("MISSING") + " " + out.plain(shard))
 	}

@@ -4,14 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
-	"slices"
-	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 
-	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/shard"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/results"
@@ -66,7 +61,7 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	scenarios, err := f.scenarios(paths)
+	scenarios, selection, err := f.scenarios(paths)
 	if err != nil {
 		return err
 	}
@@ -87,7 +82,9 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	options.Progress = func(p runner.Progress) { status.set(describeProgress(p)) }
 	report := runner.Run(command.Context(), targets, scenarios, options)
 	status.close()
-	report.Shard = f.shard.String()
+	if report.Shard = f.shard.String(); report.Shard != "" {
+		report.Selection = selection
+	}
 
 	newTerminal(command.OutOrStdout()).report(report, f.verbose)
 	if err := finishReport(command, report, f.out); err != nil {
@@ -146,52 +143,4 @@ func describeProgress(p runner.Progress) string {
 		return p.Target + ": " + p.Doing
 	}
 	return fmt.Sprintf("%s: %s, %d of %d done, %d failed", p.Target, p.Doing, p.Done, p.Total, p.Failed)
-}
-
-func (f *runFlags) scenarios(paths []string) ([]*conformance.Scenario, error) {
-	all, err := runner.Load(paths...)
-	if err != nil {
-		return nil, err
-	}
-	for _, glob := range slices.Concat(f.run, f.skip) {
-		if err := checkGlob(glob, all); err != nil {
-			return nil, err
-		}
-	}
-	var selected []*conformance.Scenario
-	position := 0
-	for _, scenario := range all {
-		named := func(glob string) bool { return selects(glob, scenario) }
-		if (f.run == nil || slices.ContainsFunc(f.run, named)) && !slices.ContainsFunc(f.skip, named) {
-			if f.shard.Holds(position) {
-				selected = append(selected, scenario)
-			}
-			position++
-		}
-	}
-	if len(selected) == 0 {
-		return nil, errors.New("nothing is selected: --skip and --shard leave no scenario")
-	}
-	return selected, nil
-}
-
-// A glob that names a folder selects what is in it.
-func selects(glob string, scenario *conformance.Scenario) bool {
-	return glob == scenario.Name || doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/")+"/**", scenario.Name) ||
-		doublestar.MatchUnvalidated(glob, scenario.Name)
-}
-
-// A glob that matches nothing is most likely a typing mistake.
-func checkGlob(glob string, scenarios []*conformance.Scenario) error {
-	if !doublestar.ValidatePattern(glob) {
-		return fmt.Errorf("%q is not a valid glob", glob)
-	}
-	var names []string
-	for _, scenario := range scenarios {
-		if selects(glob, scenario) {
-			return nil
-		}
-		names = append(names, scenario.Protocol.Name, path.Dir(scenario.Name), scenario.Name)
-	}
-	return text.Unknown("case", glob, names)
 }

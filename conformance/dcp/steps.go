@@ -184,7 +184,7 @@ type Ack struct {
 
 // Listen reads for a time, sending nothing but replies to noops.
 type Listen struct {
-	For time.Duration `scn:"for,positional,required"`
+	For time.Duration `scn:"duration,positional,required"`
 	// Mute leaves the noops unanswered too.
 	Mute bool `scn:"mute"`
 }

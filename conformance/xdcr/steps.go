@@ -156,7 +156,7 @@ type Failover struct {
 
 // Wait lets time pass. Checkpoints and pushes to peers come once a minute.
 type Wait struct {
-	For time.Duration `scn:"for,positional,required"`
+	For time.Duration `scn:"duration,positional,required"`
 }
 
 // Settle ends holds and locks, waits for the replication to drain, and reads

@@ -63,6 +63,9 @@ func (t *running) servers() *driver.Servers {
 
 func (t *running) Open(ctx context.Context) (target.Info, error) {
 	greeting, err := t.servers().Probe(ctx)
+	if err != nil && strings.Contains(strings.ToLower(err.Error()), "authorization violation") {
+		err = fmt.Errorf("%w; give NATS_USER and NATS_PASSWORD, NATS_TOKEN or --creds", err)
+	}
 	t.clustered = greeting.Cluster != ""
 	return target.Info{
 		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},

@@ -137,7 +137,7 @@ func TestPasswordAndToken(t *testing.T) {
 
 	withToken := startServer(t, &server.Options{JetStream: true, Authorization: secret}).Addr().String()
 	wantPass(t, runAt(t, "nats://"+secret+"@"+withToken, nats.Access{}))
-	wantTrouble(t, runAt(t, "nats://"+withToken, nats.Access{}), "Authorization Violation")
+	wantTrouble(t, runAt(t, "nats://"+withToken, nats.Access{}), "Authorization Violation; give NATS_USER")
 }
 
 func TestCredentialsFile(t *testing.T) {

@@ -101,15 +101,20 @@ func (c *client) logIn(ctx context.Context, login Login) error {
 		c.conn = secured
 	}
 	// This is not recorded, since it now holds the credentials.
-	if err := c.write(natswire.Append(nil, natswire.Op{Kind: natswire.Connect, Payload: encode(options)})); err != nil {
-		return err
+	err = c.write(natswire.Append(nil, natswire.Op{Kind: natswire.Connect, Payload: encode(options)}))
+	if err == nil && c.inbox != "" {
+		err = c.send(natswire.Op{Kind: natswire.Sub, Subject: c.inbox + ".*", SID: "1"})
 	}
-	if c.inbox != "" {
-		if err := c.send(natswire.Op{Kind: natswire.Sub, Subject: c.inbox + ".*", SID: "1"}); err != nil {
-			return err
+	if err == nil {
+		err = c.ping(deadline)
+	}
+	// A server that hung up while we were writing may have said why first.
+	if errors.Is(err, errDisconnected) {
+		if _, parting := c.next(deadline); errors.As(parting, new(refusedError)) {
+			return parting
 		}
 	}
-	return c.ping(deadline)
+	return err
 }
 
 // encode takes only the API's plain types, which always marshal.
