@@ -106,13 +106,7 @@ func Shrink(ctx context.Context, session *runner.Session, scenario *conformance.
 // shrunk returns an error only if the target was lost. It starts without the
 // steps after the failure, since a fault among them would slow every round.
 func (f failure) shrunk(ctx context.Context, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {
-	if steps := f.cause().Steps; f.atFault() && len(steps) > 1 {
-		// The checks around a fault may only have noticed what was done before it.
-		before := f.scenario.With(steps[:len(steps)-1])
-		if outcomes, _ := session.Play(ctx, []*conformance.Scenario{before}, runner.Hooks{}); f.recursIn(outcomes[0]) {
-			f.scenario, f.outcome = before, outcomes[0]
-		}
-	}
+	f = f.beforeIdleFaults(ctx, session)
 	start := f.cause()
 	smallest, err := f.shrunkFrom(ctx, start, session, progress)
 	if errors.Is(err, errNotReproduced) && len(start.Steps) < len(f.scenario.Steps) {
@@ -122,6 +116,21 @@ func (f failure) shrunk(ctx context.Context, session *runner.Session, progress f
 		err = nil
 	}
 	return smallest, err
+}
+
+// beforeIdleFaults drops the last faults if their checks only noticed what was
+// done before them.
+func (f failure) beforeIdleFaults(ctx context.Context, session *runner.Session) failure {
+	for f.atFault() && f.step() > 0 {
+		before := f.scenario.With(f.scenario.Steps[:f.step()])
+		// A lost target shows again in the first round of shrinking.
+		outcomes, _ := session.Play(ctx, []*conformance.Scenario{before}, runner.Hooks{})
+		if !f.recursIn(outcomes[0]) {
+			break
+		}
+		f.scenario, f.outcome = before, outcomes[0]
+	}
+	return f
 }
 
 func (f failure) shrunkFrom(ctx context.Context, start *conformance.Scenario, session *runner.Session, progress func(*conformance.Scenario)) (failure, error) {

@@ -135,7 +135,7 @@ func FuzzXattrs(f *testing.F) {
 		if len(xattrs) == 0 {
 			section = make([]byte, 4)
 		}
-		if again := append(section, body...); !bytes.Equal(again, value) {
+		if again := slices.Concat(section, body); !bytes.Equal(again, value) {
 			t.Fatalf("%q is encoded again as %q", value, again)
 		}
 	})

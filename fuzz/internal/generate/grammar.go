@@ -61,8 +61,8 @@ func (d *Draft) Add(step conformance.Step) bool {
 	return true
 }
 
-// Schedule, called in Start, has steps placed among the moves: anywhere, but in
-// this order. It is for the steps at which a batch meets, drawn from Shared.
+// Schedule has steps placed among the moves: anywhere, but in this order. Start
+// calls it for the steps at which a batch meets, drawn from Shared.
 func (d *Draft) Schedule(faults ...conformance.Step) {
 	d.faults = append(d.faults, faults...)
 }
