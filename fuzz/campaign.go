@@ -17,6 +17,9 @@ import (
 	"github.com/conform/conform/runner/target"
 )
 
+// trialPatience lets a small batch on a cluster get past its first fault.
+const trialPatience = 40 * time.Second
+
 var errNothingToPlay = errors.New("nothing to fuzz")
 
 // campaign plays waves of scenarios, taking turns among the protocols, and
@@ -89,7 +92,7 @@ func (c *campaign) run(ctx context.Context) error {
 		}
 		source := turns[0]
 		turns = turns[1:]
-		wave := source.wave()
+		wave, trial := source.wave()
 		if len(wave) == 0 {
 			if source.waves > 1 {
 				turns = append(turns, source)
@@ -97,10 +100,38 @@ func (c *campaign) run(ctx context.Context) error {
 			continue
 		}
 		turns = append(turns, source)
-		failures, lost := c.play(searching, source, wave)
-		if searching.Err() != nil {
+		if c.options.Count > 0 {
+			wave = wave[:min(len(wave), c.options.Count-c.played)]
+		}
+		if err := c.playWave(searching, shrinking, source, wave, trial); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// playWave takes the failures of a trial wave early, and then plays the rest of
+// it anew: one stream that never recovers holds up its batch for minutes.
+func (c *campaign) playWave(searching, shrinking context.Context, source *source, wave []specimen, trial bool) error {
+	first, cancel := searching, func() {}
+	if trial {
+		first, cancel = context.WithTimeout(searching, trialPatience)
+	}
+	defer cancel()
+	for i, ctx := range []context.Context{first, searching} {
+		if len(wave) == 0 || c.triage.full() || searching.Err() != nil {
+			break
+		}
+		c.progress.doing("fuzzing " + source.generator.Protocol.Name)
+		outcomes, reached, lost := c.observe(ctx, wave)
+		if ctx.Err() != nil {
 			lost = nil
 		}
+		for at := 0; i == 0 && at < len(reached); at++ {
+			source.pool.Learn(wave[at].recipe, reached[at])
+		}
+		var failures []failure
+		failures, wave = c.count(wave, outcomes)
 		if err := c.triage.take(searching, shrinking, failures, lost); err != nil {
 			return err
 		}
@@ -108,19 +139,10 @@ func (c *campaign) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *campaign) play(ctx context.Context, source *source, wave []specimen) ([]failure, error) {
-	if c.options.Count > 0 {
-		wave = wave[:min(len(wave), c.options.Count-c.played)]
-	}
-	scenarios := make([]*conformance.Scenario, len(wave))
-	for i := range wave {
-		scenarios[i] = wave[i].scenario
-	}
-	c.progress.doing("fuzzing " + source.generator.Protocol.Name)
-	outcomes, reached, err := c.observe(ctx, scenarios)
-	var failures []failure
+func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures []failure, unfinished []specimen) {
 	for i, outcome := range outcomes {
 		if outcome.Verdict == "" {
+			unfinished = append(unfinished, wave[i])
 			continue
 		}
 		c.played++
@@ -128,16 +150,19 @@ func (c *campaign) play(ctx context.Context, source *source, wave []specimen) ([
 		for _, rule := range outcome.Rules {
 			c.exercised[rule] = true
 		}
-		source.pool.Learn(wave[i].recipe, reached[i])
-		failures = append(failures, failuresOf(scenarios[i], outcome, wave[i].recipe.Skeleton.Cluster)...)
+		failures = append(failures, failuresOf(wave[i].scenario, outcome, wave[i].recipe.Skeleton.Cluster)...)
 	}
 	states := len(c.states())
 	c.progress.update(func(p *Progress) { p.Scenarios, p.States = c.played, states })
-	return failures, err
+	return failures, unfinished
 }
 
 // observe plays scenarios, and lists the states that each takes the reference to.
-func (c *campaign) observe(ctx context.Context, scenarios []*conformance.Scenario) ([]runner.Outcome, [][]string, error) {
+func (c *campaign) observe(ctx context.Context, wave []specimen) ([]runner.Outcome, [][]string, error) {
+	scenarios := make([]*conformance.Scenario, len(wave))
+	for i := range wave {
+		scenarios[i] = wave[i].scenario
+	}
 	reached := make([][]string, len(scenarios))
 	hooks := runner.Hooks{Reached: func(index int, state string) {
 		if !slices.Contains(reached[index], state) {
@@ -147,7 +172,7 @@ func (c *campaign) observe(ctx context.Context, scenarios []*conformance.Scenari
 	if !c.session.Info().Deterministic {
 		// The session leaves out the reference's run after a real server's
 		// hiccup, which must have no say in the scenarios that follow.
-		if err := playOnReference(ctx, scenarios, hooks); err != nil {
+		if err := playOnReference(context.WithoutCancel(ctx), scenarios, hooks); err != nil {
 			return nil, nil, err
 		}
 		hooks = runner.Hooks{Done: func(int, runner.Outcome) { c.progress.update(func(p *Progress) { p.Scenarios++ }) }}

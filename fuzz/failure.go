@@ -112,10 +112,13 @@ func (f failure) shrunk(ctx context.Context, session *runner.Session, progress f
 	if errors.Is(err, errNotReproduced) && len(start.Steps) < len(f.scenario.Steps) {
 		smallest, err = f.shrunkFrom(ctx, f.scenario, session, progress)
 	}
-	if errors.Is(err, errNotReproduced) {
-		err = nil
+	switch {
+	case errors.Is(err, errNotReproduced):
+		return smallest, nil
+	case err != nil:
+		return smallest, err
 	}
-	return smallest, err
+	return smallest.beforeIdleFaults(ctx, session), nil
 }
 
 // beforeIdleFaults drops the last faults if their checks only noticed what was

@@ -16,8 +16,8 @@ const (
 	// A batching target gets this many skeletons in a wave, each filling a batch.
 	loneSkeletons    = 4
 	clusterSkeletons = 2
-	// The first wave on clusters has more batches, and smaller ones, since a full
-	// batch takes long to say anything.
+	// The first wave on clusters is a trial, with more batches and smaller ones,
+	// since a full batch takes long to say anything.
 	trialSkeletons = 3
 	trialBatch     = 40
 	// A cluster's wave takes far longer than a lone server's, so it is rarer.
@@ -53,17 +53,21 @@ type specimen struct {
 	batch    string
 }
 
-// wave is empty only if hardly any scenario of the protocol is acceptable.
-func (s *source) wave() []specimen {
+// wave is empty only if hardly any scenario of the protocol is acceptable. The
+// first on real clusters is a trial.
+func (s *source) wave() (wave []specimen, trial bool) {
 	s.waves++
 	if s.session.Info().BatchSize == 1 {
-		return s.loose()
+		return s.loose(), false
 	}
 	cluster := s.waves%wavesPerClusterWave == firstClusterWave
-	if wave := s.batches(cluster); len(wave) > 0 {
-		return wave
+	if wave = s.batches(cluster); len(wave) == 0 {
+		cluster = !cluster
+		wave = s.batches(cluster)
 	}
-	return s.batches(!cluster)
+	trial = cluster && !s.metCluster
+	s.metCluster = s.metCluster || cluster
+	return wave, trial
 }
 
 // loose gives each scenario a skeleton of its own.
@@ -88,7 +92,7 @@ func (s *source) batches(cluster bool) []specimen {
 	case cluster && s.metCluster:
 		wanted = clusterSkeletons
 	case cluster:
-		wanted, size, s.metCluster = trialSkeletons, min(size, trialBatch), true
+		wanted, size = trialSkeletons, min(size, trialBatch)
 	}
 	var wave []specimen
 	for tries := 0; wanted > 0 && tries < skeletonTries; tries++ {

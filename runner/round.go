@@ -80,7 +80,7 @@ func (r *round) playBatch(ctx context.Context, members []int) error {
 		var regrouped []int
 		for i, trial := range trials {
 			switch cutShort := lost != nil || ctx.Err() != nil; {
-			case cutShort && (trial.Err != nil || !trial.History.Finished()):
+			case cutShort && (trial.Err != nil || !trial.History.Finished() && !trial.History.Failed()):
 			case errors.Is(trial.Err, target.ErrRegroup) && len(regrouped) < len(members)-1:
 				regrouped = append(regrouped, members[i])
 			default:
