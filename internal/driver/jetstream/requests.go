@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/natswire"
 )
@@ -12,6 +13,10 @@ import (
 // silentRounds is how many times replyLimit a request may go unanswered by a
 // leader that answers others.
 const silentRounds = 3
+
+// mostTries is how often a request that is safe to repeat is sent. On some
+// releases the request itself costs the leader its place.
+const mostTries = 8
 
 // errIgnored is silence from a leader that answered other requests meanwhile.
 var errIgnored = errors.New("the request was ignored")
@@ -124,8 +129,12 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 			return nil, err
 		}
 		p.judge.Unanswered(request)
-		if _, err := p.awaitLeader(false); err != nil || tries == silentRounds || !(isGet || isUpdate || isDelete) {
+		if _, err := p.awaitLeader(false); err != nil || !(isGet || isUpdate || isDelete) {
 			return nil, err
+		}
+		if tries == mostTries {
+			p.history.Doubt(fmt.Sprintf("%q went unanswered %d times, as the leader kept changing", conformance.FormatStep(request.Step), tries))
+			return nil, nil
 		}
 	}
 }

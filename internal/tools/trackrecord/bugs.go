@@ -24,7 +24,7 @@ func between(from, to string) conformance.Versions {
 var realBugs = []realBug{
 	{
 		title: "A crashed replica replays a partial purge as a full one", upstream: "issue 4196, PRs 4212 and 4213",
-		cases: "crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
+		cases: "{purge/by-subject,crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*}", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
 	},
 	{
 		title: "A cleanly restarted replica replays a partial purge as a full one", upstream: "issue 4196",
@@ -116,6 +116,10 @@ var explanations = []explanation{
 	{
 		cases: "{stores,election,sync-always}/*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.22"),
 		why: "On these releases a crash undoes a partial purge or a rollup under any setting (PR 6685), and these cases have one before a crash. That says nothing about the later bug with `sync_interval: always`.",
+	},
+	{
+		cases: "messages/duplicate-after-crash", rule: "jetstream/sequences-advance", releases: between("2.12.1", "2.12.1"),
+		why: "A bug of this release: after a restart it forgets the ids of stored messages if a later one was deleted. Its binary search for the start of the duplicate window (`GetSeqFromTime` in `server/filestore.go`) takes a deleted message for an old one.",
 	},
 	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),
