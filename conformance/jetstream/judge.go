@@ -89,7 +89,7 @@ func (j *Judge) adopt(worlds []*world) {
 	for _, w := range worlds {
 		add(w)
 	}
-	for i := 0; i < len(j.worlds); i++ {
+	for i := 0; i < len(j.worlds); i++ { //nolint:intrange // The list grows as it is walked.
 		if len(j.worlds) > maxWorlds {
 			j.lostTrack = true
 			j.history.Doubt("too many requests went unanswered to tell what the stream should hold")

@@ -121,7 +121,7 @@ func (v *vetter) request(step conformance.Step) error {
 		return refuseIf(v.clustered && v.stream.Replicas == 1, "a single replica in a cluster has nobody to give way to")
 	case Get:
 		v.replied = true
-		return refuseIf(step.Last != "" && !(plainName(step.Last) && natswire.ValidFilter(step.Last)), "last is not a valid subject")
+		return refuseIf(step.Last != "" && (!plainName(step.Last) || !natswire.ValidFilter(step.Last)), "last is not a valid subject")
 	}
 	v.replied = true
 	if v.stream.Kind != "" {
@@ -147,7 +147,7 @@ func (v *vetter) clientCall(kind, name string) error {
 	if v.stream.Kind != kind {
 		return fmt.Errorf("needs a stream of kind=%s", kind)
 	}
-	return refuseIf(name != "" && !(plainName(name) && validKey.MatchString(name)), "a name is made of letters, digits, - and _, with dots between")
+	return refuseIf(name != "" && (!plainName(name) || !validKey.MatchString(name)), "a name is made of letters, digits, - and _, with dots between")
 }
 
 func (v *vetter) publish(step Publish) error {
@@ -203,7 +203,7 @@ func (v *vetter) canTakeDown(node string) error {
 		return errors.New("a stream with one replica has no follower; give it replicas=3")
 	case slices.Contains(v.stopped, node):
 		return fmt.Errorf("%s is stopped", node)
-	case len(v.stopped) > 0 && !(isNamed(node) && isNamed(v.stopped[0])):
+	case len(v.stopped) > 0 && (!isNamed(node) || !isNamed(v.stopped[0])):
 		return errors.New("while a node is stopped, both it and this one must be named n1, n2 or n3")
 	}
 	return nil

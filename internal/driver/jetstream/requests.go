@@ -112,6 +112,7 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 	_, isGet := request.Step.(js.Get)
 	_, isUpdate := request.Step.(js.Update)
 	_, isDelete := request.Step.(js.Delete)
+	repeatable := isGet || isUpdate || isDelete
 	if !isGet {
 		p.reading = nil
 	}
@@ -129,7 +130,7 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 			return nil, err
 		}
 		p.judge.Unanswered(request)
-		if _, err := p.awaitLeader(false); err != nil || !(isGet || isUpdate || isDelete) {
+		if _, err := p.awaitLeader(false); err != nil || !repeatable {
 			return nil, err
 		}
 		if tries == mostTries {

@@ -144,7 +144,8 @@ func (s *session) retry(limit time.Duration, alsoPasses func(error) bool, attemp
 	var last error
 	_, err := wire.Poll(s.ctx, s.servers.Clock, limit, func() (bool, error) {
 		last = attempt()
-		return last == nil || !(passing(last) || (alsoPasses != nil && alsoPasses(last))), nil
+		again := last != nil && (passing(last) || (alsoPasses != nil && alsoPasses(last)))
+		return !again, nil
 	})
 	if err != nil {
 		return err

@@ -167,7 +167,7 @@ func (s *session) connect(options []byte) {
 	switch {
 	case json.Unmarshal(options, &s.options) != nil:
 		s.fail("Invalid Client Protocol")
-	case !s.authorized && !(sameSecret(s.options.User, config.User) && sameSecret(s.options.Password, config.Password)):
+	case !s.authorized && (!sameSecret(s.options.User, config.User) || !sameSecret(s.options.Password, config.Password)):
 		s.fail("Authorization Violation")
 	default:
 		s.authorized = true
