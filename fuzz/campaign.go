@@ -30,14 +30,14 @@ type campaign struct {
 	session  *runner.Session
 	sources  []*source
 	triage   *triage
-	progress *progress
+	progress *tracker
 
 	verdicts  map[conformance.Verdict]int
 	played    int
 	exercised map[string]bool
 }
 
-func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *progress) *campaign {
+func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *tracker) *campaign {
 	info := session.Info()
 	c := &campaign{
 		options: options, name: t.Name(), session: session, progress: progress,
@@ -153,7 +153,7 @@ func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures [
 		failures = append(failures, failuresOf(wave[i].scenario, outcome, wave[i].recipe.Skeleton.Cluster)...)
 	}
 	states := len(c.states())
-	c.progress.update(func(p *Progress) { p.Scenarios, p.States = c.played, states })
+	c.progress.Update(func(p *Progress) { p.Scenarios, p.States = c.played, states })
 	return failures, unfinished
 }
 
@@ -175,7 +175,7 @@ func (c *campaign) observe(ctx context.Context, wave []specimen) ([]runner.Outco
 		if err := playOnReference(context.WithoutCancel(ctx), scenarios, hooks); err != nil {
 			return nil, nil, err
 		}
-		hooks = runner.Hooks{Done: func(int, runner.Outcome) { c.progress.update(func(p *Progress) { p.Scenarios++ }) }}
+		hooks = runner.Hooks{Done: func(int, runner.Outcome) { c.progress.Update(func(p *Progress) { p.Scenarios++ }) }}
 	}
 	outcomes, err := c.session.Play(ctx, scenarios, hooks)
 	return outcomes, reached, err

@@ -83,7 +83,8 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 		Schema: results.Schema, Kit: version.Kit(), Started: started.UTC().Truncate(time.Second),
 		Targets: []results.Target{{Name: t.Name()}}, Cases: []results.Case{}, Fuzz: &results.Fuzz{Seed: options.Seed},
 	}
-	progress := &progress{listener: options.Progress}
+	progress := &tracker{}
+	progress.Listener = options.Progress
 	progress.doing("starting")
 	session, err := runner.Open(ctx, t)
 	if err == nil {

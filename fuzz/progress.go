@@ -1,24 +1,9 @@
 package fuzz
 
-import "sync"
+import "github.com/conform/conform/internal/progress"
 
-// progress passes changes from many batches to one listener.
-type progress struct {
-	listener func(Progress)
+type tracker struct{ progress.Tracker[Progress] }
 
-	mu    sync.Mutex
-	state Progress
-}
-
-func (p *progress) doing(what string) {
-	p.update(func(state *Progress) { state.Doing = what })
-}
-
-func (p *progress) update(change func(*Progress)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.state)
-	if p.listener != nil {
-		p.listener(p.state)
-	}
+func (t *tracker) doing(what string) {
+	t.Update(func(p *Progress) { p.Doing = what })
 }

@@ -33,7 +33,7 @@ type triage struct {
 	name     string
 	session  *runner.Session
 	known    conformance.KnownFailures
-	progress *progress
+	progress *tracker
 	started  time.Time
 
 	groups   []*group
@@ -172,7 +172,7 @@ func (t *triage) add(found *group) {
 			t.options.Found(t.caseOf(found))
 		}
 	}
-	t.progress.update(func(p *Progress) { p.Findings, p.Known = t.findings, len(t.groups)-t.findings })
+	t.progress.Update(func(p *Progress) { p.Findings, p.Known = t.findings, len(t.groups)-t.findings })
 }
 
 // investigate shrinks a group's failure and replays the result.

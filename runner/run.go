@@ -10,6 +10,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/internal/progress"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
@@ -71,7 +72,7 @@ func Run(ctx context.Context, targets []target.Target, scenarios []*conformance.
 type targetRun struct {
 	options   Options
 	described results.Target
-	progress  progress
+	progress  progress.Tracker[Progress]
 	known     conformance.KnownFailures
 	cases     []results.Case
 	// scenarios has an entry for each of the cases.
@@ -85,7 +86,8 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 		}
 		return err
 	}
-	r.progress.start(t.Name(), r.options.Progress)
+	r.progress.Listener = r.options.Progress
+	r.progress.Update(func(p *Progress) { p.Target, p.Doing = t.Name(), "starting" })
 	session, err := Open(ctx, t)
 	if err != nil {
 		return unlessInterrupted(err)
@@ -99,12 +101,12 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 	if err == nil && !info.Deterministic {
 		err = r.replayFailures(ctx, session)
 	}
-	r.progress.update(func(p *Progress) { p.Doing = "cleaning up" })
+	r.progress.Update(func(p *Progress) { p.Doing = "cleaning up" })
 	return errors.Join(unlessInterrupted(err), session.Close())
 }
 
 func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*conformance.Scenario) error {
-	r.progress.update(func(p *Progress) { p.Doing, p.Total = "running", len(scenarios) })
+	r.progress.Update(func(p *Progress) { p.Doing, p.Total = "running", len(scenarios) })
 	captures := newCaptures(r.options.CaptureDir, scenarios)
 	cases := make([]results.Case, len(scenarios))
 	_, lost := session.Play(ctx, scenarios, Hooks{
@@ -112,7 +114,11 @@ func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*
 		Done: func(index int, outcome Outcome) {
 			cases[index] = r.newCase(scenarios[index], outcome)
 			cases[index].CaptureSource = captures.finish(index, len(outcome.Findings) > 0)
-			r.progress.count(cases[index].Verdict)
+			r.progress.Update(func(p *Progress) {
+				if p.Done++; cases[index].Verdict == conformance.Fail {
+					p.Failed++
+				}
+			})
 		},
 	})
 	for index, scenario := range scenarios {
@@ -218,7 +224,7 @@ func (r *targetRun) replayFailures(ctx context.Context, session *Session) error 
 	if len(failed) == 0 || r.options.Replays < 1 {
 		return nil
 	}
-	r.progress.update(func(p *Progress) { p.Doing = "replaying failures" })
+	r.progress.Update(func(p *Progress) { p.Doing = "replaying failures" })
 	rates, err := session.Replay(ctx, scenarios, rules, r.options.Replays)
 	for i, c := range failed {
 		if rates[i].Tries > 0 {

@@ -6,9 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/internal/must"
 )
 
 // serversUnder counts the processes that work in a folder below dir.
@@ -22,13 +21,6 @@ func serversUnder(dir string) (count int) {
 	return count
 }
 
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	if ok, _ := wire.Poll(t.Context(), wire.RealTime{}, time.Minute, func() (bool, error) { return done(), nil }); !ok {
-		t.Fatalf("waited in vain for %s", what)
-	}
-}
-
 // signalMidRun waits until a cluster is up, and returns once conform has ended.
 func signalMidRun(t *testing.T, signal os.Signal) (state *os.ProcessState, temporary, out string) {
 	t.Helper()
@@ -38,7 +30,7 @@ func signalMidRun(t *testing.T, signal os.Signal) (state *os.ProcessState, tempo
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
-	await(t, "three servers", func() bool { return serversUnder(temporary) == 3 })
+	must.See(t, "three servers", func() bool { return serversUnder(temporary) == 3 })
 	if err := command.Process.Signal(signal); err != nil {
 		t.Fatal(err)
 	}
@@ -61,5 +53,5 @@ func TestInterruptKeepsResultsAndLeavesNothing(t *testing.T) {
 func TestServersDieWithTheKit(t *testing.T) {
 	t.Parallel()
 	_, temporary, _ := signalMidRun(t, os.Kill)
-	await(t, "the servers to exit", func() bool { return serversUnder(temporary) == 0 })
+	must.See(t, "the servers exit", func() bool { return serversUnder(temporary) == 0 })
 }

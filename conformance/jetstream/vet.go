@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/internal/refuse"
 	"github.com/conform/conform/internal/natswire"
 )
 
@@ -48,7 +49,7 @@ func newVetter() func(conformance.Step) error {
 func (v *vetter) accept(step conformance.Step) error {
 	switch step := step.(type) {
 	case Server:
-		return refuseIf(v.accepted > 0, "must be the first step")
+		return refuse.If(v.accepted > 0, "must be the first step")
 	case Stream:
 		return v.create(step)
 	case Expect:
@@ -73,13 +74,6 @@ func (v *vetter) accept(step conformance.Step) error {
 }
 
 var errNoQuorum = errors.New("too many nodes are stopped for the stream to answer; start one first")
-
-func refuseIf(refused bool, why string) error {
-	if refused {
-		return errors.New(why)
-	}
-	return nil
-}
 
 func (v *vetter) create(stream Stream) error {
 	if v.hasStream {
@@ -118,10 +112,10 @@ func (v *vetter) request(step conformance.Step) error {
 		return v.clientCall("object", step.Name)
 	case Stepdown:
 		v.replied = true
-		return refuseIf(v.clustered && v.stream.Replicas == 1, "a single replica in a cluster has nobody to give way to")
+		return refuse.If(v.clustered && v.stream.Replicas == 1, "a single replica in a cluster has nobody to give way to")
 	case Get:
 		v.replied = true
-		return refuseIf(step.Last != "" && (!plainName(step.Last) || !natswire.ValidFilter(step.Last)), "last is not a valid subject")
+		return refuse.If(step.Last != "" && (!plainName(step.Last) || !natswire.ValidFilter(step.Last)), "last is not a valid subject")
 	}
 	v.replied = true
 	if v.stream.Kind != "" {
@@ -130,7 +124,7 @@ func (v *vetter) request(step conformance.Step) error {
 	switch step := step.(type) {
 	case Update:
 		if step.Replicas != 0 {
-			return errors.Join(refuseIf(step.Storage != "", "change replicas and storage in separate steps"), v.scale(step.Replicas))
+			return errors.Join(refuse.If(step.Storage != "", "change replicas and storage in separate steps"), v.scale(step.Replicas))
 		}
 	case Publish:
 		return v.publish(step)
@@ -138,7 +132,7 @@ func (v *vetter) request(step conformance.Step) error {
 		if step.Outside && !natswire.ValidSubject(step.Filter) {
 			return errors.New("outside needs a filter with no wildcard")
 		}
-		return refuseIf(!plainName(step.Filter), "filter is too long, or holds a space or control character")
+		return refuse.If(!plainName(step.Filter), "filter is too long, or holds a space or control character")
 	}
 	return nil
 }
@@ -147,7 +141,7 @@ func (v *vetter) clientCall(kind, name string) error {
 	if v.stream.Kind != kind {
 		return fmt.Errorf("needs a stream of kind=%s", kind)
 	}
-	return refuseIf(name != "" && (!plainName(name) || !validKey.MatchString(name)), "a name is made of letters, digits, - and _, with dots between")
+	return refuse.If(name != "" && (!plainName(name) || !validKey.MatchString(name)), "a name is made of letters, digits, - and _, with dots between")
 }
 
 func (v *vetter) publish(step Publish) error {
@@ -157,7 +151,7 @@ func (v *vetter) publish(step Publish) error {
 	if !plainName(step.Subject) || !natswire.ValidSubject(step.Subject) {
 		return fmt.Errorf("a subject is dot-separated words with no wildcard or space, of at most %d bytes", maxNameSize)
 	}
-	return refuseIf(!plainName(step.ID), "id is too long, or holds a space or control character")
+	return refuse.If(!plainName(step.ID), "id is too long, or holds a space or control character")
 }
 
 // plainName keeps a name from breaking out of its place on the wire.
