@@ -16,8 +16,8 @@ const (
 	// A batching target gets this many skeletons in a wave, each filling a batch.
 	loneSkeletons    = 4
 	clusterSkeletons = 2
-	// The first wave on clusters is a trial, with more batches and smaller ones,
-	// since a full batch takes long to say anything.
+	// The first wave on clusters is a trial, with small batches that have one
+	// fault if possible, since a full batch takes long to say anything.
 	trialSkeletons = 3
 	trialBatch     = 40
 	// A cluster's wave takes far longer than a lone server's, so it is rarer.
@@ -87,20 +87,31 @@ func (s *source) loose() []specimen {
 }
 
 func (s *source) batches(cluster bool) []specimen {
-	wanted, size := loneSkeletons, s.session.Info().BatchSize
+	wanted, size, trial := loneSkeletons, s.session.Info().BatchSize, cluster && !s.metCluster
 	switch {
-	case cluster && s.metCluster:
-		wanted = clusterSkeletons
-	case cluster:
+	case trial:
 		wanted, size = trialSkeletons, min(size, trialBatch)
+	case cluster:
+		wanted = clusterSkeletons
 	}
 	var wave []specimen
 	for tries := 0; wanted > 0 && tries < skeletonTries; tries++ {
-		if batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}, size); len(batch) > 0 {
-			wave, wanted = append(wave, batch...), wanted-1
+		batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}, size)
+		if len(batch) == 0 || trial && tries < skeletonTries/2 && countFaults(batch[0].scenario) != 1 {
+			continue
 		}
+		wave, wanted = append(wave, batch...), wanted-1
 	}
 	return wave
+}
+
+func countFaults(scenario *conformance.Scenario) (faults int) {
+	for _, step := range scenario.Steps {
+		if scenario.Protocol.RoleOf(step) == conformance.Fault {
+			faults++
+		}
+	}
+	return faults
 }
 
 // batch draws bodies around one skeleton until those of one plan fill a batch.
