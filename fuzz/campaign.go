@@ -18,7 +18,7 @@ import (
 )
 
 // trialPatience lets a small batch on a cluster get past its first fault.
-const trialPatience = 40 * time.Second
+const trialPatience = 50 * time.Second
 
 var errNothingToPlay = errors.New("nothing to fuzz")
 

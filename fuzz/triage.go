@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fuzz/internal/shrink"
 	"github.com/conform/conform/internal/text"
@@ -24,6 +26,9 @@ const (
 	// maxSuspects bounds the failures of a group that get a second look at once.
 	maxSuspects = 16
 	replays     = 5
+	// sideBySide findings are shrunk at once on a real server, where a round
+	// mostly waits, and one race could use up the time of all the others.
+	sideBySide = 4
 )
 
 // triage sorts failures into groups by rule and shape, and decides which are
@@ -63,6 +68,8 @@ type symptom struct {
 	atFault, cluster bool
 }
 
+func (f failure) symptom() symptom { return symptom{f.rule, f.atFault(), f.cluster} }
+
 // backlog counts a symptom's unexplained failures, up to the one to shrink next.
 type backlog struct{ failures, due int }
 
@@ -84,27 +91,48 @@ func (t *triage) take(searching, shrinking context.Context, failures []failure, 
 }
 
 func (t *triage) sort(ctx context.Context, failures []failure, lost error) error {
+	failures = slices.DeleteFunc(failures, func(f failure) bool {
+		return f.rule != unplayable && len(t.options.Rules) > 0 && !slices.Contains(t.options.Rules, f.rule)
+	})
 	slices.SortStableFunc(failures, func(a, b failure) int { return cmp.Compare(len(a.scenario.Steps), len(b.scenario.Steps)) })
-	for _, f := range failures {
-		if f.rule != unplayable && len(t.options.Rules) > 0 && !slices.Contains(t.options.Rules, f.rule) {
-			continue
-		}
-		if t.explain(f, func(*group) bool { return true }) || t.full() {
-			continue
-		}
+	for len(failures) > 0 {
 		canShrink := lost == nil && ctx.Err() == nil
-		if !t.isDue(symptom{f.rule, f.atFault(), f.cluster}, canShrink) {
-			continue
+		var due []*group
+		if due, failures = t.pick(failures, canShrink); canShrink {
+			var shrinkers errgroup.Group
+			for _, found := range due {
+				shrinkers.Go(func() error { return t.investigate(ctx, found) })
+			}
+			lost = shrinkers.Wait()
 		}
-		found := &group{failure: f, hits: 1, after: time.Since(t.started)}
-		if canShrink {
-			lost = t.investigate(ctx, found)
-		}
-		if found.shape = found.scenario.Shape(); !t.merge(found) {
-			t.add(found)
+		for _, found := range due {
+			if found.shape = found.scenario.Shape(); !t.merge(found) && !t.full() {
+				t.add(found)
+			}
 		}
 	}
 	return lost
+}
+
+// pick returns the failures to shrink side by side, one for a symptom, and
+// those that their results may yet explain.
+func (t *triage) pick(failures []failure, canShrink bool) (due []*group, later []failure) {
+	width := 1
+	if t.session.Info().BatchSize > 1 {
+		width = sideBySide
+	}
+	for i, f := range failures {
+		switch {
+		case len(due) == width:
+			return due, append(later, failures[i:]...)
+		case t.explain(f, func(*group) bool { return true }) || t.full():
+		case slices.ContainsFunc(due, func(g *group) bool { return g.symptom() == f.symptom() }):
+			later = append(later, f)
+		case t.isDue(f.symptom(), canShrink):
+			due = append(due, &group{failure: f, hits: 1, after: time.Since(t.started)})
+		}
+	}
+	return due, later
 }
 
 // merge counts a new group toward an earlier one, if they are the same finding.

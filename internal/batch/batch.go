@@ -73,6 +73,16 @@ func Guard(f func() error) (err error) {
 	return f()
 }
 
+// Awaited reports whether others wait for this member at a meeting.
+func (m Member) Awaited() bool {
+	if m.party == nil {
+		return false
+	}
+	m.party.mu.Lock()
+	defer m.party.mu.Unlock()
+	return m.party.meeting != nil
+}
+
 // Idle lets another member work while this one waits.
 func (m Member) Idle(wait func() error) error {
 	if p := m.party; p != nil {

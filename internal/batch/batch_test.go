@@ -2,6 +2,7 @@ package batch
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,6 +32,23 @@ func TestMembersShareEachMeeting(t *testing.T) {
 	})
 	if err := errors.Join(errs...); err != nil || held.Load() != meetings {
 		t.Errorf("%d meetings, want %d; error %v", held.Load(), meetings, err)
+	}
+}
+
+func TestAnIdleMemberLetsAnotherReachAMeeting(t *testing.T) {
+	errs := Run(2, 1, func(index int, member Member) error {
+		if index == 0 {
+			return member.Meet(t.Context(), func() error { return nil })
+		}
+		return member.Idle(func() error {
+			for !member.Awaited() {
+				runtime.Gosched()
+			}
+			return nil
+		})
+	})
+	if err := errors.Join(errs...); err != nil || (Member{}).Awaited() {
+		t.Errorf("error %v, or a lone member is awaited", err)
 	}
 }
 

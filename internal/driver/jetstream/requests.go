@@ -8,6 +8,7 @@ import (
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/runner/target"
 )
 
 // silentRounds is how many times replyLimit a request may go unanswered by a
@@ -216,6 +217,11 @@ func (p *player) exchangePatiently(request natswire.Op) ([]byte, error) {
 		info, infoErr := p.info(replyLimit)
 		if infoErr != nil || p.client != c || (round > 0 && leaderOf(info) != leader) {
 			return nil, err
+		}
+		// Proving that a cluster ignores a request takes half a minute, which the
+		// rest of the batch need not wait for.
+		if p.clustered() && p.member.Awaited() {
+			return nil, target.ErrRegroup
 		}
 		leader = leaderOf(info)
 	}
