@@ -19,6 +19,9 @@ import (
 )
 
 func TestFrameBugsAreFoundShrunkAndReplayed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	for _, bug := range reference.Bugs() {
 		if !strings.Contains(bug.Rule, "-frames/") {
 			continue

@@ -91,6 +91,9 @@ func (s *server) Play(ctx context.Context, trials []*target.Trial) error {
 func (s *server) played() []string { return slices.Sorted(slices.Values(slices.Concat(s.batches...))) }
 
 func TestHeadlineBugsAreFoundAndShrunk(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	for _, bug := range headlines(t) {
 		t.Run(bug.ID, func(t *testing.T) {
 			report := run(t, newTarget(t, "reference", bug.ID), fuzz.Options{Seed: 1, Count: 50_000, MaxFindings: 1, Rules: []string{bug.Rule}})

@@ -33,6 +33,9 @@ func FuzzNATSServer(f *testing.F) {
 }
 
 func TestTheReferenceGivesNoFinding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	conformtest.Campaign(t, newTarget(t, "reference"), fuzz.Options{Seed: 1, Count: 1500})
 	conformtest.Campaign(t, freeReference(t), fuzz.Options{Seed: 2, Count: 750})
 }
