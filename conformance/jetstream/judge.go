@@ -56,6 +56,18 @@ func (j *Judge) Fault(node, what string) {
 	for _, w := range j.worlds {
 		w.faults++
 	}
+	j.unsettleIDs()
+}
+
+// unsettleIDs notes that another process may answer from now on. One that has
+// restarted, or caught up from a snapshot, knows only the ids of the messages
+// that it holds.
+func (j *Judge) unsettleIDs() {
+	for _, w := range j.worlds {
+		for name, id := range w.ids {
+			w.ids[name] = messageID{seq: id.seq, forgettable: true}
+		}
+	}
 }
 
 func (j *Judge) mark(frames int) {
@@ -67,7 +79,10 @@ func (j *Judge) mark(frames int) {
 func (j *Judge) Unanswered(request Request) {
 	j.latest = nil
 	switch request.Step.(type) {
-	case Get, Stepdown:
+	case Stepdown:
+		j.unsettleIDs()
+		return
+	case Get:
 		return
 	}
 	j.unsure = true
@@ -116,6 +131,10 @@ func (j *Judge) Answered(request Request, reply Reply) bool {
 	switch request.Step.(type) {
 	case Purge, Delete, Update:
 		j.mark(2)
+	case Stepdown:
+		if j.clustered {
+			j.unsettleIDs()
+		}
 	}
 	description := reply.Description
 	reply.Description = ""

@@ -125,7 +125,14 @@ func TestJudge(t *testing.T) {
 			t.Fault("n1", "killed")
 			t.Answered(again, Reply{Seq: 5})
 		}},
-		"but not without one": {want: "sequences-advance", play: func(t trial) {
+		"or by a new leader, which may have caught up from a snapshot": {play: func(t trial) {
+			again := Request{Step: Publish{Subject: "b", ID: "x"}, Body: "m4"}
+			t.Answered(again, Reply{Seq: 4})
+			t.Answered(Request{Step: Delete{Seq: 4}}, Reply{})
+			t.Answered(Request{Step: Stepdown{}}, Reply{})
+			t.Answered(again, Reply{Seq: 5})
+		}},
+		"but not with neither": {want: "sequences-advance", play: func(t trial) {
 			again := Request{Step: Publish{Subject: "b", ID: "x"}, Body: "m4"}
 			t.Answered(again, Reply{Seq: 4})
 			t.Answered(Request{Step: Delete{Seq: 4}}, Reply{})

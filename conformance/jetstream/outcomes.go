@@ -40,8 +40,7 @@ func (w *world) publishOutcomes(publish Publish, body string) []outcome {
 	var outcomes []outcome
 	id, seenID := w.ids[publish.ID]
 	_, stillStored := findSeq(w.messages, id.seq)
-	// A restarted node rebuilds its ids from the messages that it holds.
-	remembered := seenID && (stillStored || id.faults == w.faults)
+	remembered := seenID && (stillStored || !id.forgettable)
 	if seenID {
 		outcomes = append(outcomes, outcome{reply: Reply{Seq: id.seq, Duplicate: true}})
 	}
@@ -82,7 +81,7 @@ func (w *world) store(publish Publish, body string) {
 	w.lastSeq++
 	w.messages = append(w.messages, Message{Seq: w.lastSeq, Subject: publish.Subject, Body: body})
 	if publish.ID != "" {
-		w.ids[publish.ID] = messageID{seq: w.lastSeq, faults: w.faults}
+		w.ids[publish.ID] = messageID{seq: w.lastSeq}
 	}
 	w.limitSubject(publish.Subject)
 	w.limitTotal()

@@ -31,7 +31,7 @@ var (
 		ID:          "jetstream/sequences-advance",
 		Requirement: "Each stored publish gets the next sequence exactly once, and the last sequence never falls.",
 		Detail: "A purge with no filter and a sequence past the end moves the counter there. " +
-			"After a restart, the id of a message that is no longer stored may be remembered or forgotten.",
+			"After a restart or a change of leader, the id of a message that is no longer stored may be remembered or forgotten.",
 	}
 	countersAgree = &conformance.Rule{
 		ID:          "jetstream/counters-agree",

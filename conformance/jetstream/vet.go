@@ -26,8 +26,10 @@ type vetter struct {
 	stream    Stream
 	clustered bool
 	// faulted says that a node was named, which fixes the number of nodes.
-	faulted   bool
-	stopped   []string
+	faulted bool
+	stopped []string
+	// lost says that a stream in memory has gone, and needs every node to be made anew.
+	lost      bool
 	published int
 	// replied says that the latest step, expectations aside, was one request.
 	replied bool
@@ -183,13 +185,14 @@ func (e Expect) readsReply() bool {
 }
 
 func (v *vetter) hasQuorum() bool {
-	return len(v.stopped) == 0 || (len(v.stopped) == 1 && v.stopped[0] != All && v.stream.Replicas > 1)
+	return len(v.stopped) == 0 || (len(v.stopped) == 1 && v.stopped[0] != All && v.stream.Replicas > 1 && !v.lost)
 }
 
 func isNamed(node string) bool { return node != Leader && node != Follower && node != All }
 
 func (v *vetter) canTakeDown(node string) error {
 	v.faulted = true
+	v.lost = len(v.stopped) > 0 && v.stream.Storage == natswire.StorageMemory
 	switch {
 	case !v.clustered && isNamed(node) && node != "n1":
 		return errors.New("a stream with one replica runs on a lone server, n1; give it replicas=3")

@@ -21,13 +21,14 @@ type world struct {
 	// pending holds the unanswered requests that have not taken effect here,
 	// and still may.
 	pending []Request
-	// faults counts those so far, to date ids and removals.
+	// faults counts those so far, to date removals.
 	faults int
 }
 
 type messageID struct {
-	seq    uint64
-	faults int
+	seq uint64
+	// forgettable says that it need last only as long as its message.
+	forgettable bool
 }
 
 type removal struct {

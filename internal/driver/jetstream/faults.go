@@ -119,7 +119,11 @@ func (p *player) noteFault(nodes []int, what string) {
 	p.hangUp()
 }
 
-func (p *player) hasQuorum() bool { return 2*len(p.servers.stopped) < p.stream.settings.Replicas }
+// A stream that was lost can be made anew only once every node runs.
+func (p *player) hasQuorum() bool {
+	stopped := len(p.servers.stopped)
+	return 2*stopped < p.stream.settings.Replicas && (!p.forgotten || stopped == 0)
+}
 
 // recover waits until the stream can be used again, if enough nodes run.
 func (p *player) recover(andRead bool) error {
