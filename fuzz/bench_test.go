@@ -2,6 +2,7 @@ package fuzz_test
 
 import (
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -69,8 +70,10 @@ func batching(b *testing.B, onCluster bool, unbatched int) {
 	}
 }
 
-// BenchmarkReference runs both targets as conform fuzz does, on every core.
+// BenchmarkReference runs both targets as conform fuzz does: on every core, and
+// with its setting of the collector.
 func BenchmarkReference(b *testing.B) {
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	for b.Loop() {
 		server := rate(b, newTarget(b, "nats"), 3200)
 		compare(b, "reference", rate(b, newTarget(b, "reference"), 32_000), "nats", server)

@@ -122,6 +122,10 @@ var explanations = []explanation{
 		why: "A bug of this release: after a restart it forgets the ids of stored messages if a later one was deleted. Its binary search for the start of the duplicate window (`GetSeqFromTime` in `server/filestore.go`) takes a deleted message for an old one.",
 	},
 	{
+		cases: "bugs/delete-past-end", rule: "jetstream/replicas-catch-up", releases: between("2.11.4", "2.11.4"),
+		why: "The unanswered delete of issue 7308. A replica takes it for a damaged store and resets its state, and the stream then turned requests away for 90 seconds.",
+	},
+	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),
 		why: "These cases purge a memory stream by sequence and past its end, so they meet the subject counts that outlive a purge (PRs 3860 and 6187).",
 	},
