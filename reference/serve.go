@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -25,6 +26,7 @@ import (
 const (
 	loopback        = "127.0.0.1"
 	natsNodes       = 3
+	nodesWithPeers  = 3
 	maxNodes        = 16
 	maxVBuckets     = 1024
 	defaultQuotaMB  = 8192
@@ -52,7 +54,8 @@ type Options struct {
 	// Each port is the first node's; later nodes count up from it.
 	KVPort, ManagementPort, NATSPort int
 
-	// Nodes is the size of the Couchbase cluster.
+	// Nodes is the size of the Couchbase cluster: by default one, or three with
+	// a bug in what nodes pass to their peers.
 	Nodes int
 	// VBuckets is the number in each bucket, by default 1024.
 	VBuckets int
@@ -102,6 +105,9 @@ func Serve(options Options) (*Server, error) {
 		return nil, err
 	}
 	options.LandRaces = options.LandRaces || len(bugs) > 0
+	if options.Nodes == 0 && slices.ContainsFunc(bugs, xdcr.NeedsPeers) {
+		options.Nodes = nodesWithPeers
+	}
 	s := &Server{Username: bucket.Administrator, Password: cmp.Or(options.Password, rand.Text()), host: wire.NewHost()}
 	k := knobs.New(bugs, options.Freedoms, nil)
 	if err = s.startNATS(k, options); err == nil {

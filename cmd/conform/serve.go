@@ -42,7 +42,7 @@ keeps nothing on disk.`,
 	flags.IntVar(&options.KVPort, "kv-port", 0, "the first Couchbase node's KV `PORT` (default: a free one)")
 	flags.IntVar(&options.ManagementPort, "management-port", 0, "the first Couchbase node's REST `PORT` (default: a free one)")
 	flags.IntVar(&options.NATSPort, "nats-port", 0, "the first NATS node's `PORT` (default: a free one)")
-	flags.IntVar(&options.Nodes, "nodes", 1, "run `N` Couchbase nodes")
+	flags.IntVar(&options.Nodes, "nodes", 0, "run `N` Couchbase nodes (default: 1, or 3 with a --bug that needs peers)")
 	flags.IntVar(&options.VBuckets, "vbuckets", 1024, "give each bucket `N` vbuckets")
 	flags.StringVar(&options.Version, "imitate", "8.0", "offer only the features of Couchbase Server `VERSION`")
 	flags.BoolVar(&options.Community, "community", false, "offer only the features of the Community edition")
@@ -55,7 +55,7 @@ keeps nothing on disk.`,
 
 func (f *serveFlags) serve(command *cobra.Command) error {
 	// To the library, 0 means the default.
-	if f.options.Nodes == 0 || f.options.VBuckets == 0 || f.options.QuotaMB == 0 {
+	if (f.options.Nodes == 0 && command.Flags().Changed("nodes")) || f.options.VBuckets == 0 || f.options.QuotaMB == 0 {
 		return errors.New("--nodes, --vbuckets and --quota must be at least 1")
 	}
 	f.options.TLS = f.caFile != ""

@@ -122,7 +122,6 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 	t.Parallel()
 	for _, bug := range []struct {
 		name, version, scenario, rule string
-		nodes                         int
 		proxy, race, stalls           bool
 	}{
 		{name: "dcp-ephemeral-rollback-loop", version: "8.0", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
@@ -130,11 +129,11 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 		{name: "dcp-missed-stream-end", version: "8.0", scenario: "dcp/missed-stream-end/all-conditions", rule: "dcp/stream-end-arrives", stalls: true, race: true},
 		{name: "dcp-missed-stream-end", version: "5.5", scenario: "dcp/missed-stream-end/stock-server", rule: "dcp/stream-end-arrives", stalls: true},
 		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/either-write", rule: "xdcr/every-event-settles", proxy: true, stalls: true},
-		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-two-nodes", rule: "xdcr/no-needless-backfill", nodes: 2, race: true},
+		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-two-nodes", rule: "xdcr/no-needless-backfill", race: true},
 	} {
 		t.Run(bug.name+" on "+bug.version, func(t *testing.T) {
 			t.Parallel()
-			s := serve(t, reference.Options{Bugs: []string{bug.name}, Version: bug.version, Nodes: bug.nodes})
+			s := serve(t, reference.Options{Bugs: []string{bug.name}, Version: bug.version})
 			defer s.remember()()
 			options := s.options()
 			options.AllowClusterChanges = bug.proxy

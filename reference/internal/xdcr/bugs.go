@@ -123,3 +123,6 @@ var Bugs = []*knobs.Bug{
 	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
 	resumeFromZero, pauseIgnored, historyDropped, echo,
 }
+
+// NeedsPeers reports whether a switch changes nothing on a cluster of one node.
+func NeedsPeers(bug *knobs.Bug) bool { return bug == stalePeerBackfill || bug == peerTasksDropped }
