@@ -22,9 +22,9 @@ func list(t *testing.T, field, packages string) []string {
 // other's decisions.
 func TestRulesAndReferenceAreIndependent(t *testing.T) {
 	for packages, barred := range map[string][]string{
-		"conformance/...":        {"reference", "internal/driver"},
-		"internal/driver/...":    {"reference"},
-		"reference/internal/...": {"conformance", "internal/driver"},
+		"conformance/...":        {"reference", "driver"},
+		"driver/...":             {"reference"},
+		"reference/internal/...": {"conformance", "driver"},
 	} {
 		for _, dependency := range list(t, "Deps", packages) {
 			if slices.ContainsFunc(barred, func(folder string) bool { return strings.HasPrefix(dependency, module+folder) }) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/fixtures"
-	"github.com/conform/conform/internal/protocols"
 )
 
 const inputFile = "input"
@@ -26,12 +26,12 @@ func FuzzScenarioFile(f *testing.F) {
 	f.Add([]byte("\xef\xbb\xbfPROTOCOL JetStream\r\n\tPublish \"a\" Count=2 # two\r\n"))
 	f.Add([]byte("\xff\xfep\x00r\x00o\x00t\x00o\x00c\x00o\x00l\x00 \x00d\x00c\x00p\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first, err := conformance.Parse(inputFile, data, protocols.All...)
+		first, err := conformance.Parse(inputFile, data, all.Protocols...)
 		if err != nil {
 			requireClearRefusal(t, err)
 			return
 		}
-		second, err := conformance.Parse(inputFile, []byte(first.String()), protocols.All...)
+		second, err := conformance.Parse(inputFile, []byte(first.String()), all.Protocols...)
 		if err != nil {
 			t.Fatalf("%v, in the printed scenario:\n%s", err, first)
 		}
@@ -52,13 +52,13 @@ func FuzzKnownFailures(f *testing.F) {
 	}
 	f.Add([]byte(`known target=nats versions=..2.9.25 shape=crash,stream.storage:memory rule=jetstream/expectation sometimes=true reason="a \"b\""`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		list, err := conformance.ParseKnown(inputFile, data, protocols.All...)
+		list, err := conformance.ParseKnown(inputFile, data, all.Protocols...)
 		if err != nil {
 			requireClearRefusal(t, err)
 			return
 		}
 		for _, entry := range list {
-			again, err := conformance.ParseKnown(inputFile, []byte(entry.String()), protocols.All...)
+			again, err := conformance.ParseKnown(inputFile, []byte(entry.String()), all.Protocols...)
 			if err != nil || len(again) != 1 || again[0].String() != entry.String() {
 				t.Fatalf("%s is read again as %v, %v", entry, again, err)
 			}

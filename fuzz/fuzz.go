@@ -13,9 +13,9 @@ import (
 	"github.com/leanovate/gopter"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generators"
-	"github.com/conform/conform/internal/protocols"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
@@ -146,7 +146,7 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 	}
 	o.Rules = slices.Clone(o.Rules)
 	for i, id := range o.Rules {
-		protocol, rule, err := conformance.FindRule(id, protocols.All...)
+		protocol, rule, err := conformance.FindRule(id, all.Protocols...)
 		if err != nil {
 			return nil, err
 		}

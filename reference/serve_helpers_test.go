@@ -11,7 +11,7 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/wire"
 )

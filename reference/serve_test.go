@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/must"
 )

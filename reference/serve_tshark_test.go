@@ -11,7 +11,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fixtures"
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/pcap"

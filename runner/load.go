@@ -9,15 +9,15 @@ import (
 	"strings"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/lines"
-	"github.com/conform/conform/internal/protocols"
 )
 
 const scenarioExtension = ".scn"
 
 // Protocols lists the protocols that the kit speaks.
-func Protocols() []*conformance.Protocol { return slices.Clone(protocols.All) }
+func Protocols() []*conformance.Protocol { return slices.Clone(all.Protocols) }
 
 // Load reads scenario files, and every .scn file below a folder. With no paths
 // it returns the built-in suite.
@@ -55,7 +55,7 @@ func loadFile(file string) (*conformance.Scenario, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conformance.Parse(file, data, protocols.All...)
+	return conformance.Parse(file, data, all.Protocols...)
 }
 
 // scenarioFiles also returns the folder that their names are relative to.
@@ -110,5 +110,5 @@ func LoadKnown(file string) (conformance.KnownFailures, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conformance.ParseKnown(file, data, protocols.All...)
+	return conformance.ParseKnown(file, data, all.Protocols...)
 }

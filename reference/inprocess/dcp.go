@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/dcp"
-	driver "github.com/conform/conform/internal/driver/dcp"
-	"github.com/conform/conform/internal/driver/kv"
+	driver "github.com/conform/conform/driver/dcp"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"

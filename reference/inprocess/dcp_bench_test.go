@@ -12,8 +12,8 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
-	driver "github.com/conform/conform/internal/driver/dcp"
-	"github.com/conform/conform/internal/driver/kv"
+	driver "github.com/conform/conform/driver/dcp"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"

@@ -8,7 +8,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
-	driver "github.com/conform/conform/internal/driver/dcp"
+	driver "github.com/conform/conform/driver/dcp"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"

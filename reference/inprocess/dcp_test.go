@@ -14,8 +14,8 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	driver "github.com/conform/conform/driver/dcp"
 	"github.com/conform/conform/fixtures"
-	driver "github.com/conform/conform/internal/driver/dcp"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"

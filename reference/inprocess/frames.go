@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/frames"
-	driver "github.com/conform/conform/internal/driver/frames"
-	"github.com/conform/conform/internal/driver/kv"
+	driver "github.com/conform/conform/driver/frames"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/jetstream"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net"
 
-	driver "github.com/conform/conform/internal/driver/jetstream"
+	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
-	driver "github.com/conform/conform/internal/driver/jetstream"
+	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/jetstream"

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
-	driver "github.com/conform/conform/internal/driver/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 	replicator "github.com/conform/conform/reference/internal/xdcr"

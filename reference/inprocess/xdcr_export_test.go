@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/conform/conform/conformance/xdcr"
-	driver "github.com/conform/conform/internal/driver/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 	"github.com/conform/conform/reference/internal/switches"

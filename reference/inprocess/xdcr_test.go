@@ -15,9 +15,9 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz"
-	driver "github.com/conform/conform/internal/driver/xdcr"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/reference/inprocess"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"

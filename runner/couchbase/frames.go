@@ -5,7 +5,7 @@ import (
 	"net"
 
 	"github.com/conform/conform/conformance/xdcr"
-	hostile "github.com/conform/conform/internal/driver/frames"
+	hostile "github.com/conform/conform/driver/frames"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/target"

@@ -8,8 +8,8 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/conformance/xdcr"
+	xdcrdriver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/batch"
-	xdcrdriver "github.com/conform/conform/internal/driver/xdcr"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/target"
 )

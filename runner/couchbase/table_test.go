@@ -15,7 +15,7 @@ import (
 	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/fixtures"
-	"github.com/conform/conform/internal/tools/markdown"
+	"github.com/conform/conform/internal/markdown"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 )
 

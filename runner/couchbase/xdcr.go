@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/batch"
-	driver "github.com/conform/conform/internal/driver/xdcr"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/couchbase/internal/proxy"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
-	driver "github.com/conform/conform/internal/driver/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 )
 
 // initialForm leaves out the settings that are off, which an older version or

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nkeys"
 
-	"github.com/conform/conform/internal/driver/frames"
+	"github.com/conform/conform/driver/frames"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/trust"
 )

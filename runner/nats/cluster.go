@@ -13,7 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	driver "github.com/conform/conform/internal/driver/jetstream"
+	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/internal/child"
 	"github.com/conform/conform/internal/wire"
 )
 
@@ -34,8 +35,8 @@ type cluster struct {
 
 type node struct {
 	name          string
-	client, route port
-	process       *process
+	client, route child.Port
+	process       *child.Process
 	// stopping belongs to the current process.
 	stopping *atomic.Bool
 }
@@ -57,20 +58,20 @@ func (c *cluster) configure(size int, settings settings) (err error) {
 	for i := range size {
 		n := &node{name: driver.NodeName(i)}
 		c.nodes = append(c.nodes, n)
-		if n.client, err = claimPort(); err != nil {
+		if n.client, err = child.ClaimPort(); err != nil {
 			return err
 		}
-		if n.route, err = claimPort(); err != nil {
+		if n.route, err = child.ClaimPort(); err != nil {
 			return err
 		}
-		routes = append(routes, `"nats://`+n.route.address+`"`)
+		routes = append(routes, `"nats://`+n.route.Address+`"`)
 	}
 	for _, n := range c.nodes {
 		// Paths are relative to the folder, so that its name needs no quoting.
 		config := fmt.Sprintf("server_name: %s\nlisten: %q\n%sjetstream {\nstore_dir: %[1]q\n%[4]s}\n",
-			n.name, n.client.address, settings.block(false), settings.block(true))
+			n.name, n.client.Address, settings.block(false), settings.block(true))
 		if size > 1 {
-			config += fmt.Sprintf("cluster {\nname: %q\nlisten: %q\nroutes: [%s]\n}\n", filepath.Base(c.dir), n.route.address, strings.Join(routes, ", "))
+			config += fmt.Sprintf("cluster {\nname: %q\nlisten: %q\nroutes: [%s]\n}\n", filepath.Base(c.dir), n.route.Address, strings.Join(routes, ", "))
 		}
 		if err := os.WriteFile(filepath.Join(c.dir, n.configFile()), []byte(config), 0o600); err != nil {
 			return err
@@ -86,7 +87,7 @@ func (c *cluster) all() []int { return []int{0, 1, 2}[:len(c.nodes)] }
 func (c *cluster) Size() int { return len(c.nodes) }
 
 func (c *cluster) Dial(ctx context.Context, node int) (net.Conn, error) {
-	return dial(ctx, c.nodes[node].client.address)
+	return dial(ctx, c.nodes[node].client.Address)
 }
 
 func dial(ctx context.Context, address string) (net.Conn, error) {
@@ -105,9 +106,9 @@ func (c *cluster) launch(ctx context.Context, nodes []int, limit time.Duration) 
 	}
 	for _, i := range nodes {
 		n := c.nodes[i]
-		listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.isListening(), nil })
+		listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.IsListening(), nil })
 		if !listening {
-			return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.output.gist()))
+			return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.Output.Gist()))
 		}
 	}
 	return nil
@@ -125,15 +126,15 @@ func (c *cluster) spawn(n *node) (err error) {
 			return err
 		}
 	}
-	child, err := startProcess(command)
+	process, err := child.Start(command)
 	if err != nil {
 		return err
 	}
 	stopping := new(atomic.Bool)
-	n.process, n.stopping = child, stopping
+	n.process, n.stopping = process, stopping
 	go func() {
-		if <-child.exited; !stopping.Load() {
-			c.lost(fmt.Errorf("the server exited by itself (%s): %s", command.ProcessState, child.output.gist()))
+		if status := process.Status(); !stopping.Load() {
+			c.lost(fmt.Errorf("the server exited by itself (%s): %s", status, process.Output.Gist()))
 		}
 	}()
 	return nil
@@ -142,16 +143,16 @@ func (c *cluster) spawn(n *node) (err error) {
 func (c *cluster) Stop(ctx context.Context, nodes []int, kill bool) error {
 	for _, i := range nodes {
 		if c.nodes[i].stopping.Store(true); kill {
-			c.nodes[i].process.kill()
+			c.nodes[i].process.Kill()
 		} else {
-			terminateGroup(c.nodes[i].process.command.Process)
+			c.nodes[i].process.Terminate()
 		}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, shutdownLimit, fmt.Errorf("%w: it did not shut down within %s", driver.ErrUnreachable, shutdownLimit))
 	defer cancel()
 	for _, i := range nodes {
 		select {
-		case <-c.nodes[i].process.exited:
+		case <-c.nodes[i].process.Exited():
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -162,8 +163,8 @@ func (c *cluster) Stop(ctx context.Context, nodes []int, kill bool) error {
 func (c *cluster) remove() error {
 	var running []int
 	for i, n := range c.nodes {
-		defer n.client.release()
-		defer n.route.release()
+		defer n.client.Release()
+		defer n.route.Release()
 		if n.process != nil {
 			running = append(running, i)
 		}

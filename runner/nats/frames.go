@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/conform/conform/conformance/frames"
-	hostile "github.com/conform/conform/internal/driver/frames"
-	driver "github.com/conform/conform/internal/driver/jetstream"
+	hostile "github.com/conform/conform/driver/frames"
+	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/target"
 )

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
+	"github.com/conform/conform/internal/child"
 	"github.com/conform/conform/runner/target"
 )
 
@@ -44,32 +45,9 @@ func Binary(path string, settings ...string) (target.Target, error) {
 		return nil, errors.New("nats-bin: needs a path, as in nats-bin:/usr/sbin/nats-server")
 	}
 	return newStarted("nats-bin:"+path, settings, func(context.Context) (program, error) {
-		found, err := findProgram(path)
-		if err != nil {
-			return program{}, fmt.Errorf("cannot run it: %w", err)
-		}
-		found, err = filepath.Abs(found)
+		found, err := child.Find(path)
 		return program{path: found}, err
 	})
-}
-
-func findProgram(path string) (string, error) {
-	// No shell expands a tilde that follows "nats-bin:".
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", err
-		}
-		path = filepath.Join(home, rest)
-	}
-	if info, err := os.Stat(path); err == nil && !info.IsDir() && filepath.Base(path) == path {
-		path = "." + string(filepath.Separator) + path
-	}
-	found, err := exec.LookPath(path)
-	if failed, ok := errors.AsType[*exec.Error](err); ok {
-		err = failed.Err
-	}
-	return found, err
 }
 
 // Release returns a published version of nats-server. It is built on first use
@@ -124,19 +102,19 @@ func build(ctx context.Context, tag, dir string) error {
 	command := exec.Command(goCommand, "install", serverModule+"@"+tag)
 	command.Dir = dir
 	command.Env = append(os.Environ(), "GOBIN="+dir, "GOTMPDIR="+dir, "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
-	compiler, err := startProcess(command)
+	compiler, err := child.Start(command)
 	if err != nil {
 		return err
 	}
 	select {
-	case <-compiler.exited:
+	case <-compiler.Exited():
 	case <-ctx.Done():
-		compiler.kill()
-		<-compiler.exited
+		compiler.Kill()
+		<-compiler.Exited()
 		return context.Cause(ctx)
 	}
-	if compiler.result != nil {
-		return fmt.Errorf("building it failed: %s", compiler.output.gist())
+	if compiler.Wait() != nil {
+		return fmt.Errorf("building it failed: %s", compiler.Output.Gist())
 	}
 	return nil
 }

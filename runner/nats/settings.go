@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	driver "github.com/conform/conform/internal/driver/jetstream"
+	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/text"
 )
 

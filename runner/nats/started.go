@@ -13,8 +13,8 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
 	js "github.com/conform/conform/conformance/jetstream"
+	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/batch"
-	driver "github.com/conform/conform/internal/driver/jetstream"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/target"
 )

@@ -9,10 +9,10 @@ import (
 	"github.com/leanovate/gopter/prop"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/lines"
-	"github.com/conform/conform/internal/protocols"
 )
 
 func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
@@ -61,7 +61,7 @@ func TestGeneratedScenariosSurviveSaving(t *testing.T) {
 			if len(scenario.Steps) == 0 {
 				return true, nil
 			}
-			parsed, err := conformance.Parse("generated", []byte(scenario.String()), protocols.All...)
+			parsed, err := conformance.Parse("generated", []byte(scenario.String()), all.Protocols...)
 			return err == nil && parsed.String() == scenario.String(), err
 		}, g.Scenarios()))
 		properties.TestingRun(t)

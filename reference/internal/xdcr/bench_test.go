@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 )
 
 // replicateMany writes round after round to a fixed set of keys, so that the

@@ -7,7 +7,7 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"

@@ -11,8 +11,8 @@ import (
 	"github.com/leanovate/gopter/gen"
 	"github.com/leanovate/gopter/prop"
 
-	"github.com/conform/conform/internal/driver/kv"
 	"github.com/conform/conform/internal/hlv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance/xdcr"
-	driver "github.com/conform/conform/internal/driver/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/mcbp"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/jetstream"
-	"github.com/conform/conform/internal/tools/markdown"
+	"github.com/conform/conform/internal/markdown"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )

@@ -8,7 +8,7 @@ import (
 )
 
 func TestThePageIsUpToDate(t *testing.T) {
-	committed, err := os.ReadFile("../../../" + pageFile)
+	committed, err := os.ReadFile("../../" + pageFile)
 	if err != nil {
 		t.Fatal(err)
 	}

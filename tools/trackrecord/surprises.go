@@ -9,7 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/conform/conform/conformance"
-	"github.com/conform/conform/internal/tools/markdown"
+	"github.com/conform/conform/internal/markdown"
 	"github.com/conform/conform/results"
 )
 

@@ -1,5 +1,5 @@
-// Package protocols lists the protocols that the kit speaks.
-package protocols
+// Package all lists the protocols that the kit speaks.
+package all
 
 import (
 	"github.com/conform/conform/conformance"
@@ -9,8 +9,8 @@ import (
 	"github.com/conform/conform/conformance/xdcr"
 )
 
-// All is in the order in which lists and reports show them.
-var All = []*conformance.Protocol{
+// Protocols is in the order in which lists and reports show them.
+var Protocols = []*conformance.Protocol{
 	xdcr.Protocol,
 	dcp.Protocol,
 	jetstream.Protocol,

@@ -1,7 +1,7 @@
 // Command trackrecord measures what the kit catches, and writes the two pages
 // under results/. Run it from the root of the repository, on a quiet machine:
 //
-//	go run ./internal/tools/trackrecord [flags] [releases] [switches]
+//	go run ./tools/trackrecord [flags] [releases] [switches]
 package main
 
 import (
@@ -116,7 +116,7 @@ func provenance(arguments string) string {
 	if name := processorName.FindSubmatch(info); name != nil {
 		machine += " of " + strings.TrimSpace(string(name[1]))
 	}
-	return fmt.Sprintf("Measured on %s (%s, %s) by the command that writes this page:\n\n    go run ./internal/tools/trackrecord %s\n",
+	return fmt.Sprintf("Measured on %s (%s, %s) by the command that writes this page:\n\n    go run ./tools/trackrecord %s\n",
 		time.Now().UTC().Format(time.DateOnly), machine, runtime.Version(), arguments)
 }
 

@@ -1,7 +1,7 @@
 // Command release builds the release archives and their checksums. Run it from
 // the root of the repository:
 //
-//	go run ./internal/tools/release -version v1.0.0
+//	go run ./tools/release -version v1.0.0
 package main
 
 import (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/dcp"
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 )
 

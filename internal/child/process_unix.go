@@ -1,6 +1,6 @@
 //go:build unix
 
-package nats
+package child
 
 import (
 	"os"

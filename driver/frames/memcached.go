@@ -10,7 +10,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
-	"github.com/conform/conform/internal/driver/kv"
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 )

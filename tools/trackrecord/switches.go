@@ -12,7 +12,7 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/fuzz"
-	"github.com/conform/conform/internal/tools/markdown"
+	"github.com/conform/conform/internal/markdown"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"

@@ -1,4 +1,4 @@
-package nats
+package child
 
 import "syscall"
 

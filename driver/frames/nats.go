@@ -12,7 +12,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
-	"github.com/conform/conform/internal/driver/jetstream"
+	"github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/natswire"
 )
 

@@ -1,6 +1,6 @@
 //go:build unix && !linux
 
-package nats
+package child
 
 import "syscall"
 
