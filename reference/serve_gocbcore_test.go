@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	endedOK = "end of 0: ok"
-	// gocbcore has no name for the reason "rollback".
-	endedInRollback = "end of 0: unknown stream close reason (6)"
+	endedOK         = "end of 0: ok"
+	endedInRollback = "end of 0: state changed"
 )
 
 var (

@@ -21,8 +21,7 @@ const (
 // terms are what a connection has negotiated.
 type terms struct {
 	collections, streamIDs, noops, endOnClose, oso, purgeMarkers bool
-	expirations                                                  bool
-	datatypes                                                    mcbp.Datatype
+	expirations, snappy                                          bool
 	open                                                         memd.DcpOpenFlag
 	buffer                                                       int
 }
@@ -168,12 +167,7 @@ func (c *Connection) response(response *mcbp.Frame) {
 func (t *terms) grant(hello []byte) {
 	features, _ := mcbp.ParseFeatures(hello)
 	t.collections = slices.Contains(features, memd.FeatureCollections)
-	if slices.Contains(features, memd.FeatureJSON) {
-		t.datatypes |= mcbp.JSON
-	}
-	if slices.Contains(features, memd.FeatureSnappy) {
-		t.datatypes |= mcbp.Snappy
-	}
+	t.snappy = slices.Contains(features, memd.FeatureSnappy)
 }
 
 func (t *terms) control(key, value string) {

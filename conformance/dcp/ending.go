@@ -38,8 +38,11 @@ func (f *Feed) endings() []memd.StreamEndStatus {
 	}
 	allow(memd.StreamEndOK, f.end <= f.judge.high || f.historyLost && f.end != mcbp.NoEnd)
 	allow(memd.StreamEndClosed, f.closed)
-	allow(memd.StreamEndStateChanged, f.branched)
-	allow(mcbp.StreamEndRollback, f.historyLost || f.judge.purgedThrough(f.last+1))
+	// The protocol defines a reason for a rollback, but every release sends
+	// state-changed in its place.
+	rollback := f.historyLost || f.judge.purgedThrough(f.last+1)
+	allow(memd.StreamEndStateChanged, f.branched || rollback)
+	allow(mcbp.StreamEndRollback, rollback)
 	allow(memd.StreamEndFilterEmpty, !f.filter.exists(&f.judge.ledger))
 	return reasons
 }
@@ -60,6 +63,7 @@ func (f *Feed) streamEnd(frame *mcbp.Frame) error {
 	reason, legal := memd.StreamEndStatus(code), f.endings()
 	f.connection.exercise(cleanEnding)
 	f.outcome.End = mcbp.EndReasonName(reason)
+	f.outcome.RolledBack = slices.Contains(legal, mcbp.StreamEndRollback) && (reason == memd.StreamEndStateChanged || reason == mcbp.StreamEndRollback)
 	f.enter(ended)
 	actual := "STREAM_END with reason " + f.outcome.End
 	switch {
@@ -73,7 +77,7 @@ func (f *Feed) streamEnd(frame *mcbp.Frame) error {
 		f.fail(cleanEnding, "ended with a reason that is not true", "reason "+reasonNames(legal), actual)
 	case reason == memd.StreamEndOK:
 		f.completed()
-	case reason == mcbp.StreamEndRollback && !f.branched:
+	case f.outcome.RolledBack && !f.branched:
 		f.rolledBack()
 	}
 	if len(legal) == 1 {
@@ -112,7 +116,7 @@ func (f *Feed) rolledBack() {
 		return
 	}
 	f.fail(noRollbackLoop,
-		fmt.Sprintf("was accepted from seqno %d and ended with reason rollback %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, loopRounds),
+		fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, f.outcome.End, loopRounds),
 		"a stream that stays open, or a response that names a rollback seqno",
-		fmt.Sprintf("ok, then STREAM_END with reason rollback, each time, while the high seqno stayed %d and the purge seqno %d", now.high, now.purge))
+		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, now.high, now.purge))
 }

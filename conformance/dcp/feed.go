@@ -36,6 +36,9 @@ type Outcome struct {
 	Open bool
 	// End names the reason of its STREAM_END, if that has come.
 	End string
+	// RolledBack says that this end may stand for a rollback, which a server
+	// sends as state-changed.
+	RolledBack bool
 	// Events counts the messages that had a seqno.
 	Events int
 }
@@ -185,7 +188,11 @@ func (f *Feed) checkEnvelope(frame *mcbp.Frame) error {
 	case id != f.id:
 		return fmt.Errorf("it has the stream id %d", id)
 	}
-	datatypes := f.terms.datatypes
+	// A producer sends the JSON bit whatever HELLO asked for.
+	datatypes := mcbp.JSON
+	if f.terms.snappy {
+		datatypes |= mcbp.Snappy
+	}
 	if f.terms.opened(memd.DcpOpenFlagIncludeXattrs) {
 		datatypes |= mcbp.Xattrs
 	}

@@ -190,12 +190,16 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 	},
 	cleanEnding: {
 		"nothing had happened": streaming(0, func(r *rig) { r.end(memd.StreamEndTooSlow) }),
+		"reason state-changed": streaming(0, func(r *rig) { r.end(memd.StreamEndStateChanged) }),
 		"is not true":          streaming(3, func(r *rig) { r.end(memd.StreamEndClosed) }),
 		"after its STREAM_END": streaming(3, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndOK); r.end(memd.StreamEndOK) }),
 		"requested again":      func(r *rig) { r.call(request(0, 0, ""), memd.StatusKeyExists, nil) },
 		"was never told":       streaming(0, func(r *rig) { r.judge.Branched(VBucket{State: "dead", High: 3}); r.Stalled() }),
 	},
-	noRollbackLoop: {"3 times in a row": func(r *rig) { rollBack(r, 3) }},
+	noRollbackLoop: {
+		"state-changed 3 times in a row": func(r *rig) { rollBack(r, memd.StreamEndStateChanged, 3) },
+		"rollback 3 times in a row":      func(r *rig) { rollBack(r, mcbp.StreamEndRollback, 3) },
+	},
 	flowControl: {
 		"kept sending":    windowOf("44", func(r *rig) { r.snapshot(0, 3, 2) }),
 		"buffer had room": windowOf("100", func(r *rig) { r.snapshot(0, 3); r.Woke(44) }),
@@ -209,7 +213,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 }
 
 // rollBack accepts and ends a caught-up consumer of collection a, so many times.
-func rollBack(r *rig, rounds int) {
+func rollBack(r *rig, reason memd.StreamEndStatus, rounds int) {
 	r.createA()
 	r.write("k")
 	r.document(Deleted, "k")
@@ -218,7 +222,7 @@ func rollBack(r *rig, rounds int) {
 	r.judge.Purged(3)
 	for range rounds {
 		r.open(1, 0, onlyA)
-		r.end(mcbp.StreamEndRollback)
+		r.end(reason)
 	}
 }
 
@@ -254,7 +258,8 @@ func TestLegalHistories(t *testing.T) {
 			r.end(mcbp.StreamEndRollback)
 			r.call(request(1, 0, ""), memd.StatusRollback, mcbp.Uint64(0))
 		}),
-		"two rounds of rollback": func(r *rig) { rollBack(r, 2) },
+		"two rounds of rollback":   func(r *rig) { rollBack(r, memd.StreamEndStateChanged, 2) },
+		"JSON that HELLO left out": editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.JSON }),
 		"temporary failures": func(r *rig) {
 			r.call(request(0, 0, ""), memd.StatusTmpFail, []byte("busy"))
 			r.call(request(0, 0, ""), memd.StatusOutOfMemory, nil)

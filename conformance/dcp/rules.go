@@ -29,7 +29,7 @@ var (
 	negotiatedFormat = &conformance.Rule{
 		ID:          "dcp/negotiated-format",
 		Requirement: "A stream's messages carry its opaque, vbucket and stream id, and use only the opcodes, layouts and datatypes that were negotiated.",
-		Detail:      "Where snappy was negotiated, each value may be compressed or not. The nru byte is free.",
+		Detail:      "Where snappy was negotiated, each value may be compressed or not. The JSON bit needs no negotiation, and the nru byte is free.",
 	}
 	seqnoOrder = &conformance.Rule{
 		ID:          "dcp/seqno-order",
@@ -77,13 +77,14 @@ var (
 	cleanEnding = &conformance.Rule{
 		ID:          "dcp/clean-ending",
 		Requirement: "A stream that is ended gets one STREAM_END with a true reason and nothing after it, and can then be requested again.",
-		Detail:      "A close is reported only if the consumer asked for that. Data may follow the response to a close, until the STREAM_END.",
+		Detail: "A close is reported only if the consumer asked for that. Data may follow the response to a close, until the STREAM_END. " +
+			"Where a purge or a failover calls for a rollback, the reason may be rollback or, as every release sends it, state-changed.",
 	}
 	noRollbackLoop = &conformance.Rule{
 		ID:          "dcp/no-rollback-loop",
 		Requirement: "A consumer whose stream ends with a rollback can make progress: asking again either names a seqno to roll back to or works.",
-		Detail: "The rule fails when three requests in a row from one position are accepted and then ended with a rollback, " +
-			"while the vbucket's high seqno, purge seqno and failover log stay the same. No timer is involved, and no version is excused.",
+		Detail: "The rule fails when three requests in a row from one position are accepted and then ended with reason state-changed or rollback, " +
+			"while the vbucket's state, high seqno, purge seqno and failover log stay the same. No timer is involved, and no version is excused.",
 	}
 	flowControl = &conformance.Rule{
 		ID:          "dcp/flow-control",

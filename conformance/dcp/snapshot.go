@@ -191,7 +191,7 @@ func (f *Feed) passOver(through, snapshotEnd uint64) {
 
 func (f *Feed) failSilentPurge(missed *entry) {
 	f.fail(noSilentPurge, fmt.Sprintf("carried on without %v, which has been purged, so the consumer can keep that document for ever", missed),
-		"STREAM_END with reason rollback", fmt.Sprintf("no word of it; the purge seqno is %d", f.judge.purge))
+		"STREAM_END with reason state-changed or rollback", fmt.Sprintf("no word of it; the purge seqno is %d", f.judge.purge))
 }
 
 // firstMissed moves checked to a seqno, unless it meets a change that the

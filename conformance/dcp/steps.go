@@ -197,7 +197,8 @@ type Expect struct {
 	Status string `scn:"status,oneof=ok|not-found|exists|invalid|not-my-vbucket|range-error|rollback|not-supported|unknown-collection|unknown-scope|stream-id-invalid"`
 	// Rollback is where it was last told to roll back to.
 	Rollback Point `scn:"rollback"`
-	// End is the reason of the first STREAM_END.
+	// End is the reason of the first STREAM_END. "rollback" is also met by a
+	// state-changed that stands for one.
 	End string `scn:"end,oneof=none|ok|closed|state-changed|rollback|filter-empty"`
 	// Holds lists the documents that it has, and Count counts them.
 	Holds []Key `scn:"holds"`

@@ -37,10 +37,15 @@ func (t *transcript) lastRollback() string {
 	return none
 }
 
-func (t *transcript) firstEnd() string {
+// firstEnd has two names for a state-changed that stands for a rollback, and
+// gives the one that is expected.
+func (t *transcript) firstEnd(expected string) string {
 	for _, feed := range t.feeds {
-		if end := feed.Outcome().End; end != "" {
-			return end
+		switch outcome := feed.Outcome(); {
+		case outcome.RolledBack && expected == mcbp.EndReasonName(mcbp.StreamEndRollback):
+			return expected
+		case outcome.End != "":
+			return outcome.End
 		}
 	}
 	return none
@@ -55,7 +60,7 @@ func (p *player) expect(step dcp.Expect) {
 		p.history.Expect("rollback seqno", strconv.FormatUint(p.judge.Seqno(step.Rollback), 10), s.since.lastRollback())
 	}
 	if step.End != "" {
-		p.history.Expect("end of the stream", step.End, s.since.firstEnd())
+		p.history.Expect("end of the stream", step.End, s.since.firstEnd(step.End))
 	}
 	var documents []dcp.Key
 	if s.feed != nil {

@@ -49,7 +49,7 @@ func (c *consumer) read(how reading) error {
 }
 
 func (s *subscription) rolledBack() bool {
-	return !s.done && s.feed != nil && s.feed.Outcome().End == mcbp.EndReasonName(mcbp.StreamEndRollback)
+	return !s.done && s.feed != nil && s.feed.Outcome().RolledBack
 }
 
 // expecting reports whether the producer owes something and is free to send it.

@@ -56,7 +56,8 @@ func (st *stream) openScan(bf *backfill) {
 	vb := st.vb
 	skip := st.maySkipBackfill()
 	if !skip && st.overtakenByPurge() {
-		st.end(mcbp.StreamEndRollback)
+		// No release lets the reason "rollback" reach the wire.
+		st.end(memd.StreamEndStateChanged)
 		return
 	}
 	from := st.lastRead

@@ -4,8 +4,6 @@ import (
 	"math"
 
 	"github.com/couchbase/gocbcore/v10/memd"
-
-	"github.com/conform/conform/internal/mcbp"
 )
 
 // Stage is a point in a backfill's life at which it can be held.
@@ -52,16 +50,14 @@ func (b *Bucket) DropCursors(id uint16) {
 // Failover starts a new branch of a vbucket's history, as when a replica that
 // lacks the latest writes takes over. It loses at most 1024 of them, and none
 // from before the latest system event or purged tombstone. Streams end with
-// "rollback" if any was lost, and otherwise with "state changed".
+// "state changed".
 func (b *Bucket) Failover(id uint16, lose int) {
 	vb := b.vbucket(id)
-	reason := memd.StreamEndStateChanged
 	if vb.loseWrites(lose) {
 		b.cluster.knobs.Reach("dcp/failover-lost-writes")
-		reason = mcbp.StreamEndRollback
 	}
 	for _, st := range vb.streams {
-		st.endWithVBucket(reason)
+		st.endWithVBucket()
 	}
 	vb.reload()
 	vb.branch()
@@ -82,7 +78,7 @@ func (b *Bucket) SetState(id uint16, state memd.VbucketState) {
 	vb.state = state
 	for _, st := range vb.streams {
 		if st.producer.session.node.index == b.Owner(id) {
-			st.endWithVBucket(memd.StreamEndStateChanged)
+			st.endWithVBucket()
 		}
 	}
 	if state == memd.VbucketStateActive {

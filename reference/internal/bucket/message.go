@@ -91,10 +91,11 @@ func (st *stream) deletionOf(m message) mcbp.Deletion {
 	return deletion
 }
 
-// valueOf returns the parts of an item that the client asked for.
+// valueOf returns the parts of an item that the client asked for. The JSON bit
+// is the item's, whatever HELLO said.
 func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
 	xattrs, body := it.split()
-	datatype := it.datatype & p.session.datatypes() & mcbp.JSON
+	datatype := it.datatype & mcbp.JSON
 	switch {
 	case !p.has(memd.DcpOpenFlagIncludeXattrs):
 		xattrs = nil
@@ -103,7 +104,7 @@ func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
 	}
 	switch {
 	case p.has(mcbp.OpenNoValueWithDatatype):
-		return xattrs, datatype | it.datatype&p.session.datatypes()&mcbp.Xattrs
+		return xattrs, datatype | it.datatype&mcbp.Xattrs
 	case p.has(memd.DcpOpenFlagNoValue):
 		body, datatype = nil, 0
 	}

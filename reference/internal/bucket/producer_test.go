@@ -74,7 +74,8 @@ func TestOpenFlagsChooseThePartsOfAValue(t *testing.T) {
 		mcbp.OpenNoValueWithDatatype:     "live 5 [], dead 4 []",
 		mcbp.OpenSkipDeletes:             "live 1 []{}",
 	} {
-		p := r.produce(flags, memd.FeatureXattr, memd.FeatureJSON)
+		// goxdcr relies on the JSON bit, and does not ask for it.
+		p := r.produce(flags, memd.FeatureXattr)
 		p.answers("stream", streamAll(0), "ok")
 		var documents []string
 		for _, frame := range p.rest()[1:] {
@@ -144,4 +145,25 @@ func TestSeqnosByCollection(t *testing.T) {
 	r.equal("replicas", ask(modern, mcbp.SeqnoQuery{State: memd.VbucketStateReplica}), "ok[]")
 	r.equal("without collections", ask(r.peer, mcbp.SeqnoQuery{}), "ok[{0 1}]")
 	r.equal("an id without collections", ask(r.peer, mcbp.SeqnoQuery{HasCollection: true}), "invalid[]")
+}
+
+// Reason 6, rollback, is defined, but kv_engine turns it into 2 before it is queued.
+func TestARollbackEndsAStreamAsAChangeOfState(t *testing.T) {
+	for name, overtake := range map[string]func(*bucket.Bucket){
+		"purge":    func(b *bucket.Bucket) { b.Purge(0) },
+		"failover": func(b *bucket.Bucket) { b.Failover(0, 1) },
+	} {
+		r := plainRig(t)
+		r.write("gone")
+		r.answers("delete", about(memd.CmdDelete, "gone"), "ok")
+		r.write("kept")
+		r.bucket.DropCheckpoints(0)
+		r.bucket.HoldBackfills(0, bucket.BeforeScan)
+		p := r.produce(0)
+		resume := mcbp.StreamRequest{Start: 1, SnapStart: 1, SnapEnd: 1, End: mcbp.NoEnd, UUID: r.bucket.FailoverLog(0)[0].UUID}
+		p.answers(name, mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: resume.Append(nil)}, "ok")
+		overtake(r.bucket)
+		r.bucket.HoldBackfills(0, bucket.RunFreely)
+		p.hears("STREAM_END reason=state-changed")
+	}
 }

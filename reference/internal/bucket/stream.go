@@ -221,12 +221,12 @@ func (st *stream) end(reason memd.StreamEndStatus) {
 }
 
 // endWithVBucket ends the stream because its vbucket changed state or history.
-func (st *stream) endWithVBucket(reason memd.StreamEndStatus) {
+func (st *stream) endWithVBucket() {
 	if st.id != 0 && st.knobs.Has(bugNoEndWithStreamIDs) {
 		st.abandon()
 		return
 	}
-	st.end(reason)
+	st.end(memd.StreamEndStateChanged)
 }
 
 // abandon ends the stream without another word to the client.
