@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
-	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // rate is the scenarios a second of a campaign of crashes on a lone server.
@@ -51,7 +50,7 @@ func batching(b *testing.B, onCluster bool, unbatched int) {
 	var scenarios []*conformance.Scenario
 	for dice := generate.NewDice(1); len(scenarios) < session.Info().BatchSize; {
 		scenario := jetstreamgen.Generator.Write(jetstreamgen.Generator.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: onCluster}))
-		if batch.Faults(scenario) == "crash n1;" && !scenario.Has(conformance.Shape{"server"}) {
+		if target.Faults(scenario) == "crash n1;" && !scenario.Has(conformance.Shape{"server"}) {
 			scenarios = append(scenarios, scenario)
 		}
 	}

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // trialPatience lets a small batch on a cluster get past its first fault.

@@ -9,13 +9,13 @@ import (
 	natsgo "github.com/nats-io/nats.go"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 func TestFrameBugsAreFoundShrunkAndReplayed(t *testing.T) {

@@ -14,12 +14,12 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/all"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generators"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // DefaultShrinkTime is what a zero Options.ShrinkTime stands for.

@@ -9,11 +9,10 @@ import (
 	"testing"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
-	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 var jetStreamOnly = []string{"jetstream"}
@@ -68,7 +67,7 @@ func (s *server) Plan(scenario *conformance.Scenario) target.Plan {
 	if scenario.Has(conformance.Shape{s.skip}) {
 		return target.Plan{Skip: "cannot " + s.skip}
 	}
-	return target.Plan{Batch: batch.Faults(scenario)}
+	return target.Plan{Batch: target.Faults(scenario)}
 }
 
 func (s *server) Play(ctx context.Context, trials []*target.Trial) error {

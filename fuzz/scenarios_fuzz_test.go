@@ -3,11 +3,11 @@ package fuzz_test
 import (
 	"testing"
 
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/fuzz/conformtest"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // freeReference uses its legal freedoms, so it is also compared with the plain one.

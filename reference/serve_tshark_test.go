@@ -10,6 +10,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -18,7 +19,6 @@ import (
 	"github.com/conform/conform/internal/testtool"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/inprocess"
-	"github.com/conform/conform/runner/target"
 )
 
 const couchbasePort = 11210
@@ -31,7 +31,7 @@ type capture struct {
 }
 
 func (c *capture) record(frame conformance.Frame) {
-	c.writer.Record(frame)
+	c.writer.Record(pcap.Frame(frame))
 	decoded := must.Get(mcbp.Decode(frame.Bytes))
 	c.frames = append(c.frames, decoded.Clone())
 }

@@ -49,7 +49,7 @@ func (c *captures) trace(index int) func(conformance.Frame) {
 	return func(frame conformance.Frame) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		writer.Record(frame)
+		writer.Record(pcap.Frame(frame))
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/results"
-	"github.com/conform/conform/runner/target"
 )
 
 // round is one call of Play. A batch in it is a list of scenario indexes, in

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/progress"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
-	"github.com/conform/conform/runner/target"
 )
 
 // Options adjust Run. The zero value is usable.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
-	"github.com/conform/conform/runner/target"
 )
 
 // Session is an open target. Its methods may be called from several goroutines.

@@ -6,11 +6,11 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/runner/couchbase"
 	"github.com/conform/conform/runner/nats"
-	"github.com/conform/conform/runner/target"
 )
 
 // TargetOptions holds the settings of every kind of target. Each kind reads

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/conform/conform/runner/target"
+	"github.com/conform/conform/driver/target"
 )
 
 type cleanFlags struct {

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // dryRun says what a run would do to each target that others may be using.

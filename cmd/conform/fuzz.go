@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/shard"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/results"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

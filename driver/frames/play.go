@@ -14,9 +14,9 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/frames"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
-	"github.com/conform/conform/runner/target"
 )
 
 // silentRounds is how many times replyLimit a request may go unanswered by a

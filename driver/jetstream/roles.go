@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/runner/target"
 )
 
 // Wider batches only make a cluster miss its heartbeats.

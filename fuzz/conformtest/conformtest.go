@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generators"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

@@ -3,10 +3,10 @@ package conformtest_test
 import (
 	"testing"
 
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/fuzz/conformtest"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 // server names the target as the command line does: "nats-bin:./my-server" or

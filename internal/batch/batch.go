@@ -5,23 +5,8 @@ package batch
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
-
-	"github.com/conform/conform/conformance"
 )
-
-// Faults renders a scenario's faults. Scenarios can share a batch only if
-// these are equal.
-func Faults(scenario *conformance.Scenario) string {
-	var key strings.Builder
-	for _, step := range scenario.Steps {
-		if scenario.Protocol.RoleOf(step) == conformance.Fault {
-			key.WriteString(conformance.FormatStep(step) + ";")
-		}
-	}
-	return key.String()
-}
 
 // Member is one scenario's place in a batch.
 type Member struct{ party *party }

@@ -13,8 +13,6 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
-
-	"github.com/conform/conform/conformance"
 )
 
 // maxBytes bounds a capture. It ends before the first frame that does not fit.
@@ -29,6 +27,13 @@ const (
 
 	clientNetwork, serverNetwork = 1, 2
 )
+
+// Frame is one message between two named parties.
+type Frame struct {
+	Client, Server string
+	FromServer     bool
+	Bytes          []byte
+}
 
 // Writer streams one capture. It is not safe for concurrent use.
 type Writer struct {
@@ -71,9 +76,8 @@ func NewWriter(out io.Writer, port uint16) *Writer {
 	return w
 }
 
-// Record adds a frame, and fits conformance.NewHistory's trace. An error is
-// kept for Flush.
-func (w *Writer) Record(frame conformance.Frame) {
+// Record adds a frame. An error is kept for Flush.
+func (w *Writer) Record(frame Frame) {
 	// Each segment is acknowledged, and the frame may need a handshake.
 	packets := 2*(len(frame.Bytes)/segmentBytes+1) + 3
 	if w.truncated = w.truncated || len(frame.Bytes)+packets*packetOverhead > w.room; w.truncated {

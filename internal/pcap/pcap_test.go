@@ -14,7 +14,6 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
 
-	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/testtool"
 )
 
@@ -36,10 +35,10 @@ var (
 func capture(t *testing.T) *bytes.Buffer {
 	var file bytes.Buffer
 	w := NewWriter(&file, couchbasePort)
-	w.Record(conformance.Frame{Client: "a", Server: "n1", Bytes: ping})
-	w.Record(conformance.Frame{Client: "a", Server: "n2", Bytes: ping})
-	w.Record(conformance.Frame{Client: "a", Server: "n1", FromServer: true, Bytes: big})
-	w.Record(conformance.Frame{Client: "a", Server: "n1", FromServer: true, Bytes: pong})
+	w.Record(Frame{Client: "a", Server: "n1", Bytes: ping})
+	w.Record(Frame{Client: "a", Server: "n2", Bytes: ping})
+	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: big})
+	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: pong})
 	if err := w.Flush(); err != nil {
 		t.Fatal(err)
 	}
@@ -88,10 +87,10 @@ func TestACaptureEndsAtItsBound(t *testing.T) {
 	w := NewWriter(&file, couchbasePort)
 	w.room = room
 	for range 3 {
-		w.Record(conformance.Frame{Bytes: big})
+		w.Record(Frame{Bytes: big})
 	}
 	full := w.room
-	w.Record(conformance.Frame{Bytes: ping})
+	w.Record(Frame{Bytes: ping})
 	if err := w.Flush(); err != nil || !w.truncated || w.room != full || file.Len() < len(big) || file.Len() > room {
 		t.Errorf("%d bytes, truncated %t, room went from %d to %d, error %v", file.Len(), w.truncated, full, w.room, err)
 	}
@@ -101,7 +100,7 @@ func TestFlushReportsAFailedWrite(t *testing.T) {
 	reader, closed := io.Pipe()
 	_ = reader.Close()
 	w := NewWriter(closed, couchbasePort)
-	w.Record(conformance.Frame{Bytes: big})
+	w.Record(Frame{Bytes: big})
 	if err := w.Flush(); err == nil || !strings.Contains(err.Error(), io.ErrClosedPipe.Error()) {
 		t.Errorf("got %v", err)
 	}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/driver/dcp"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
-	"github.com/conform/conform/runner/target"
 )
 
 func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/conform/conform/conformance/frames"
 	driver "github.com/conform/conform/driver/frames"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
-	"github.com/conform/conform/runner/target"
 )
 
 func playNATSFrames(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {

@@ -5,10 +5,10 @@ import (
 	"net"
 
 	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
-	"github.com/conform/conform/runner/target"
 )
 
 func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {

@@ -9,11 +9,11 @@ import (
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/jetstream"
 	"github.com/conform/conform/reference/internal/knobs"
-	"github.com/conform/conform/runner/target"
 )
 
 // overloaded is a cluster that meets the first purge as one short of CPU may.

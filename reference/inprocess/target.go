@@ -11,12 +11,12 @@ import (
 	"strconv"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 	"github.com/conform/conform/reference/internal/switches"
-	"github.com/conform/conform/runner/target"
 )
 
 // player builds one protocol's cores on a fresh simulation and drives a trial

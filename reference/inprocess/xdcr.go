@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/driver/target"
 	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 	replicator "github.com/conform/conform/reference/internal/xdcr"
-	"github.com/conform/conform/runner/target"
 )
 
 var (

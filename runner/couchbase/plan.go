@@ -8,10 +8,9 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/driver/target"
 	xdcrdriver "github.com/conform/conform/driver/xdcr"
-	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
-	"github.com/conform/conform/runner/target"
 )
 
 const (
@@ -61,7 +60,7 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 	}
 	// Eviction is a setting of the bucket, so nobody has to meet for it.
 	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
-	plan := target.Plan{Batch: fmt.Sprint(dcpBucketOf(scenario), batch.Faults(scenario.With(meetings)))}
+	plan := target.Plan{Batch: fmt.Sprint(dcpBucketOf(scenario), target.Faults(scenario.With(meetings)))}
 	if slices.Contains(scenario.Steps, conformance.Step(dcp.DropCursors{During: "backfill"})) {
 		plan.Attempts = dcpAttempts
 	}

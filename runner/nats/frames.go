@@ -12,8 +12,8 @@ import (
 	"github.com/conform/conform/conformance/frames"
 	hostile "github.com/conform/conform/driver/frames"
 	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

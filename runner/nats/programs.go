@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/mod/semver"
 
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/child"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 	js "github.com/conform/conform/conformance/jetstream"
 	hostile "github.com/conform/conform/driver/frames"
 	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/runner/target"
 )
 
 const (

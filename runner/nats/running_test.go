@@ -19,11 +19,11 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/nats"
-	"github.com/conform/conform/runner/target"
 )
 
 const secret = "s3cr3t-word"

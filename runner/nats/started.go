@@ -14,9 +14,8 @@ import (
 	"github.com/conform/conform/conformance/frames"
 	js "github.com/conform/conform/conformance/jetstream"
 	driver "github.com/conform/conform/driver/jetstream"
-	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/runner/target"
 )
 
 const (
@@ -80,7 +79,7 @@ func (t *started) Plan(scenario *conformance.Scenario) target.Plan {
 	case needs.CleanStops && runtime.GOOS == "windows":
 		return target.Plan{Skip: "needs a clean shutdown, and Windows has no signal that asks for one"}
 	}
-	return target.Plan{Batch: fmt.Sprint(needs, batch.Faults(scenario))}
+	return target.Plan{Batch: fmt.Sprint(needs, target.Faults(scenario))}
 }
 
 func (t *started) Play(ctx context.Context, trials []*target.Trial) error {

@@ -1,74 +1,19 @@
-// Package target is the interface between the runner and a system under test.
+// Package target gives the names of driver/target under the path at which they
+// were first released.
 package target
 
-import (
-	"context"
-	"errors"
+import "github.com/conform/conform/driver/target"
 
-	"github.com/conform/conform/conformance"
+// These are the types of driver/target, which documents them.
+type (
+	Target    = target.Target
+	Info      = target.Info
+	Plan      = target.Plan
+	Trial     = target.Trial
+	Previewer = target.Previewer
+	Cleaner   = target.Cleaner
+	Leftover  = target.Leftover
 )
 
-// Target is a system under test. After Open, Plan and Play may be called from
-// several goroutines.
-type Target interface {
-	// Name is the target as a user writes it, with no credentials in it.
-	Name() string
-	// Open starts or reaches the target, within a deadline of its own.
-	Open(ctx context.Context) (Info, error)
-	// Plan says whether and with which others a scenario can run.
-	Plan(scenario *conformance.Scenario) Plan
-	// Play runs trials whose plans are equal, filling in their histories. An
-	// error means that the target is lost, and that nothing more is to be
-	// played on it; a single trial's trouble goes into its Err.
-	Play(ctx context.Context, batch []*Trial) error
-	// Close removes all that the target created. It is also called after a
-	// failed Open and after ctx has ended, so it keeps its own deadline.
-	Close() error
-}
-
-// Info describes an opened target.
-type Info struct {
-	// Product and Version select its known failures: "nats" and "2.15.3".
-	Product, Version string
-	// Protocols names those it speaks. Other scenarios are not its cases.
-	Protocols []string
-	// BatchSize is the most trials in a batch, and Parallel the most batches
-	// at once. Zero means one.
-	BatchSize, Parallel int
-	// Deterministic says that a scenario always gives the same history, so
-	// that a failure needs no replay.
-	Deterministic bool
-	// IsReference says that it is the plain reference, which there is no point
-	// in comparing with itself.
-	IsReference bool
-	// Seed is the seed of its random choices, if it has one.
-	Seed uint64
-	// Flags are the command-line words, beyond --target, that replay on it.
-	Flags []string
-}
-
-// Plan is how a target would run a scenario.
-type Plan struct {
-	// Skip, if not empty, says what the scenario needs and the target lacks.
-	Skip string
-	// Batch is equal for scenarios that can share a batch.
-	Batch string
-	// Attempts above one says that the scenario rests on a race which the
-	// target cannot force. It is played that often, and its hit rate reported.
-	Attempts int
-}
-
-// Trial is one playing of one scenario.
-type Trial struct {
-	Scenario *conformance.Scenario
-	History  *conformance.History
-	// Err says why it could not be played to its end.
-	Err error
-	// Reached, if not nil, hears of the states that the reference reaches.
-	// Other targets ignore it.
-	Reached func(state string)
-}
-
-// ErrRegroup in a trial's Err asks for it to be played again in another batch.
-// At least one trial of a batch must end without it.
-var ErrRegroup = errors.New("the scenario could not share this batch")
+// ErrRegroup is that of driver/target.
+var ErrRegroup = target.ErrRegroup

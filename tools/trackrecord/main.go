@@ -22,10 +22,10 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
-	"github.com/conform/conform/runner/target"
 )
 
 type options struct {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/all"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
-	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/lines"
 )
 
@@ -89,7 +89,7 @@ func TestMostScenariosOfASkeletonShareTheirFaults(t *testing.T) {
 		for seed := range uint64(20) {
 			counts, commonest := map[string]int{}, 0
 			for range bodies {
-				faults := batch.Faults(g.Write(g.Draw(dice, generate.Skeleton{Seed: seed, Cluster: seed%2 == 0})))
+				faults := target.Faults(g.Write(g.Draw(dice, generate.Skeleton{Seed: seed, Cluster: seed%2 == 0})))
 				counts[faults]++
 				commonest = max(commonest, counts[faults])
 			}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/jetstream"
-	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/driver/target"
 )
 
 func parse(t *testing.T, steps string) *conformance.Scenario {
@@ -92,12 +92,12 @@ func TestAWideSearchNeedsFewRoundsAndBatches(t *testing.T) {
 	const width, maxBatches = 64, 4
 	rounds, smallAfter := 0, 0
 	oracle := oracleOf(t, having("crash.node:n2", "purge.keep", "publish"))
-	shrinker := Shrinker{Width: width, Batch: batch.Faults, MaxBatches: maxBatches}
+	shrinker := Shrinker{Width: width, Batch: target.Faults, MaxBatches: maxBatches}
 	shrinker.Fails = func(ctx context.Context, candidates []*conformance.Scenario) ([]bool, error) {
 		rounds++
 		batches := map[string]bool{}
 		for _, candidate := range candidates {
-			batches[batch.Faults(candidate)] = true
+			batches[target.Faults(candidate)] = true
 		}
 		if len(candidates) > width || len(batches) > maxBatches {
 			t.Errorf("round %d has %d candidates in %d batches", rounds, len(candidates), len(batches))
