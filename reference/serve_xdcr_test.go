@@ -306,7 +306,7 @@ func TestEachVersionReplicatesWithWhatItHad(t *testing.T) {
 		"filterDeletion", "colMappingRules", "xdcr_docs_written_total", "replicateCkptIntervalMin", "xdcr_docs_failed_cr_target_total",
 		"filterBinary", "xdcr_binary_filtered_total", "xdcr_pipeline_status", "mobile",
 	}
-	for version, count := range map[string]int{"5.5": 0, "6.6": 1, "7.0": 3, "7.1.5": 6, "7.2.0": 5, "7.2.1": 6, "7.6.5": 8, "7.6.6": 9} {
+	for version, count := range map[string]int{"5.5": 0, "6.6": 1, "7.0": 3, "7.1.5": 7, "7.2.0": 5, "7.2.1": 8, "7.6.5": 8, "7.6.6": 9} {
 		t.Run(version, func(t *testing.T) {
 			l := link(t, Options{Version: version})
 			l.replicate("")
@@ -358,16 +358,14 @@ func TestLandedRaceDecidesWhetherAStaleBackfillRuns(t *testing.T) {
 			l.replicate(`filterBinary=true&collectionsExplicitMapping=true&colMappingRules={"_default._default":"_default._default"}`)
 			l.awaitMetric("docs_filtered", "Main", 1)
 			l.change(`colMappingRules={"_default":"_default"}`)
-			l.awaitMetric("docs_filtered", "Backfill", 1)
-			l.awaitMetric("changes_left", "Backfill", 0)
-			l.await("/metrics", `"Backfill", status="Paused"\} 1`)
+			awaitBackfills := func() {
+				must.See(t, "the backfill's figures to vanish", func() bool { return !strings.Contains(rest(t, l.near, "GET /metrics"), "Backfill") })
+			}
+			awaitBackfills()
 			for _, setting := range []string{"filterBinary=false", "pauseRequested=true", "pauseRequested=false"} {
 				l.change(setting)
 			}
-			if c.leaked != "" {
-				l.awaitMetric("docs_written", "Backfill", 1)
-			}
-			shows(t, "a backfill ran", strings.Contains(rest(t, l.near, "GET /metrics"), "Backfill"), strconv.FormatBool(c.leaked != ""))
+			awaitBackfills()
 			shows(t, "the filtered document", target.get(orders, "binary"), c.leaked)
 		})
 	}

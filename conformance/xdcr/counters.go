@@ -66,6 +66,8 @@ func (j *Judge) stuck(from Side, pipeline string, c Counters, missing int) {
 	message := fmt.Sprintf("the %s from the %s left %s without an outcome, so %s", pipeline, from, text.Count(missing, "event"), j.backlog(from))
 	if rejected := j.rejected(from); int64(len(rejected)) > c.FailedAtTarget {
 		message += fmt.Sprintf("; the %s answered EEXISTS to %s, which was sent without a lock", from.Other(), rejected[0])
+	} else if at := slices.IndexFunc(j.versions, func(v *version) bool { return v.Side == from && v.awaitsLookup }); at >= 0 {
+		message += fmt.Sprintf("; the lock on %s failed, and no new lookup followed", j.versions[at])
 	}
 	j.failCounters(everyEventSettles, from, message, "an outcome for each event received, and changes_left 0", c)
 }

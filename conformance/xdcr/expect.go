@@ -41,9 +41,13 @@ func (j *Judge) Expect(step Expect) {
 
 // ExpectStats checks a claim about the counters against the last settle.
 func (j *Judge) ExpectStats(step ExpectStats) {
-	c, backfill := totals(j.stats[step.From])
-	if step.Backfill {
-		c = backfill
+	var c Counters
+	for _, node := range j.stats[step.From] {
+		if step.Backfill {
+			c = c.plus(node.Finished)
+		} else {
+			c = c.plus(node.Main)
+		}
 	}
 	claim := func(what string, expected *uint32, actual int64) {
 		if expected != nil {

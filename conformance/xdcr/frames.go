@@ -101,6 +101,9 @@ func (j *Judge) requested(id flightID, link Link, frame *mcbp.Frame, fate Fate) 
 		j.history.Doubt("the replicator sent more requests than could be followed")
 		clear(j.flights)
 	}
+	if link.From == Source {
+		j.offered(r)
+	}
 	f := &flight{record: r, opcode: frame.Opcode, lock: frame.CAS}
 	if !mcbp.IsMetaWrite(frame.Opcode) {
 		r.remember(glimpseOf(link, frame, fate))

@@ -61,6 +61,24 @@ func TestFramesOfOneWrite(t *testing.T) {
 	}
 }
 
+// A proxy sees no stream requests, and the backfill's counters are gone.
+func TestASettledWriteThatIsSentAgainShowsABackfill(t *testing.T) {
+	for want, main := range map[string]Counters{
+		"k in vbucket 0), settled long before, went to the target again": {},
+		"pass": {Received: 1, Written: 1, FailedAtTarget: 1},
+	} {
+		s := begin(Buckets{}, Replicate{})
+		s.write(Write{Place: home}, original)
+		s.send(0, 0, memd.StatusSuccess)
+		s.Read(away, original)
+		s.settle(Counters{Received: 1, Written: 1})
+		s.do(Pause{}, Resume{})
+		s.lookUp(memd.StatusSuccess, original.CAS)
+		s.settle(main)
+		s.ends(t, want)
+	}
+}
+
 func TestALossIsStillReportedAfterSenselessFrames(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	noise := func(lengths ...int) []byte {

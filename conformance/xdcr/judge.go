@@ -73,6 +73,8 @@ func (j *Judge) Did(step conformance.Step) {
 		j.adopt(j.policy)
 	case Change:
 		j.change(step)
+	case Checkpoint:
+		j.replays.checkpointed = true
 	case Pause:
 		j.pauses++
 		j.pause = j.pauses
@@ -90,7 +92,8 @@ func (j *Judge) Did(step conformance.Step) {
 		j.restarted()
 	case Failover:
 		// The heir may hold a peer's task without the mark of its completion.
-		j.window.upset, j.replays.failedOver, j.replays.due = "a failover", true, true
+		j.window.upset, j.replays.failedOver = "a failover", true
+		j.replays.fallDue()
 		j.replays.floors = [2]map[string]int64{}
 		j.restarted()
 	}
@@ -104,7 +107,9 @@ func (j *Judge) change(step Change) {
 		j.restarted()
 	}
 	if step.Map != nil {
-		j.replays.due = true
+		j.replays.fallDue()
+	}
+	if step.Map != nil || next.Mobile != j.policy.Mobile {
 		j.restarted()
 	}
 	j.adopt(next)
@@ -120,7 +125,8 @@ func (j *Judge) turnOver(collection string) {
 	j.policy.turnovers = maps.Collect(maps.All(j.policy.turnovers))
 	j.policy.turnovers[collection]++
 	if j.replicating() {
-		j.replays.due, j.countersReset = true, true
+		j.replays.fallDue()
+		j.countersReset = true
 		j.adopt(j.policy)
 	}
 }

@@ -196,3 +196,9 @@ func TestABackfillThatWasNeverSeenMayStillBeToCome(t *testing.T) {
 	s.Settled(oneNode(Counters{}, Counters{Received: 1, Written: 1}))
 	s.ends(t, "inconclusive neither the stats nor the target show")
 }
+
+func TestAPausedReplicationThatHidesItsCheckpointsProvesNothing(t *testing.T) {
+	s := begin(Buckets{}, Replicate{}, Checkpoint{}, Pause{})
+	s.Resuming(oneNode(Counters{Processed: 1}, Counters{}))
+	s.ends(t, "inconclusive docs_checked is 0 during the pause")
+}

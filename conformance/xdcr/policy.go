@@ -1,6 +1,13 @@
 package xdcr
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+// transactionRecord matches the keys of an attempt record, which carry a vbucket
+// number up to 1023, and of the clients' record. Any other _txn: key is data.
+var transactionRecord = regexp.MustCompile(`^_txn:(atr-(0|[1-9]\d{0,2}|10[01]\d|102[0-3])-#[0-9a-f]+|client-record)$`)
 
 // policy is all that decides where an event goes: the settings, and which of
 // the target's collections exist.
@@ -58,7 +65,7 @@ func (p policy) restreams(earlier policy) bool {
 // filter names the filter that drops a version, leaving the expression aside.
 func (p policy) filter(v *version) string {
 	switch {
-	case strings.HasPrefix(v.Key, "_txn:atr-"), v.Key == "_txn:client-record":
+	case transactionRecord.MatchString(v.Key):
 		return "the filter on transaction records"
 	case p.Mobile && strings.HasPrefix(v.Key, "_sync:") && !strings.HasPrefix(v.Key, "_sync:att"):
 		return "mobile's filter on _sync: keys"

@@ -15,8 +15,10 @@ var Protocol = &conformance.Protocol{
 	Port: 11210,
 	Kinds: []conformance.StepKind{
 		{Zero: Buckets{}, Role: conformance.Setting, Summary: "describe the two buckets"},
+		{Zero: EnableVersioning{}, Summary: "turn on cross-cluster versioning in both buckets"},
 		{Zero: Replicate{}, Role: conformance.Setting, Summary: "start replicating, one way or both"},
-		{Zero: Change{}, Summary: "change the replication's filters or mapping"},
+		{Zero: Change{}, Summary: "change the replication's settings"},
+		{Zero: Checkpoint{}, Summary: "wait until the checkpoints cover all that was processed"},
 		{Zero: Pause{}, Summary: "pause the replication"},
 		{Zero: Resume{}, Summary: "resume the replication"},
 		{Zero: Set{}, Summary: "write documents"},

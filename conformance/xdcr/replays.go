@@ -17,6 +17,8 @@ const mostNamed = 5
 type replays struct {
 	// due says that a backfill has a cause and is not proven to have finished.
 	due bool
+	// unseen names the proof that was missing at the last settle, if any.
+	unseen string
 	// basis is the policy under which none was last due.
 	basis      policy
 	failedOver bool
@@ -24,12 +26,18 @@ type replays struct {
 	ran []string
 	// floors has each node's docs_checked before the last resume.
 	floors [2]map[string]int64
+	// checkpointed says that the scenario has waited for them to rise above 0.
+	checkpointed bool
 
 	// streams are the backfill streams of this window that had no cause.
 	streams []stream
 	// stragglers arrived in this window and were written in an earlier one.
 	stragglers []*version
+	// repeats were looked up or sent in this window, which has no write of their keys.
+	repeats []*version
 }
+
+func (r *replays) fallDue() { r.due, r.unseen = true, "" }
 
 type stream struct {
 	mcbp.StreamRequest
@@ -45,6 +53,21 @@ func (j *Judge) backfillRequested(link Link, frame *mcbp.Frame) {
 		j.replays.sawRun(link.Node)
 	case len(j.replays.streams) < mostNamed:
 		j.replays.streams = append(j.replays.streams, stream{request, frame.VBucket, glimpseOf(link, frame, Delivered)})
+	}
+}
+
+// offered notes a lookup or a write by the replication from the source. A
+// backfill's counters vanish when it ends, so this may be all that shows it.
+func (j *Judge) offered(r *record) {
+	if r.mayExpire || r.offeredIn == j.window.number+1 || r.versions == nil || r.versions[len(r.versions)-1].window == j.window.number {
+		return
+	}
+	r.offeredIn = j.window.number + 1
+	for _, v := range slices.Backward(r.versions) {
+		if v.Side == Source {
+			j.replays.repeats = append(j.replays.repeats, v)
+			return
+		}
 	}
 }
 
@@ -69,6 +92,9 @@ func (j *Judge) Resuming(stats Stats) {
 			j.replays.floors[from][node.Node] = node.Main.Checked
 		}
 	}
+	if main, _ := totals(stats[Source]); j.replays.checkpointed && main.Checked == 0 && main.Processed > 0 {
+		j.history.Doubt("docs_checked is 0 during the pause, so nothing shows where the resume should start")
+	}
 }
 
 func (j *Judge) checkReplays(stats Stats) {
@@ -80,11 +106,11 @@ func (j *Judge) checkReplays(stats Stats) {
 	if stats.Idle() {
 		j.checkFloors(stats)
 	}
-	j.replays.streams, j.replays.stragglers = nil, nil
+	j.replays.streams, j.replays.stragglers, j.replays.repeats = nil, nil, nil
 }
 
 // backfilled reports whether a node's backfill counters have moved since the
-// last settle. They may linger after a backfill, or start again from 0.
+// last settle. Couchbase shows them only while the backfill runs.
 func (j *Judge) backfilled(node NodeStats) bool {
 	now := node.Backfill
 	return now.Received > 0 && !slices.ContainsFunc(j.stats[Source], func(last NodeStats) bool {
@@ -98,12 +124,17 @@ func (j *Judge) backfilled(node NodeStats) bool {
 // backfill has been seen at it. changes_left is also 0 before one has begun.
 func (j *Judge) proveBackfill(nodes []NodeStats) {
 	r := &j.replays
+	// One that filters all it reads leaves no sign. That matters once a restart
+	// could bring it back, since a second run then looks like the first.
+	if r.unseen != "" && j.window.restarts > 0 {
+		j.history.Doubt(r.unseen)
+	}
 	for _, node := range nodes {
 		if j.backfilled(node) {
 			r.sawRun(node.Node)
 		}
 	}
-	for _, v := range r.stragglers {
+	for _, v := range slices.Concat(r.stragglers, r.repeats) {
 		r.sawRun(v.Node)
 	}
 	// A restream takes a backfill's place, and a failover moves the documents.
@@ -114,12 +145,12 @@ func (j *Judge) proveBackfill(nodes []NodeStats) {
 			}
 			// The main pipeline may have had the new mapping in time for a recent one.
 			if v.window < j.window.number && j.policy.reroutes(j.window.policies[0], v.Place) {
-				j.history.Doubt(fmt.Sprintf("neither the stats nor the target show that %s ran a backfill of %s", v.Node, v.Collection))
+				r.unseen = fmt.Sprintf("neither the stats nor the target show that %s ran a backfill of %s", v.Node, v.Collection)
 			}
 			return
 		}
 	}
-	r.due, r.basis, r.ran = false, j.policy, nil
+	r.due, r.unseen, r.basis, r.ran = false, "", j.policy, nil
 }
 
 func (j *Judge) checkNoBackfill(nodes []NodeStats) {
@@ -142,39 +173,49 @@ func (j *Judge) checkNoBackfill(nodes []NodeStats) {
 		} else if j.backfilled(node) {
 			signs = []string{"its backfill pipeline received " + text.Count(int(node.Backfill.Received), "event")}
 		}
-		leaked := slices.DeleteFunc(slices.Clone(j.replays.stragglers), func(v *version) bool { return v.Side != Source || v.Node != node.Node })
+		leaked, repeated := ofNode(j.replays.stragglers, node), ofNode(j.replays.repeats, node)
 		// Otherwise an older checkpoint, a rollback or a restream may have sent them.
 		mainIdle := node.Main.Received == 0 && j.window.restarts <= 1 && !j.window.restream && !j.replays.failedOver
-		if signs == nil && (len(leaked) == 0 || !mainIdle) {
+		old := slices.Concat(leaked, repeated)
+		if signs == nil && (len(old) == 0 || !mainIdle) {
 			continue
 		}
 		if len(leaked) > 0 {
-			signs = append(signs, nameLeaked(leaked)+", filtered the first time, reached the target")
-			trail := leaked[0].record.trail
+			signs = append(signs, nameAll(leaked)+", filtered the first time, reached the target")
+		} else if len(repeated) > 0 {
+			signs = append(signs, nameAll(repeated)+", settled long before, went to the target again")
+		}
+		if len(old) > 0 {
+			trail := old[0].record.trail
 			frames = append(frames, trail[max(0, len(trail)-2):]...)
 		}
 		j.history.Fail(noNeedlessBackfill, conformance.Finding{
 			Message:  fmt.Sprintf("%s ran a backfill that nothing called for: %s", node.Node, strings.Join(signs, "; ")),
 			Expected: "no backfill, since every earlier one had finished and no mapping or collection has changed",
-			Actual:   "backfill pipeline: " + node.Backfill.summary(),
+			Actual:   "a backfill, while the main pipeline received " + text.Count(int(node.Main.Received), "event"),
 			Frames:   describe(frames),
 		})
 	}
 }
 
-func nameLeaked(leaked []*version) string {
+// ofNode keeps the versions that were written on a node of the source.
+func ofNode(versions []*version, node NodeStats) []*version {
+	return slices.DeleteFunc(slices.Clone(versions), func(v *version) bool { return v.Side != Source || v.Node != node.Node })
+}
+
+func nameAll(versions []*version) string {
 	var names []string
-	for _, v := range leaked[:min(len(leaked), mostNamed)] {
+	for _, v := range versions[:min(len(versions), mostNamed)] {
 		names = append(names, fmt.Sprintf("%s in vbucket %d", v.name(), v.VBucket))
 	}
-	if len(leaked) > mostNamed {
+	if len(versions) > mostNamed {
 		names = append(names, "…")
 	}
 	noun := "binary document"
-	if slices.ContainsFunc(leaked, func(v *version) bool { return !v.Binary }) {
+	if slices.ContainsFunc(versions, func(v *version) bool { return !v.Binary }) {
 		noun = "document"
 	}
-	return fmt.Sprintf("%s (%s)", text.Count(len(leaked), noun), strings.Join(names, ", "))
+	return fmt.Sprintf("%s (%s)", text.Count(len(versions), noun), strings.Join(names, ", "))
 }
 
 // checkFloors requires that a resumed pipeline received no more events than

@@ -70,7 +70,8 @@ var (
 		ID:          "xdcr/no-needless-backfill",
 		Requirement: "A finished backfill does not run again without a new cause, and a resumed replication streams from its checkpoints.",
 		Detail: "A change of mapping, collections or filter expression, a failover, and a backfill not proven to have finished are all causes. " +
-			"With none of them, a backfill's stream request or moving counters fail the rule, and so does a filtered document that arrives while the main pipeline receives nothing. " +
+			"With none of them, a backfill's stream request or moving counters fail the rule. Those counters vanish when it ends, " +
+			"so an old document also fails it by arriving, or by being looked up or sent again, while the main pipeline receives nothing. " +
 			"The main pipeline may repeat whatever docs_checked did not cover.",
 	}
 	pauseStopsWrites = &conformance.Rule{

@@ -57,6 +57,8 @@ func (r Replicate) After(change Change) Replicate {
 	r.FilterDeletion = *cmp.Or(change.FilterDeletion, &r.FilterDeletion)
 	r.FilterExpiration = *cmp.Or(change.FilterExpiration, &r.FilterExpiration)
 	r.BypassExpiry = *cmp.Or(change.BypassExpiry, &r.BypassExpiry)
+	r.Mobile = *cmp.Or(change.Mobile, &r.Mobile)
+	r.SkipPull = *cmp.Or(change.SkipPull, &r.SkipPull)
 	if r.KeyPrefix = cmp.Or(change.KeyPrefix, r.KeyPrefix); r.KeyPrefix == AnyKey {
 		r.KeyPrefix = ""
 	}

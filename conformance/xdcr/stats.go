@@ -1,6 +1,9 @@
 package xdcr
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Counters are one pipeline's public stats on one node.
 type Counters struct {
@@ -47,6 +50,9 @@ func (c *Counters) Add(name string, value int64) {
 type NodeStats struct {
 	Node           string
 	Main, Backfill Counters
+	// Finished has the counters of the node's last backfill, if it recalls them.
+	// Couchbase wipes them when the backfill ends, so no rule uses them.
+	Finished Counters
 }
 
 // Stats has the nodes of each replication, by the side it starts from.
@@ -68,6 +74,11 @@ func (s Stats) Idle() bool {
 		}
 	}
 	return true
+}
+
+// Checkpointed reports whether the checkpoints cover all that was processed.
+func (s Stats) Checkpointed() bool {
+	return !slices.ContainsFunc(slices.Concat(s[:]...), func(node NodeStats) bool { return node.Main.Checked < node.Main.Processed })
 }
 
 func totals(nodes []NodeStats) (main, backfill Counters) {

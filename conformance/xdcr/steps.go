@@ -15,6 +15,10 @@ type Buckets struct {
 	Collections []string `scn:"collections"`
 }
 
+// EnableVersioning turns on enableCrossClusterVersioning in both buckets. It
+// comes before Replicate, and what was written until then is not versioned.
+type EnableVersioning struct{}
+
 // Replicate starts the replication. A scenario without it gets one with the
 // default settings at its end.
 type Replicate struct {
@@ -34,6 +38,9 @@ type Replicate struct {
 	AbsentKey string `scn:"absent-key,oneof=add|set"`
 	// PeerOrder orders the push and the pull that follow a change of mapping.
 	PeerOrder string `scn:"peer-order,oneof=pull-first|push-first"`
+	// SkipPull turns off preReplicateVBMasterCheck, by which a starting pipeline
+	// asks its peers for their copies of its checkpoints and backfill tasks.
+	SkipPull bool `scn:"skip-pull"`
 }
 
 // Change changes the settings that it names.
@@ -45,10 +52,16 @@ type Change struct {
 	BypassExpiry     *bool     `scn:"bypass-expiry"`
 	// KeyPrefix replaces the filter expression, and AnyKey removes it.
 	KeyPrefix string `scn:"key-prefix"`
+	Mobile    *bool  `scn:"mobile"`
+	SkipPull  *bool  `scn:"skip-pull"`
 }
 
 // AnyKey is the key prefix that stands for no filter expression.
 const AnyKey = "*"
+
+// Checkpoint waits until the periodic checkpoints cover all that was processed.
+// The stats of a paused replication need not show the checkpoint of its pause.
+type Checkpoint struct{}
 
 // Pause pauses the replication and waits until it says so.
 type Pause struct{}
@@ -178,7 +191,8 @@ type Expect struct {
 // ExpectStats states counters at the Settle before it, summed over the nodes.
 type ExpectStats struct {
 	// From is the side whose replication is meant.
-	From     Side    `scn:"from"`
+	From Side `scn:"from"`
+	// Backfill means the last backfill to finish, which only the reference recalls.
 	Backfill bool    `scn:"backfill"`
 	Received *uint32 `scn:"received"`
 	// Landed is docs_written less docs_failed_cr_target.
@@ -201,6 +215,12 @@ type ExpectConflict struct {
 
 // Verb implements conformance.Step.
 func (Buckets) Verb() string { return "buckets" }
+
+// Verb implements conformance.Step.
+func (EnableVersioning) Verb() string { return "enable-versioning" }
+
+// Verb implements conformance.Step.
+func (Checkpoint) Verb() string { return "checkpoint" }
 
 // Verb implements conformance.Step.
 func (Replicate) Verb() string { return "replicate" }

@@ -92,7 +92,9 @@ type record struct {
 	lockedIn int
 	// lookups has the CAS values that each side's replicator saw, 0 for absent.
 	lookups [2][]uint64
-	trail   []glimpse
+	// offeredIn is 1 more than the last window in which it was sent with no write.
+	offeredIn int
+	trail     []glimpse
 }
 
 // holding is what a place was last seen to hold. The version is nil if the key

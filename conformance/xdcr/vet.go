@@ -20,9 +20,10 @@ const (
 )
 
 var (
-	errNoReplication = errors.New(`there is no replication yet; put a "replicate" step first`)
-	errPaused        = errors.New("the replication is paused")
-	errTwoWayMapping = errors.New("a two-way replication keeps the implicit mapping and all its collections")
+	errNoReplication     = errors.New(`there is no replication yet; put a "replicate" step first`)
+	errPaused            = errors.New("the replication is paused")
+	errMobileUnversioned = errors.New(`mobile needs "buckets versioning=true" or "enable-versioning"`)
+	errTwoWayMapping     = errors.New("a two-way replication keeps the implicit mapping and all its collections")
 )
 
 // vetter follows a scenario far enough to refuse steps that make no sense.
@@ -50,11 +51,13 @@ func (v *vetter) check(step conformance.Step) error {
 	switch step := step.(type) {
 	case Buckets:
 		return v.checkBuckets(step)
+	case EnableVersioning:
+		return cmp.Or(refuse.Unless(!v.buckets.Versioning, "versioning is on already"), refuse.Unless(!v.replicating, `it must come before "replicate"`))
 	case Replicate:
 		return v.checkReplicate(step)
 	case Change:
 		return v.checkChange(step)
-	case Pause, Settle:
+	case Pause, Settle, Checkpoint:
 		return v.running()
 	case Resume:
 		return refuse.Unless(v.paused, "the replication is not paused")
@@ -122,6 +125,8 @@ func (v *vetter) accept(step conformance.Step) {
 		v.settled = wasSettled
 	case Buckets:
 		v.buckets = step
+	case EnableVersioning:
+		v.buckets.Versioning = true
 	case Replicate:
 		v.replicating, v.twoWay = true, step.TwoWay
 	case Pause:
@@ -170,7 +175,7 @@ func (v *vetter) checkReplicate(step Replicate) error {
 	case v.replicating:
 		return errors.New(`a scenario has one replication; use "change"`)
 	case step.Mobile && !v.buckets.Versioning:
-		return errors.New(`mobile needs "buckets versioning=true"`)
+		return errMobileUnversioned
 	case step.AbsentKey != "" && !v.buckets.Versioning:
 		return errors.New(`absent-key needs "buckets versioning=true"`)
 	case step.TwoWay && (step.Map != nil || len(v.dropped) > 0):
@@ -187,6 +192,8 @@ func (v *vetter) checkChange(step Change) error {
 		return errNoReplication
 	case conformance.FormatStep(step) == step.Verb():
 		return errors.New("it names no setting")
+	case step.Mobile != nil && !v.buckets.Versioning:
+		return errMobileUnversioned
 	case v.twoWay && step.Map != nil:
 		return errTwoWayMapping
 	case step.KeyPrefix != "" && step.KeyPrefix != AnyKey:
@@ -260,7 +267,7 @@ func (v *vetter) running() error {
 	return v.started()
 }
 
-func checkKey(key string) error { return checkName("key", key, "_-:") }
+func checkKey(key string) error { return checkName("key", key, "_-:#") }
 
 func checkLabel(label string) error {
 	if label == "" {

@@ -12,6 +12,8 @@ type Needs struct {
 	Frames bool
 	// Filters, FilterBinary and ExplicitMapping are Enterprise settings.
 	Filters, FilterBinary, ExplicitMapping bool
+	// Versioning says that cross-cluster versioning is on, from the start or later.
+	Versioning bool
 	// Internals, if not empty, names something that only the reference offers.
 	Internals string
 	// Race says that the outcome turns on the order of a push and a pull between
@@ -38,13 +40,18 @@ func NeedsOf(scenario *conformance.Scenario) Needs {
 	)
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
+		case xdcr.Buckets:
+			needs.Versioning = step.Versioning
+		case xdcr.EnableVersioning:
+			needs.Versioning = true
 		case xdcr.Replicate:
 			settings = step
 			if step.AbsentKey != "" || step.PeerOrder != "" {
 				needs.Internals = "a choice that the replicator makes for itself"
 			}
 		case xdcr.Change:
-			settings, remapped = settings.After(step), remapped || step.Map != nil
+			settings = settings.After(step)
+			remapped = remapped || step.Map != nil && !settings.SkipPull
 		case xdcr.Resume:
 			needs.Race = needs.Race || remapped && BucketsOf(scenario).Nodes > 1
 		case xdcr.Hold, xdcr.Lose:
@@ -58,6 +65,10 @@ func NeedsOf(scenario *conformance.Scenario) Needs {
 			needs.Internals = "a restart of a node's replicator"
 		case xdcr.Failover:
 			needs.Internals = "a failover"
+		case xdcr.ExpectStats:
+			if step.Backfill {
+				needs.Internals = "the counters of a finished backfill"
+			}
 		case xdcr.ExpectConflict:
 			needs.Internals = "the reference's conflict log"
 		}

@@ -101,6 +101,10 @@ func (p *player) play(ctx context.Context, step conformance.Step) error {
 
 func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	switch step := step.(type) {
+	case xdcr.EnableVersioning:
+		return p.enableVersioning(ctx)
+	case xdcr.Checkpoint:
+		return p.awaitCheckpoint(ctx)
 	case xdcr.Replicate:
 		p.settings, p.replicating = step, true
 		return p.control(step, func(from xdcr.Side) error { return p.site.Replicate(ctx, from, p.settings) })
@@ -147,6 +151,22 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	case xdcr.ExpectConflict:
 		p.judge.ExpectConflict(step, p.site.(Internals).Conflicts())
 	}
+	return nil
+}
+
+func (p *player) enableVersioning(ctx context.Context) error {
+	for _, side := range []xdcr.Side{xdcr.Source, xdcr.Target} {
+		bucket, offered := p.site.Bucket(side).(Versioner)
+		if !offered {
+			p.history.Skip("needs versioning that can be turned on later")
+			return errOver
+		}
+		p.history.Note(side.String(), "cross-cluster versioning turned on")
+		if err := bucket.EnableVersioning(ctx); err != nil {
+			return err
+		}
+	}
+	p.buckets.Versioning = true
 	return nil
 }
 

@@ -46,6 +46,18 @@ func (p *player) settle(ctx context.Context) error {
 	return nil
 }
 
+// awaitCheckpoint allows two intervals, since a replicator staggers its first.
+func (p *player) awaitCheckpoint(ctx context.Context) error {
+	deadline := p.site.Now().Add(2*CheckpointInterval + p.timing.Patience)
+	for p.site.Now().Before(deadline) {
+		if stats, err := p.statsAfter(ctx, max(p.timing.Refresh, time.Second)); err != nil || stats.Checkpointed() {
+			return err
+		}
+	}
+	p.history.Doubt("docs_checked never caught up with docs_processed")
+	return nil
+}
+
 // statsAfter lets time pass, then reads the stats of each direction.
 func (p *player) statsAfter(ctx context.Context, d time.Duration) (stats xdcr.Stats, err error) {
 	if err := p.site.Sleep(ctx, d); err != nil {

@@ -67,6 +67,12 @@ type Bucket interface {
 	VersionedFrom(vbucket uint16) uint64
 }
 
+// Versioner is a Bucket that can play EnableVersioning.
+type Versioner interface {
+	// EnableVersioning returns once VersionedFrom lies above every write so far.
+	EnableVersioning(ctx context.Context) error
+}
+
 // Internals is what a Site offers beyond a server's public interface. Only
 // scenarios that need Internals use it.
 type Internals interface {

@@ -85,7 +85,7 @@ func (s *xdcrSite) Replicate(_ context.Context, from xdcr.Side, settings xdcr.Re
 }
 
 func withSettings(base replicator.Settings, wanted xdcr.Replicate) replicator.Settings {
-	base.Mobile = wanted.Mobile
+	base.Mobile, base.PullOnStart = wanted.Mobile, !wanted.SkipPull
 	base.FilterBinary, base.FilterDeletion, base.FilterExpiration = wanted.FilterBinary, wanted.FilterDeletion, wanted.FilterExpiration
 	base.FilterBypassExpiry, base.FilterExpression = wanted.BypassExpiry, wanted.Expression()
 	base.ExplicitMapping, base.MappingRules = wanted.Map != nil, wanted.Rules()
@@ -141,6 +141,7 @@ func (s *xdcrSite) Stats(_ context.Context, from xdcr.Side) ([]xdcr.NodeStats, e
 				Node:     name,
 				Main:     countersOf(s.replications[from].Stats(index, replicator.Main)),
 				Backfill: countersOf(s.replications[from].Stats(index, replicator.Backfill)),
+				Finished: countersOf(s.replications[from].LastBackfill(index)),
 			})
 		}
 	}

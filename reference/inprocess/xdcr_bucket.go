@@ -92,6 +92,11 @@ func (b *xdcrBucket) DropCollection(_ context.Context, name string) error {
 	return b.bucket.DropCollection(mcbp.DefaultName, name)
 }
 
+func (b *xdcrBucket) EnableVersioning(context.Context) error {
+	b.bucket.EnableVersioning()
+	return nil
+}
+
 func (b *xdcrBucket) Source() hlv.Source { return hlv.SourceOf(b.bucket.UUID(), b.cluster.UUID()) }
 
 func (b *xdcrBucket) VersionedFrom(vbucket uint16) uint64 { return b.bucket.VersioningCAS(vbucket) }

@@ -103,21 +103,28 @@ func TestXDCRHeadlineFailuresExplainThemselves(t *testing.T) {
 		}},
 		{"lost-cr-event", "lost-cr/as-told", everything, []string{"xdcr/every-event-settles", "changes_left is stuck at 2", "SET_WITH_META -> exists"}},
 		{"lost-cr-event", "lost-cr/later-writes", everything, []string{
-			"xdcr/every-event-settles", "changes_left keeps growing (1, 3, 105)", "203 received, 202 written", "SET_WITH_META -> exists",
+			"xdcr/every-event-settles", "changes_left keeps growing (1, 3, 105)", "204 received, 203 written", "DEL_WITH_META -> exists",
 		}},
-		{"lost-cr-event", "lost-cr/winner-first", publicOnly, []string{
-			"xdcr/every-event-settles", "changes_left is stuck at 1", "actual 1 received, 0 written, 0 lost to conflict resolution",
+		{"lost-cr-event", "lost-cr/locked-deletion", everything, []string{
+			"xdcr/every-event-settles", "stuck at 1", "no new lookup followed", "actual 2 received, 1 written, 0 lost", "DEL_WITH_META -> exists",
 		}},
-		{"lost-cr-event", "lost-cr/later-writes-without-proxy", publicOnly, []string{"xdcr/every-event-settles", "changes_left keeps growing (1, 3, 5)"}},
+		{"lost-cr-event", "lost-cr/unlocked-set", everything, []string{
+			"xdcr/every-event-settles", "stuck at 1", "sent without a lock", "actual 1 received, 0 written, 0 lost", "SET_WITH_META -> exists",
+		}},
+		{"lost-cr-event", "lost-cr/source-wins-without-mobile", everything, []string{"xdcr/conflict-reply-handled", "never reached the target"}},
+		{"lost-cr-event", "lost-cr/either-write", everything, []string{"pass"}},
+		{"lost-cr-event", "lost-cr/winner-first", publicOnly, []string{"pass"}},
 		{"stale-peer-backfill", "backfill/stale-peer-two-nodes", everything, []string{
-			"xdcr/no-needless-backfill: source/n1", "vbucket 0 from seqno 0", "3 binary documents (orders/blob-1 in vbucket 2,",
-			"STREAM_REQUEST vb=0 start=0", "source/n2", "1 binary document (orders/blob-2 in vbucket 3)",
+			"xdcr/no-needless-backfill: source/n1", "vbucket 0 from seqno 0", "5 binary documents (orders/blob-1 in vbucket 2,",
+			"STREAM_REQUEST vb=0 start=0", "source/n2", "4 binary documents (orders/blob-2 in vbucket 3,",
 		}},
 		{"stale-peer-backfill", "backfill/stale-peer-three-nodes", publicOnly, []string{
-			"xdcr/no-needless-backfill: source/n1", "its backfill pipeline received 7 events", "4 binary documents (orders/blob-5 in vbucket 3,",
+			"xdcr/no-needless-backfill: source/n1", "4 binary documents (orders/blob-5 in vbucket 3,", "main pipeline received 0 events",
 		}},
-		{"stale-peer-backfill", "backfill/stale-peer-filter-left-on", everything, []string{"xdcr/no-needless-backfill", "from seqno 0"}},
-		{"stale-peer-backfill", "backfill/stale-peer-filter-left-on", publicOnly, []string{"xdcr/no-needless-backfill", "its backfill pipeline received"}},
+		{"stale-peer-backfill", "backfill/stale-peer-filter-left-on", everything, []string{
+			"xdcr/no-needless-backfill", "from seqno 0", "went to the target again", "SET_WITH_META -> exists",
+		}},
+		{"stale-peer-backfill", "backfill/stale-peer-pull-off", everything, []string{"pass"}},
 		{"peer-tasks-dropped", "backfill/failover-midway", everything, []string{
 			"xdcr/restart-loses-nothing", "orders/k-1 never reached the target", "lost in a failover", "actual nothing",
 		}},
@@ -161,6 +168,20 @@ func TestXDCRRaisesNoFalseAlarmWithoutFrames(t *testing.T) {
 	}
 }
 
+func TestXDCRRecallsAFinishedBackfillOnlyOnTheReference(t *testing.T) {
+	scenario := xdcrCase(t, "backfill/filtered")
+	for received, want := range map[uint32]string{2: "pass", 0: "xdcr/expectation"} {
+		counted := scenario.With(append(slices.Clone(scenario.Steps), xdcr.ExpectStats{Backfill: true, Received: &received}))
+		requireInOrder(t, judgeXDCR(t, counted, inprocess.Options{}, everything), want)
+		requireInOrder(t, judgeXDCR(t, counted, inprocess.Options{}, publicOnly), "skipped needs the counters of a finished backfill")
+	}
+}
+
+func TestXDCRAResumeThatCannotBeCheckedIsInconclusive(t *testing.T) {
+	stale := liar{stats: func(n *xdcr.NodeStats) { n.Main.Checked = 0 }}
+	requireInOrder(t, judgeXDCR(t, xdcrCase(t, "checkpoints/resume"), inprocess.Options{}, stale.view), "inconclusive docs_checked never caught up")
+}
+
 // liar is a site whose stats and replies are tampered with.
 type liar struct {
 	driver.Site
@@ -193,6 +214,10 @@ func (l liar) Bucket(side xdcr.Side) driver.Bucket {
 		return l.Site.Bucket(side)
 	}
 	return lyingBucket{l.Site.Bucket(side), func(reply *mcbp.Frame) { l.reply(side, reply) }}
+}
+
+func (b lyingBucket) EnableVersioning(ctx context.Context) error {
+	return b.Bucket.(driver.Versioner).EnableVersioning(ctx)
 }
 
 func (b lyingBucket) Do(ctx context.Context, request *mcbp.Frame) (*mcbp.Frame, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
@@ -142,7 +143,15 @@ func scenarios(t *testing.T, globs ...string) (selected []*conformance.Scenario)
 		if len(matching) == 0 {
 			t.Fatalf("no scenario matches %s", glob)
 		}
-		selected = append(selected, matching...)
+		for _, scenario := range matching {
+			// The reference needs no minute before it pushes to its peers.
+			hurried := *scenario
+			hurried.Steps = slices.Clone(scenario.Steps)
+			if at := slices.Index(hurried.Steps, conformance.Step(xdcr.Wait{For: time.Minute})); at >= 0 {
+				hurried.Steps[at] = xdcr.Wait{For: time.Millisecond}
+			}
+			selected = append(selected, &hurried)
+		}
 	}
 	return selected
 }

@@ -104,7 +104,7 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 		return "needs XDCR's per-node stats (from " + oldestXDCR + ".0)"
 	case !o.enterprise && enterpriseFeatures(scenario) != "":
 		return "needs the Enterprise edition for " + enterpriseFeatures(scenario)
-	case buckets.Versioning && !version.AtLeast("7.6.6"):
+	case needs.Versioning && !version.AtLeast("7.6.6"):
 		return "needs cross-cluster versioning (from 7.6.6)"
 	case needs.FilterBinary && !hasFilterBinary:
 		return "needs filterBinary (from 7.1.5 and 7.2.1)"
@@ -121,7 +121,7 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 func enterpriseFeatures(scenario *conformance.Scenario) string {
 	var features []string
 	needs := xdcrdriver.NeedsOf(scenario)
-	if xdcrdriver.BucketsOf(scenario).Versioning {
+	if needs.Versioning {
 		features = append(features, "cross-cluster versioning")
 	}
 	if xdcrdriver.BucketsOf(scenario).Resolution == "lww" {

@@ -55,7 +55,7 @@ func TestCasesPassOrAreSkippedWithAReason(t *testing.T) {
 		},
 		"7.2": {
 			server: reference.Options{Nodes: 2, Version: "7.2"},
-			sample: []string{"dcp/rollback-loop/ephemeral", "xdcr/checkpoints/resume"},
+			sample: []string{"dcp/rollback-loop/ephemeral", "xdcr/checkpoints/pause-stops-writes"},
 			skips:  map[string]string{"xdcr/versioning/no-echo": "7.6.6", "dcp/missed-stream-end/all-conditions": "backfill buffer"},
 		},
 		"7.0": {
@@ -128,8 +128,8 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 		{name: "dcp-ephemeral-rollback-loop", version: "7.2", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
 		{name: "dcp-missed-stream-end", version: "8.0", scenario: "dcp/missed-stream-end/all-conditions", rule: "dcp/stream-end-arrives", stalls: true, race: true},
 		{name: "dcp-missed-stream-end", version: "5.5", scenario: "dcp/missed-stream-end/stock-server", rule: "dcp/stream-end-arrives", stalls: true},
-		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/either-write", rule: "xdcr/every-event-settles", proxy: true, stalls: true},
-		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-two-nodes", rule: "xdcr/no-needless-backfill", race: true},
+		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/locked-deletion", rule: "xdcr/every-event-settles", proxy: true, stalls: true},
+		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-filter-left-on", rule: "xdcr/no-needless-backfill", proxy: true},
 	} {
 		t.Run(bug.name+" on "+bug.version, func(t *testing.T) {
 			t.Parallel()

@@ -60,7 +60,7 @@ func (t *live) openPair(ctx context.Context, lease *lease, spec xdcr.Buckets) (b
 	return buckets, nil
 }
 
-func (b *xdcrBucket) prepare(ctx context.Context, spec xdcr.Buckets) (err error) {
+func (b *xdcrBucket) prepare(ctx context.Context, spec xdcr.Buckets) error {
 	for _, name := range spec.Collections {
 		if err := b.CreateCollection(ctx, name); err != nil {
 			return err
@@ -69,12 +69,16 @@ func (b *xdcrBucket) prepare(ctx context.Context, spec xdcr.Buckets) (err error)
 	if !spec.Versioning {
 		return nil
 	}
-	// Versioning stays off in a vbucket that has never issued a CAS. A new
-	// collection takes one in each, and leaves no document.
+	return b.EnableVersioning(ctx)
+}
+
+func (b *xdcrBucket) EnableVersioning(ctx context.Context) (err error) {
+	// Versioning stays off in a vbucket that has never issued a CAS, and covers the
+	// last write of any other. A new collection takes one in each, and leaves no document.
 	if err := b.CreateCollection(ctx, primer); err != nil {
 		return err
 	}
-	b.versionedFrom, err = b.EnableVersioning(ctx)
+	b.versionedFrom, err = b.Bucket.EnableVersioning(ctx)
 	return err
 }
 

@@ -46,12 +46,13 @@ func formOf(settings xdcr.Replicate) url.Values {
 		"filterBypassExpiry":         {strconv.FormatBool(settings.BypassExpiry)},
 		"filterExpression":           {settings.Expression()},
 		"collectionsExplicitMapping": {strconv.FormatBool(settings.Map != nil)},
+		"preReplicateVBMasterCheck":  {strconv.FormatBool(!settings.SkipPull)},
 	}
 	if settings.Map != nil {
 		rules, _ := json.Marshal(settings.Rules()) // A map of strings always encodes.
 		form.Set("colMappingRules", string(rules))
 	}
-	if settings.Mobile {
+	if form.Set("mobile", "Off"); settings.Mobile {
 		form.Set("mobile", "Active")
 	}
 	return form

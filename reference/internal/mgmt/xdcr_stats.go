@@ -93,8 +93,8 @@ func (c *call) describeTask(r *replication) replicationTask {
 	return task
 }
 
-// metricSince holds the figures that came later than the metrics did.
-var metricSince = map[xdcr.Stat]bucket.Version{xdcr.DocsFailedCRTarget: bucket.V71, xdcr.BinaryFiltered: bucket.V76}
+// laterMetrics holds the figures that came later than the metrics did.
+var laterMetrics = map[xdcr.Stat]func(bucket.Version) bool{xdcr.DocsFailedCRTarget: since(bucket.V71), xdcr.BinaryFiltered: hasBinaryFilter}
 
 // gauges are the figures that can fall, although their names end in _total too.
 var gauges = []xdcr.Stat{xdcr.ChangesLeft, xdcr.DocsChecked, xdcr.DocsProcessed, xdcr.DocsFiltered, xdcr.DocsUnableToFilter}
@@ -129,7 +129,7 @@ func getMetrics(c *call) reply {
 		return plainText(http.StatusOK, "")
 	}
 	for stat := range xdcr.Stat(len(xdcr.Stats{})) {
-		if version < metricSince[stat] {
+		if known := laterMetrics[stat]; known != nil && !known(version) {
 			continue
 		}
 		kind := "counter"
@@ -142,7 +142,7 @@ func getMetrics(c *call) reply {
 		}
 		page.WriteByte('\n')
 	}
-	if version >= bucket.V76 {
+	if version > bucket.V72 {
 		writeStatuses(&page, readings)
 	}
 	return plainText(http.StatusOK, page.String())

@@ -46,6 +46,19 @@ func (u unmapped) arrived(collection uint32) (count int) {
 	return count
 }
 
+// expectFinished requires a figure of the last backfill, and that the public ones are wiped.
+func (u unmapped) expectFinished(stat Stat, want int64) {
+	u.Helper()
+	u.expect(u.replication, Backfill, map[Stat]int64{stat: 0, DocsReceivedFromDCP: 0, ChangesLeft: 0})
+	var got int64
+	for node := range u.replication.nodes {
+		got += u.replication.LastBackfill(node)[stat]
+	}
+	if got != want {
+		u.Errorf("the last backfill's %s = %d, want %d", stat, got, want)
+	}
+}
+
 func TestFinishedBackfillStaysFinished(t *testing.T) {
 	stale := []*knobs.Bug{stalePeerBackfill}
 	for name, c := range map[string]struct {
@@ -63,7 +76,7 @@ func TestFinishedBackfillStaysFinished(t *testing.T) {
 			u.replication.PeerOrder = c.order
 			u.addRule()
 			u.wait(time.Hour)
-			u.expect(u.replication, Backfill, map[Stat]int64{BinaryFiltered: oldDocuments, ChangesLeft: 0})
+			u.expectFinished(BinaryFiltered, oldDocuments)
 			u.change(u.replication, func(s *Settings) { s.FilterBinary = false })
 			u.replication.Pause()
 			if c.restart {
@@ -106,7 +119,7 @@ func TestFailoverRaisesABackfillThatWasNeverPushed(t *testing.T) {
 	u.replication.Resume()
 	u.settle()
 	u.expect(u.replication, Main, map[Stat]int64{DocsReceivedFromDCP: 0})
-	u.expect(u.replication, Backfill, map[Stat]int64{DocsWritten: oldDocuments})
+	u.expectFinished(DocsWritten, oldDocuments)
 }
 
 func TestRecreatedTargetCollectionIsFilledAgain(t *testing.T) {

@@ -5,19 +5,19 @@ import "github.com/conform/conform/reference/internal/knobs"
 // Faults of real replicators.
 var (
 	lostCREvent = &knobs.Bug{
-		ID: "xdcr-lost-cr-event", Rule: "xdcr/every-event-settles", Upstream: "Couchbase XDCR, number unknown",
-		Summary: "A write that holds no lock, as one for an absent key then does, gets neither a retry nor an outcome when it loses at the target.",
+		ID: "xdcr-lost-cr-event", Rule: "xdcr/every-event-settles", Upstream: "Couchbase MB-62838",
+		Summary: "The mobile setting, not the write, decides whether EEXISTS is final. With it on, a deletion or a write with no lock is resent for ever; with it off, a failed lock loses the document.",
 	}
 	stalePeerBackfill = &knobs.Bug{
-		ID: "xdcr-stale-peer-backfill", Rule: "xdcr/no-needless-backfill", Upstream: "Couchbase XDCR 7.2.4, no fix found",
+		ID: "xdcr-stale-peer-backfill", Rule: "xdcr/no-needless-backfill", Upstream: "Couchbase XDCR 7.2.4 to 8.0, no fix found",
 		Summary: "A finished backfill leaves no mark, so a peer's copy of its task brings it back.",
 	}
 	unlockedDelete = &knobs.Bug{
-		ID: "xdcr-unlocked-delete", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR, inferred from its source",
+		ID: "xdcr-unlocked-delete", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "After a lookup that found nothing, a delete skips conflict resolution although it holds no lock.",
 	}
 	addOverTombstone = &knobs.Bug{
-		ID: "xdcr-add-over-tombstone", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR, inferred from its source",
+		ID: "xdcr-add-over-tombstone", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "After a lookup that found nothing, an add skips conflict resolution although a tombstone does not stop it.",
 	}
 	binaryFilterDropsDeletes = &knobs.Bug{

@@ -149,7 +149,7 @@ func (p *pipeline) guardAbsent(c *change) guard {
 		k.Reach("xdcr/delete-of-absent-key")
 		return guard{resolved: k.Has(unlockedDelete)}
 	}
-	if how := p.r.AbsentKey; how == PlainSet || how == AnyWrite && (k.Has(lostCREvent) || k.Choose(2) == 1) {
+	if how := p.r.AbsentKey; how == PlainSet || how == AnyWrite && k.Choose(2) == 1 {
 		return unconditional
 	}
 	return guard{add: true, resolved: k.Has(addOverTombstone)}

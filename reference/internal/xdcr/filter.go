@@ -3,6 +3,7 @@ package xdcr
 import (
 	"errors"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -41,8 +42,15 @@ func (r *Replication) filter(doc *document) (why Stat, dropped bool) {
 		r.keyFilter != nil && !r.keyFilter.MatchString(doc.key)
 }
 
+// isTransactionRecord is true of _txn:atr-VBUCKET-#HEX and the clients' record.
 func isTransactionRecord(key string) bool {
-	return strings.HasPrefix(key, "_txn:atr-") || key == "_txn:client-record"
+	attempt, isAttempt := strings.CutPrefix(key, "_txn:atr-")
+	if !isAttempt {
+		return key == "_txn:client-record"
+	}
+	number, id, _ := strings.Cut(attempt, "-#")
+	vbucket, err := strconv.ParseUint(number, 10, 10)
+	return err == nil && strconv.FormatUint(vbucket, 10) == number && id != "" && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 // isSyncRecord is true of Sync Gateway's own documents, but not of attachments.

@@ -16,9 +16,11 @@ type node struct {
 	// records, one for each vbucket of the bucket, outlive the process.
 	records []record
 
-	pipelines  [pipelineKinds]*pipeline
-	counters   [pipelineKinds]Stats
-	lastMerged map[exchange][]stamp
+	pipelines [pipelineKinds]*pipeline
+	counters  [pipelineKinds]Stats
+	// lastBackfill has the counters that were wiped when a backfill ended.
+	lastBackfill Stats
+	lastMerged   map[exchange][]stamp
 	// backfillDue says that there may be a task with no stream.
 	backfillDue bool
 
@@ -52,7 +54,7 @@ func (n *node) start() {
 	if r.settings.Paused || r.closed || len(n.owned) == 0 {
 		return
 	}
-	n.started, n.restartAt, n.counters = r.Now(), never, [pipelineKinds]Stats{}
+	n.started, n.restartAt, n.counters, n.lastBackfill = r.Now(), never, [pipelineKinds]Stats{}, Stats{}
 	if r.settings.PullOnStart {
 		n.pull()
 	}
@@ -215,6 +217,7 @@ func (n *node) step(now time.Time) bool {
 		n.runBackfills()
 	case backfill != nil && backfill.idle():
 		n.stopPipeline(Backfill, abandon)
+		n.lastBackfill, n.counters[Backfill] = n.counters[Backfill], Stats{}
 	case due(n.checkpointAt, now):
 		n.checkpointAt = never
 		main.checkpoint()

@@ -58,13 +58,18 @@ func (p *pipeline) onLookupReply(c *change, from *link, reply *mcbp.Frame) {
 }
 
 func (p *pipeline) onWriteReply(c *change, from *link, status memd.StatusCode) {
-	k := p.r.Knobs
+	k, locking := p.r.Knobs, c.locking
+	if k.Has(lostCREvent) {
+		locking = p.r.settings.Mobile
+	}
 	switch {
 	case status == memd.StatusSuccess || status == mcbp.StatusCASInvalid || isTemporary(status) && k.Has(tmpfailSettles):
 		p.written(c)
 	case status != memd.StatusKeyExists && status != memd.StatusKeyNotFound:
 		p.onRefusal(c, from, status)
-	case c.locking && !k.Has(casMismatchFinal) || !c.locking && k.Has(lostCRRetried):
+	case locking && k.Has(lostCREvent) && (!c.locking || c.opcode == memd.CmdDelMeta):
+		// Neither final nor retried, so it is resent as if no reply had come.
+	case locking && !k.Has(casMismatchFinal) || !locking && k.Has(lostCRRetried):
 		p.lockFailed(c)
 	case status == memd.StatusKeyExists:
 		p.loseAtTarget(c)
@@ -98,10 +103,6 @@ func (p *pipeline) lockFailed(c *change) {
 func (p *pipeline) loseAtTarget(c *change) {
 	k := p.r.Knobs
 	k.Reach("xdcr/lost-at-target")
-	if k.Has(lostCREvent) {
-		p.forget(c)
-		return
-	}
 	p.counters[DocsFailedCRTarget]++
 	if k.Has(crLossCountedTwice) {
 		p.counters[DocsFailedCRSource]++

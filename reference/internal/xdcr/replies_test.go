@@ -15,7 +15,9 @@ import (
 // race holds the write of a key that the target lacks, lets the target change,
 // and then releases it.
 func race(r *rig, how AbsentKey, atSource, atTarget func()) *Replication {
-	replication := r.replicate(r.a, r.b, DefaultSettings())
+	settings := DefaultSettings()
+	settings.Mobile = true
+	replication := r.replicate(r.a, r.b, settings)
 	replication.AbsentKey = how
 	replication.Tap = onFirstWrite(Hold)
 	atSource()
@@ -46,6 +48,24 @@ func TestTrackerGrowsOnlyWhenAnOutcomeIsLost(t *testing.T) {
 			r.settle()
 		}
 	}
+}
+
+func TestAWriteWithoutAnOutcomeIsResentForEver(t *testing.T) {
+	key := at(0, "k")
+	r := newRig(t, rigOptions{versioning: true, bugs: []*knobs.Bug{lostCREvent}})
+	replication := race(r, PlainSet, func() { r.a.set(key, "1") }, func() { r.b.set(key, "2") })
+	connections := map[int]bool{}
+	replication.Tap = func(frame Frame) Verdict {
+		if isWrite(frame) {
+			connections[frame.Connection] = true
+		}
+		return Pass
+	}
+	r.wait(5 * time.Minute)
+	if len(connections) < 3 {
+		t.Errorf("it was resent on %d connections, want a new one after each round", len(connections))
+	}
+	r.expect(replication, Main, map[Stat]int64{DocsWritten: 0, ChangesLeft: 1})
 }
 
 func TestRaceForAnAbsentKeyIsCountedAndLogged(t *testing.T) {

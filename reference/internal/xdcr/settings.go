@@ -128,7 +128,9 @@ func (r *Replication) apply(old Settings, skipRestream bool) {
 	newExpression := now.FilterExpression != old.FilterExpression
 	restream := now.ExplicitMapping != old.ExplicitMapping || newExpression && !skipRestream
 	newRules := now.ExplicitMapping && !maps.Equal(now.MappingRules, old.MappingRules)
-	if !restream && !newRules && !newExpression && now.Mobile == old.Mobile && now.Paused == old.Paused {
+	// The builds that lost the event changed mobile under a running pipeline.
+	newMode := now.Mobile != old.Mobile && !r.Knobs.Has(lostCREvent)
+	if !restream && !newRules && !newExpression && !newMode && now.Paused == old.Paused {
 		return
 	}
 	if now.Paused && r.Knobs.Has(pauseIgnored) {

@@ -89,8 +89,13 @@ func (r *Replication) Running(node int, kind Pipeline) bool {
 
 type filterCounts [DocsUnableToFilter + 1]int64
 
+// LastBackfill returns the counters with which a node's latest backfill ended,
+// if its main pipeline has not started since. No real replicator keeps them.
+func (r *Replication) LastBackfill(node int) Stats { return r.nodes[node].lastBackfill }
+
 // Stats reads a node's figures. The counters are those of the pipeline's latest
-// run. While it is stopped, the seqnos come from its checkpoints.
+// run, unless that was a backfill which has ended. While it is stopped, the
+// seqnos come from its checkpoints.
 func (r *Replication) Stats(node int, kind Pipeline) Stats {
 	r.observe()
 	n := r.nodes[node]

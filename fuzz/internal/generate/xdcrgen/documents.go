@@ -11,7 +11,7 @@ import (
 var (
 	plainKeys = []string{"a", "b", "c"}
 	// Keys that a replicator treats apart, and near misses of those.
-	specialKeys = []string{"_sync:seq", "_sync:att:1", "_txn:atr-0", "_txn:client-record", "_txn:other"}
+	specialKeys = []string{"_sync:seq", "_sync:att:1", "_txn:atr-0-#14", "_txn:atr-0", "_txn:client-record", "_txn:other"}
 )
 
 // place draws a document, mostly one that is in play already.

@@ -18,6 +18,7 @@ func (m *model) replicate(d *generate.Draft) {
 	if len(m.collections) > 1 && d.Uses("mapping") {
 		m.settings.Map = m.mapping(d)
 		m.settings.PeerOrder = generate.Pick(d, "", "", "pull-first", "push-first")
+		m.settings.SkipPull = m.buckets.Nodes > 1 && d.Uses("skip-pull") && d.OneIn(2)
 	} else {
 		m.settings.TwoWay = d.OneIn(2)
 	}
@@ -53,14 +54,18 @@ func (m *model) changeMap(d *generate.Draft) { m.reconfigure(d, xdcr.Change{Map:
 
 func (m *model) changeFilter(d *generate.Draft) {
 	var step xdcr.Change
-	switch d.Below(7) {
-	case 0, 1:
+	switch choice := d.Below(9); {
+	case choice == 7 && m.buckets.Versioning:
+		step.Mobile = new(!m.settings.Mobile)
+	case choice >= 7 && m.settings.SkipPull:
+		step.SkipPull = new(false)
+	case choice < 2:
 		step.FilterBinary = new(!m.settings.FilterBinary)
-	case 2:
+	case choice == 2:
 		step.FilterDeletion = new(!m.settings.FilterDeletion)
-	case 3:
+	case choice == 3:
 		step.FilterExpiration = new(!m.settings.FilterExpiration)
-	case 4:
+	case choice == 4:
 		step.BypassExpiry = new(!m.settings.BypassExpiry)
 	default:
 		step.KeyPrefix = generate.Pick(d, xdcr.AnyKey, generate.Pick(d, plainKeys...))

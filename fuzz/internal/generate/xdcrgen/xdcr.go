@@ -58,6 +58,9 @@ func start(d *generate.Draft) *model {
 	for range d.Small(0, 4) {
 		generate.Pick(d, (*model).set, (*model).set, (*model).delete, (*model).contest)(m, d)
 	}
+	if !m.buckets.Versioning && d.Uses("late-versioning") && d.OneIn(2) {
+		m.buckets.Versioning = d.Add(xdcr.EnableVersioning{})
+	}
 	m.replicate(d)
 	return m
 }
