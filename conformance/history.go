@@ -12,14 +12,17 @@ const (
 	defaultFrames      = 6
 )
 
-// History is the record of one scenario on one target: a bounded window of its
-// traffic, what the rules found, and what is to be compared with the
-// reference. It is not safe for concurrent use.
+// History is what the rules make of one scenario on one target: their findings,
+// what is to be compared with the reference, and a bounded window of the traffic.
+// It follows from the record alone. It is not safe for concurrent use.
 type History struct {
 	scenario *Scenario
 	step     int
 	window   window
 	trace    func(Frame)
+	// recorder is nil unless a record is kept, and replay unless one is replayed.
+	recorder *recorder
+	replay   *Record
 
 	findings     []Finding
 	unmet        []Finding
@@ -34,14 +37,17 @@ type observation struct {
 	name, value string
 }
 
-// NewHistory starts the record of a scenario. If trace is not nil it is given
+// NewHistory starts the history of a scenario. If trace is not nil it is given
 // every frame whole, and must not keep the bytes.
 func NewHistory(scenario *Scenario, trace func(Frame)) *History {
 	return &History{scenario: scenario, trace: trace}
 }
 
 // Begin says that a step starts. The final reading is step len(Steps).
-func (h *History) Begin(step int) { h.step = step }
+func (h *History) Begin(step int) {
+	note(h, began{step})
+	h.step = step
+}
 
 // Finished reports whether the final reading was reached.
 func (h *History) Finished() bool { return h.step >= len(h.scenario.Steps) }
@@ -49,6 +55,7 @@ func (h *History) Finished() bool { return h.step >= len(h.scenario.Steps) }
 // Exercise notes that a rule had something to decide.
 func (h *History) Exercise(rule *Rule) {
 	if !slices.Contains(h.exercised, rule) {
+		note(h, exercised{*rule})
 		h.exercised = append(h.exercised, rule)
 	}
 }
@@ -56,6 +63,7 @@ func (h *History) Exercise(rule *Rule) {
 // Fail records a broken rule at the current step. The caller gives Message,
 // Expected and Actual, and Frames unless the latest ones are those that matter.
 func (h *History) Fail(rule *Rule, finding Finding) {
+	note(h, failed{*rule, finding})
 	h.Exercise(rule)
 	sameRule := 0
 	for _, earlier := range h.findings {
@@ -74,6 +82,7 @@ func (h *History) Failed() bool { return len(h.findings) > 0 }
 
 // Expect records one claim of an expect line, and what the target showed.
 func (h *History) Expect(what, expected, actual string) {
+	note(h, claimed{what, expected, actual})
 	h.expects = true
 	if expected != actual && len(h.unmet) < maxFindingsPerRule {
 		finding := Finding{Message: "unexpected " + what, Expected: expected, Actual: actual}
@@ -85,11 +94,13 @@ func (h *History) Expect(what, expected, actual string) {
 // with what the reference showed under the same name at the same step. What
 // only one side observed is not compared, so leave out anything uncertain.
 func (h *History) Observe(name, value string) {
+	note(h, observed{name, value})
 	h.observations = append(h.observations, observation{h.step, name, value})
 }
 
 // Skip says that the target turned out to lack something the scenario needs.
 func (h *History) Skip(reason string) {
+	note(h, skipped{reason})
 	if h.skip == "" {
 		h.skip = reason
 	}
@@ -98,6 +109,7 @@ func (h *History) Skip(reason string) {
 // Doubt says which proof is missing. Unless a rule fails, the verdict is
 // Inconclusive.
 func (h *History) Doubt(reason string) {
+	note(h, doubted{reason})
 	if h.doubt == "" {
 		h.doubt = reason
 	}

@@ -24,6 +24,8 @@ type Protocol struct {
 	// SpecOnly says that its scenarios state no outcome and leave the target so
 	// free that nothing is compared with the reference.
 	SpecOnly bool
+	// Replay returns the handlers that tell a new judge of a record's operations.
+	Replay func(*History) []Handler
 }
 
 // Step is one line of a scenario: a struct value whose fields carry scn tags.

@@ -59,6 +59,7 @@ func (h *History) Received(client, server string, frame []byte) {
 }
 
 func (h *History) record(frame Frame) {
+	note(h, frame)
 	if h.trace != nil {
 		h.trace(frame)
 	}
@@ -69,6 +70,7 @@ func (h *History) record(frame Frame) {
 
 // Note records something that happened to a party off the wire.
 func (h *History) Note(party, what string) {
+	note(h, noted{party, what})
 	slot := h.window.next()
 	*slot = entry{Frame: Frame{Server: party, Bytes: slot.Bytes[:0]}, step: h.step, note: what}
 }

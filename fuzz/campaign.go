@@ -12,7 +12,6 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
-	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )
@@ -170,28 +169,10 @@ func (c *campaign) observe(ctx context.Context, wave []specimen) ([]runner.Outco
 		}
 	}}
 	if !c.session.Info().Deterministic {
-		// The session leaves out the reference's run after a real server's
-		// hiccup, which must have no say in the scenarios that follow.
-		if err := playOnReference(context.WithoutCancel(ctx), scenarios, hooks); err != nil {
-			return nil, nil, err
-		}
-		hooks = runner.Hooks{Done: func(int, runner.Outcome) { c.progress.Update(func(p *Progress) { p.Scenarios++ }) }}
+		hooks.Done = func(int, runner.Outcome) { c.progress.Update(func(p *Progress) { p.Scenarios++ }) }
 	}
 	outcomes, err := c.session.Play(ctx, scenarios, hooks)
 	return outcomes, reached, err
-}
-
-func playOnReference(ctx context.Context, scenarios []*conformance.Scenario, hooks runner.Hooks) error {
-	reference, err := inprocess.New(inprocess.Options{})
-	if err != nil {
-		return err
-	}
-	session, err := runner.Open(ctx, reference)
-	if err != nil {
-		return err
-	}
-	_, err = session.Play(ctx, scenarios, hooks)
-	return errors.Join(err, session.Close())
 }
 
 func (c *campaign) states() []string {
@@ -203,7 +184,7 @@ func (c *campaign) states() []string {
 	return slices.Compact(states)
 }
 
-func (c *campaign) describe(report *results.Report) {
+func (c *campaign) describe(report *results.Report) (unsaved error) {
 	info := c.session.Info()
 	report.Targets[0] = results.Target{Name: c.name, Product: info.Product, Version: info.Version, Seed: info.Seed, Flags: info.Flags}
 	for _, source := range c.sources {
@@ -212,8 +193,13 @@ func (c *campaign) describe(report *results.Report) {
 		}
 	}
 	for _, found := range c.triage.groups {
-		report.Cases = append(report.Cases, c.triage.caseOf(found))
+		described := c.triage.caseOf(found)
+		if recording := found.outcome.Recording; recording != nil && unsaved == nil {
+			described.RecordSource, unsaved = recording.Save()
+		}
+		report.Cases = append(report.Cases, described)
 	}
 	report.Fuzz.Scenarios, report.Fuzz.Undecided = c.played, c.verdicts[conformance.Skipped]+c.verdicts[conformance.Inconclusive]
 	report.Fuzz.Rules, report.Fuzz.States = slices.Sorted(maps.Keys(c.exercised)), c.states()
+	return unsaved
 }

@@ -52,6 +52,9 @@ type Options struct {
 	Rules []string
 	// Known lists the failures to expect. Only its entries with a shape apply.
 	Known conformance.KnownFailures
+	// RecordDir, if set, receives the record of each finding, which its case
+	// names as its RecordSource.
+	RecordDir string
 
 	// Progress, if not nil, hears how the campaign is going, and Found of each
 	// finding that is not known, once shrunk. They are called one at a time.
@@ -88,14 +91,15 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 	progress.doing("starting")
 	session, err := runner.Open(ctx, t)
 	if err == nil {
+		session.KeepRecords(options.RecordDir)
 		c := newCampaign(t, session, chosen, options, progress)
 		err = c.run(ctx)
-		c.describe(report)
+		unsaved := c.describe(report)
 		progress.doing("cleaning up")
 		if ctx.Err() != nil {
 			err = nil
 		}
-		err = errors.Join(err, session.Close())
+		err = errors.Join(err, unsaved, session.Close())
 	} else if ctx.Err() != nil {
 		err = nil
 	}

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
@@ -31,7 +32,7 @@ type capture struct {
 }
 
 func (c *capture) record(frame conformance.Frame) {
-	c.writer.Record(pcap.Frame(frame))
+	c.writer.Record(pcap.Frame(frame), time.Now())
 	decoded := must.Get(mcbp.Decode(frame.Bytes))
 	c.frames = append(c.frames, decoded.Clone())
 }

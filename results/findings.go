@@ -23,7 +23,7 @@ const (
 var (
 	// findingPath matches what saveFindings writes. Any other path in a report
 	// is neither linked, copied nor removed.
-	findingPath = regexp.MustCompile(`^` + findingsFolder + `/[a-z0-9][a-z0-9._-]*\.(scn|pcap)$`)
+	findingPath = regexp.MustCompile(`^` + findingsFolder + `/[a-z0-9][a-z0-9._-]*\.(scn|pcap|record)$`)
 	notInSlug   = regexp.MustCompile(`[^a-z0-9.]+`)
 )
 
@@ -34,7 +34,7 @@ func saveFindings(dir string, report *Report) error {
 		if c.File != "" && strings.Contains(c.Replay, path.Base(c.File)) {
 			c.Replay = "" // it names a file that is about to move
 		}
-		c.File, c.Capture = "", ""
+		c.File, c.Capture, c.Record = "", "", ""
 		if len(c.Findings) == 0 {
 			continue
 		}
@@ -42,7 +42,7 @@ func saveFindings(dir string, report *Report) error {
 		if err := saveScenario(dir, stem+".scn", c, report.target(c.Target)); err != nil {
 			return err
 		}
-		if err := saveCapture(dir, stem+".pcap", c); err != nil {
+		if err := errors.Join(attach(dir, stem+".pcap", &c.Capture, &c.CaptureSource), attach(dir, stem+".record", &c.Record, &c.RecordSource)); err != nil {
 			return err
 		}
 	}
@@ -87,22 +87,23 @@ func saveScenario(dir, file string, c *Case, target Target) error {
 	return writeFile(saved, strings.NewReader(c.Scenario))
 }
 
-func saveCapture(dir, file string, c *Case) error {
-	if c.CaptureSource == "" {
+// attach copies a case's file to its place, if it has one, and names it there.
+func attach(dir, file string, name, source *string) error {
+	if *source == "" {
 		return nil
 	}
-	source, err := os.Open(c.CaptureSource)
+	content, err := os.Open(*source)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = source.Close() }()
+	defer func() { _ = content.Close() }()
 	saved := filepath.Join(dir, file)
-	if !sameFile(c.CaptureSource, saved) {
-		if err := writeFile(saved, source); err != nil {
+	if !sameFile(*source, saved) {
+		if err := writeFile(saved, content); err != nil {
 			return err
 		}
 	}
-	c.Capture, c.CaptureSource = file, saved
+	*name, *source = file, saved
 	return nil
 }
 
@@ -112,13 +113,13 @@ func removeStale(dir string, replaced, current *Report) error {
 		if c.Source != "" && sameFile(filepath.Dir(c.Source), filepath.Join(dir, findingsFolder)) {
 			return nil
 		}
-		kept[c.File], kept[c.Capture] = true, true
+		kept[c.File], kept[c.Capture], kept[c.Record] = true, true, true
 	}
 	for _, c := range replaced.Cases {
 		if !findingPath.MatchString(c.File) || !holds(filepath.Join(dir, c.File), c.Scenario) {
 			continue
 		}
-		for _, file := range []string{c.File, c.Capture} {
+		for _, file := range []string{c.File, c.Capture, c.Record} {
 			if kept[file] || !findingPath.MatchString(file) {
 				continue
 			}

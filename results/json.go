@@ -36,7 +36,7 @@ func renderJSON(out io.Writer, report *Report) error {
 }
 
 // Read loads a report.json, given its path or its folder. It sets the
-// CaptureSource of each case whose capture lies beside it.
+// CaptureSource and RecordSource of each case whose files lie beside it.
 func Read(path string) (*Report, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, jsonFile)
@@ -54,7 +54,8 @@ func Read(path string) (*Report, error) {
 		return nil, lines.At(path, 0, err)
 	}
 	for i := range report.Cases {
-		report.Cases[i].findCapture(filepath.Dir(path))
+		c, dir := &report.Cases[i], filepath.Dir(path)
+		c.CaptureSource, c.RecordSource = findAttached(dir, c.Capture), findAttached(dir, c.Record)
 	}
 	return &report, nil
 }
@@ -114,16 +115,17 @@ func (r *Report) validate() error {
 
 // A report may come from anywhere, so it cannot name a file outside its own
 // findings folder, by path or by link.
-func (c *Case) findCapture(dir string) {
-	if !findingPath.MatchString(c.Capture) {
-		return
+func findAttached(dir, file string) string {
+	if !findingPath.MatchString(file) {
+		return ""
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return
+		return ""
 	}
 	defer func() { _ = root.Close() }()
-	if info, err := root.Stat(c.Capture); err == nil && info.Mode().IsRegular() {
-		c.CaptureSource = filepath.Join(dir, c.Capture)
+	if info, err := root.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return ""
 	}
+	return filepath.Join(dir, file)
 }

@@ -83,6 +83,9 @@ type Case struct {
 	Capture string `json:"capture,omitempty"`
 	// CaptureSource is the path of a pcap file for Write to copy to Capture.
 	CaptureSource string `json:"-"`
+	// Record and RecordSource are the same for the case's record.
+	Record       string `json:"record,omitempty"`
+	RecordSource string `json:"-"`
 	// Replay is the command that runs the case again. If it is empty, Write
 	// fills in one that runs File.
 	Replay string `json:"replay,omitempty"`

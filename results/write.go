@@ -68,8 +68,8 @@ func probe(folder string) error {
 }
 
 // Write saves a report in dir in every format, and under findings/ the
-// scenario and capture of each case that has findings. It sets those cases'
-// File and Capture. Each file appears whole or not at all.
+// scenario, record and capture of each case that has findings. It sets those
+// cases' File, Record and Capture. Each file appears whole or not at all.
 //
 // The findings of the report that it replaces are removed, unless they have
 // been edited since or the new report replays one of them.

@@ -18,6 +18,8 @@ type round struct {
 	*Session
 	scenarios []*conformance.Scenario
 	hooks     Hooks
+	// models has one for each scenario that has no outcome yet.
+	models []model
 
 	mu       sync.Mutex
 	outcomes []Outcome
@@ -70,9 +72,10 @@ func (r *round) playBatch(ctx context.Context, members []int) error {
 	case <-ctx.Done():
 	}
 	for len(members) > 0 && ctx.Err() == nil {
-		trials := make([]*target.Trial, len(members))
+		trials, recordings := make([]*target.Trial, len(members)), make([]*Recording, len(members))
 		for i, index := range members {
 			trials[i] = r.newTrial(index)
+			recordings[i] = r.record(trials[i])
 		}
 		started := time.Now()
 		lost := r.target.Play(ctx, trials)
@@ -84,8 +87,11 @@ func (r *round) playBatch(ctx context.Context, members []int) error {
 			case errors.Is(trial.Err, target.ErrRegroup) && len(regrouped) < len(members)-1:
 				regrouped = append(regrouped, members[i])
 			default:
-				r.finish(members[i], Outcome{Judgement: r.judge(context.WithoutCancel(ctx), trial), Elapsed: share})
+				judgement := r.judge(trial, r.models[members[i]])
+				r.finish(members[i], Outcome{Judgement: judgement, Elapsed: share, Recording: recordings[i].finish(trial, len(judgement.Findings) > 0)})
+				continue
 			}
+			recordings[i].finish(trial, false)
 		}
 		if lost != nil {
 			return lost
@@ -100,11 +106,7 @@ func (r *round) newTrial(index int) *target.Trial {
 	if r.hooks.Trace != nil {
 		trace = r.hooks.Trace(index)
 	}
-	trial := &target.Trial{Scenario: r.scenarios[index], History: conformance.NewHistory(r.scenarios[index], trace)}
-	if r.hooks.Reached != nil {
-		trial.Reached = func(state string) { r.hooks.Reached(index, state) }
-	}
-	return trial
+	return &target.Trial{Scenario: r.scenarios[index], History: conformance.NewHistory(r.scenarios[index], trace), Reached: r.reached(index)}
 }
 
 func (r *round) finish(index int, outcome Outcome) {
@@ -118,6 +120,7 @@ func (r *round) finish(index int, outcome Outcome) {
 		}
 	}
 	r.outcomes[index] = outcome
+	r.dropModel(index)
 	if r.hooks.Done != nil {
 		r.hooks.Done(index, outcome)
 	}

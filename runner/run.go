@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +26,9 @@ type Options struct {
 	// Replays is how often a failure on a real server is played again, to say
 	// how well it reproduces.
 	Replays int
+	// RecordDir, if set, receives the record of each failing case, which the case
+	// names as its RecordSource.
+	RecordDir string
 	// CaptureDir, if set, receives the traffic of each failing case as a pcap
 	// file, which the case names as its CaptureSource.
 	CaptureDir string
@@ -107,13 +112,14 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 
 func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*conformance.Scenario) error {
 	r.progress.Update(func(p *Progress) { p.Doing, p.Total = "running", len(scenarios) })
-	captures := newCaptures(r.options.CaptureDir, scenarios)
+	session.KeepRecords(cmp.Or(r.options.RecordDir, r.options.CaptureDir))
+	defer session.KeepRecords("")
+	unsaved := make([]error, len(scenarios))
 	cases := make([]results.Case, len(scenarios))
 	_, lost := session.Play(ctx, scenarios, Hooks{
-		Trace: captures.trace,
 		Done: func(index int, outcome Outcome) {
 			cases[index] = r.newCase(scenarios[index], outcome)
-			cases[index].CaptureSource = captures.finish(index, len(outcome.Findings) > 0)
+			unsaved[index] = r.saveEvidence(&cases[index], scenarios[index].Protocol, outcome.Recording)
 			r.progress.Update(func(p *Progress) {
 				if p.Done++; cases[index].Verdict == conformance.Fail {
 					p.Failed++
@@ -123,7 +129,6 @@ func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*
 	})
 	for index, scenario := range scenarios {
 		if cases[index].Verdict == "" {
-			captures.finish(index, false)
 			if ctx.Err() != nil {
 				continue
 			}
@@ -131,7 +136,20 @@ func (r *targetRun) playAll(ctx context.Context, session *Session, scenarios []*
 		}
 		r.cases, r.scenarios = append(r.cases, cases[index]), append(r.scenarios, scenario)
 	}
-	return errors.Join(lost, captures.err())
+	return errors.Join(lost, cmp.Or(unsaved...))
+}
+
+func (r *targetRun) saveEvidence(c *results.Case, protocol *conformance.Protocol, recording *Recording) (err error) {
+	if recording == nil {
+		return nil
+	}
+	if c.RecordSource, err = recording.Save(); err != nil || r.options.CaptureDir == "" {
+		return err
+	}
+	if c.CaptureSource, err = saveCapture(r.options.CaptureDir, c.RecordSource, protocol); r.options.RecordDir == "" {
+		err, c.RecordSource = errors.Join(err, os.Remove(c.RecordSource)), ""
+	}
+	return err
 }
 
 func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) results.Case {

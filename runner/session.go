@@ -5,7 +5,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +21,8 @@ type Session struct {
 	info      target.Info
 	reference target.Target
 	// slots bounds the batches under way, over all calls of Play.
-	slots chan struct{}
+	slots     chan struct{}
+	recordDir string
 }
 
 // Outcome is how one scenario went. Its Verdict is empty if it did not finish
@@ -32,12 +32,15 @@ type Outcome struct {
 	// Raced is set if the scenario was repeated because it rests on a race.
 	Raced   *results.Rate
 	Elapsed time.Duration
+	// Recording is set if it has findings, and the session keeps records.
+	Recording *Recording
 }
 
 // Hooks let the caller of Play watch. Each may be nil, gets the index of a
 // scenario, and may be called for different scenarios at once.
 type Hooks struct {
-	// Reached hears of the states that the scenario takes the reference to.
+	// Reached hears of the states that the scenario takes the reference to,
+	// whatever becomes of it on a real server.
 	Reached func(index int, state string)
 	// Trace returns the receiver of a scenario's frames, or nil.
 	Trace func(index int) func(conformance.Frame)
@@ -85,6 +88,7 @@ func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, h
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	r := &round{Session: s, scenarios: scenarios, hooks: hooks, outcomes: make([]Outcome, len(scenarios))}
+	r.prepareModels(context.WithoutCancel(ctx))
 	batches := r.plan()
 	queue := make(chan []int, len(batches))
 	for _, members := range batches {
@@ -103,6 +107,9 @@ func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, h
 		})
 	}
 	workers.Wait()
+	for index := range scenarios {
+		r.dropModel(index)
+	}
 	return r.outcomes, context.Cause(ctx)
 }
 
@@ -126,25 +133,4 @@ func (s *Session) Replay(ctx context.Context, scenarios []*conformance.Scenario,
 // Breaks reports whether a rule is among the findings.
 func (o Outcome) Breaks(rule string) bool {
 	return slices.ContainsFunc(o.Findings, func(f conformance.Finding) bool { return f.Rule == rule })
-}
-
-// judge compares a finished trial with the reference's playing of it.
-func (s *Session) judge(ctx context.Context, trial *target.Trial) conformance.Judgement {
-	if trial.Err != nil && !trial.History.Failed() {
-		return conformance.Judgement{Verdict: conformance.Error, Reason: trial.Err.Error()}
-	}
-	if s.info.IsReference || trial.Err != nil {
-		return trial.History.Judge(nil)
-	}
-	model := &target.Trial{Scenario: trial.Scenario, History: conformance.NewHistory(trial.Scenario, nil), Reached: trial.Reached}
-	err := errors.Join(s.reference.Play(ctx, []*target.Trial{model}), model.Err)
-	if err == nil && model.History.Failed() {
-		// Either the rules or the reference are wrong, so neither may accuse the target.
-		broken := model.History.Judge(nil).Findings[0]
-		err = fmt.Errorf("it breaks %s: %s", broken.Rule, broken.Message)
-	}
-	if err != nil {
-		return conformance.Judgement{Verdict: conformance.Error, Reason: "a fault in conform, not in the target: the reference cannot play this scenario: " + err.Error()}
-	}
-	return trial.History.Judge(model.History)
 }

@@ -82,6 +82,12 @@ func (f *fuzzFlags) execute(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	dir, remove, err := scratchIn(f.out)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	f.options.RecordDir = dir
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(fuzzingGCPercent)
 	}

@@ -30,6 +30,7 @@ Exit codes:
 	root.AddCommand(
 		newRunCommand(),
 		newFuzzCommand(),
+		newCheckCommand(),
 		newReportCommand(),
 		newServeCommand(),
 		newCleanCommand(),

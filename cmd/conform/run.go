@@ -44,7 +44,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringArrayVar(&f.run, "run", nil, "run only the cases whose names match `GLOB`; repeatable")
 	flags.StringArrayVar(&f.skip, "skip", nil, "leave out the cases whose names match `GLOB`; repeatable")
 	flags.Var(&f.shard, "shard", "run only part I of N")
-	flags.StringVarP(&f.out, "out", "o", "", "write the reports to `DIR`")
+	flags.StringVarP(&f.out, "out", "o", "", "write the reports, and each failing case's record, to `DIR`")
 	flags.StringVar(&f.writeKnown, "write-known", "", "write the failures to `FILE` as a list for --known")
 	flags.BoolVar(&f.pcap, "pcap", false, "save each failing case's traffic under --out, for Wireshark")
 	flags.Uint8Var(&f.replays, "replays", 3, "replay a failure on a real server `N` times")
@@ -72,11 +72,13 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if f.pcap {
-		if options.CaptureDir, err = os.MkdirTemp(f.out, ".captures-"); err != nil {
-			return err
-		}
-		defer func() { _ = os.RemoveAll(options.CaptureDir) }()
+	dir, remove, err := scratchIn(f.out)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if options.RecordDir = dir; f.pcap {
+		options.CaptureDir = dir
 	}
 	status := startStatus(command.ErrOrStderr())
 	options.Progress = func(p runner.Progress) { status.set(describeProgress(p)) }
@@ -118,6 +120,15 @@ func (f *runFlags) options() (options runner.Options, err error) {
 		err = results.PrepareKnown(f.writeKnown)
 	}
 	return options, err
+}
+
+// scratchIn makes a folder for records beside the report, where there is room
+// for them. With no report there is none.
+func scratchIn(out string) (dir string, remove func(), err error) {
+	if out != "" {
+		dir, err = os.MkdirTemp(out, ".records-")
+	}
+	return dir, func() { _ = os.RemoveAll(dir) }, err
 }
 
 // finishReport says which targets were unusable, and writes the report to dir

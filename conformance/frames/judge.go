@@ -41,11 +41,13 @@ type Judge struct {
 
 // NewJudge starts from the reading taken before any hostile traffic.
 func NewJudge(protocol *conformance.Protocol, history *conformance.History, first Reading) *Judge {
+	defer conformance.Log(history, seeded{first})()
 	return &Judge{history: history, rules: protocol.Spec, latest: first, unsettled: first.Timed}
 }
 
 // Served takes the bystander's reading after a write.
 func (j *Judge) Served(answer Answer, reading Reading) {
+	defer conformance.Log(j.history, served{answer, reading})()
 	j.history.Exercise(j.rules[keepsServing])
 	before := j.latest
 	if j.latest = reading; answer == Refused && !j.unsettled {
@@ -68,6 +70,7 @@ func (j *Judge) compare(before, after []string) {
 // Visited takes the outcome of a new client's attempt to log in and read. If the
 // bystander was not served before it, neglect says how.
 func (j *Judge) Visited(failure, neglect error) {
+	defer conformance.Log(j.history, visited{textOf(failure), textOf(neglect)})()
 	j.history.Exercise(j.rules[staysAlive])
 	switch {
 	case failure != nil:

@@ -25,7 +25,7 @@ const (
 )
 
 func newProtocol(name string, port uint16, send Sender, confined func([]byte) error, describe func([]byte) string) *conformance.Protocol {
-	return &conformance.Protocol{
+	protocol := &conformance.Protocol{
 		Name: name,
 		Port: port,
 		Kinds: []conformance.StepKind{
@@ -55,4 +55,6 @@ func newProtocol(name string, port uint16, send Sender, confined func([]byte) er
 		Describe:  describe,
 		SpecOnly:  true,
 	}
+	protocol.Replay = func(history *conformance.History) []conformance.Handler { return replay(protocol, history) }
+	return protocol
 }

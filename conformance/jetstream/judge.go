@@ -38,6 +38,7 @@ type verdict struct {
 
 // NewJudge starts judging a newly created stream.
 func NewJudge(history *conformance.History, stream Stream, clustered bool) *Judge {
+	defer conformance.Log(history, created{stream, clustered})()
 	history.Exercise(wellFormed)
 	return &Judge{history: history, clustered: clustered, worlds: []*world{newWorld(stream)}}
 }
@@ -47,10 +48,14 @@ func NewJudge(history *conformance.History, stream Stream, clustered bool) *Judg
 func (j *Judge) Done() bool { return j.lostTrack || j.history.Failed() }
 
 // Recreated says that the stream was made anew, having rightly vanished.
-func (j *Judge) Recreated(stream Stream) { j.worlds = []*world{newWorld(stream)} }
+func (j *Judge) Recreated(stream Stream) {
+	defer conformance.Log(j.history, recreated{stream})()
+	j.worlds = []*world{newWorld(stream)}
+}
 
 // Fault records that a node went down or came back.
 func (j *Judge) Fault(node, what string) {
+	defer conformance.Log(j.history, struck{node, what})()
 	j.history.Note(node, what)
 	j.mark(1)
 	for _, w := range j.worlds {
@@ -77,6 +82,7 @@ func (j *Judge) mark(frames int) {
 
 // Unanswered records a request that may have taken effect, or may yet.
 func (j *Judge) Unanswered(request Request) {
+	defer conformance.Log(j.history, unanswered{request})()
 	j.latest = nil
 	switch request.Step.(type) {
 	case Stepdown:
@@ -126,6 +132,7 @@ func (j *Judge) adopt(worlds []*world) {
 // Answered judges a reply. If it returns false, the reply is wrong, and the
 // judge needs a reading to say which rule that breaks.
 func (j *Judge) Answered(request Request, reply Reply) bool {
+	defer conformance.Log(j.history, answered{request, reply})()
 	j.history.Exercise(requestsAnswered)
 	j.history.Exercise(correctReply)
 	switch request.Step.(type) {
@@ -254,6 +261,7 @@ func (j *Judge) fail(v verdict) { j.history.Fail(v.rule, v.Finding) }
 
 // Ignored says that a healthy stream left a request without a reply.
 func (j *Judge) Ignored(request Request, frames []conformance.Message) {
+	defer conformance.Log(j.history, ignored{request, frames})()
 	j.fail(verdict{requestsAnswered, conformance.Finding{
 		Message:  "no reply to " + quoted(request.Step) + ", while the same leader went on answering other requests",
 		Expected: describeReply(request, j.worlds[0].outcomes(request, j.clustered)[0].reply),
@@ -264,17 +272,20 @@ func (j *Judge) Ignored(request Request, frames []conformance.Message) {
 
 // Malformed says that the server sent something that cannot be read.
 func (j *Judge) Malformed(cause error) {
+	defer conformance.Log(j.history, malformed{cause.Error()})()
 	j.fail(verdict{wellFormed, conformance.Finding{Message: "the server sent something that cannot be read", Actual: cause.Error()}})
 }
 
 // Stalled says that the stream did not recover in time, although the server
 // still answers.
 func (j *Judge) Stalled(what string) {
+	defer conformance.Log(j.history, stalled{what})()
 	j.fail(verdict{replicasCatchUp, conformance.Finding{Message: what, Expected: "a leader, with every running replica current"}})
 }
 
 // Vanished says that the server insists that the stream does not exist.
 func (j *Judge) Vanished() {
+	defer conformance.Log(j.history, vanished{})()
 	j.fail(verdict{noLostMessage, conformance.Finding{
 		Message: "the whole stream is gone", Expected: describeSeqs(seqsOf(j.worlds[0].messages)), Actual: "stream not found",
 	}})
@@ -283,6 +294,7 @@ func (j *Judge) Vanished() {
 // Expect checks an expect step. The reading is needed only if the step
 // NeedsReading.
 func (j *Judge) Expect(step Expect, reading Reading) {
+	defer conformance.Log(j.history, expected{step, reading})()
 	claim := func(what, expected, actual string) {
 		if expected != actual && j.unsure {
 			j.history.Doubt("a request went unanswered, so the expected " + what + " may rightly differ")

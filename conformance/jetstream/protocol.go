@@ -32,5 +32,6 @@ var Protocol = &conformance.Protocol{
 		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed,
 	},
 	NewVetter: newVetter,
+	Replay:    replay,
 	Describe:  natswire.Describe,
 }

@@ -14,8 +14,9 @@ func (j *Judge) Plausible(counters Counters) bool {
 	return slices.ContainsFunc(j.worlds, func(w *world) bool { return w.counterFault(counters) == nil })
 }
 
-// Assess says whether a reading is worth repeating, and records nothing.
+// Assess says whether a reading is worth repeating, and finds no fault yet.
 func (j *Judge) Assess(reading Reading) Standing {
+	defer conformance.Log(j.history, assessed{reading})()
 	_, faults := j.closest(reading)
 	switch {
 	case len(faults) == 0:
@@ -28,6 +29,7 @@ func (j *Judge) Assess(reading Reading) Standing {
 
 // Conclude judges a reading that waiting will not improve.
 func (j *Judge) Conclude(reading Reading) {
+	defer conformance.Log(j.history, concluded{reading})()
 	w, faults := j.closest(reading)
 	j.exercise(w, reading)
 	if len(faults) > 0 && j.eachReplicaPossible(reading) {

@@ -45,6 +45,7 @@ type Writer struct {
 	clients, servers []string
 	conversations    map[parties]*conversation
 
+	now       time.Time
 	room      int
 	truncated bool
 	err       error
@@ -77,7 +78,8 @@ func NewWriter(out io.Writer, port uint16) *Writer {
 }
 
 // Record adds a frame. An error is kept for Flush.
-func (w *Writer) Record(frame Frame) {
+func (w *Writer) Record(frame Frame, at time.Time) {
+	w.now = at
 	// Each segment is acknowledged, and the frame may need a handshake.
 	packets := 2*(len(frame.Bytes)/segmentBytes+1) + 3
 	if w.truncated = w.truncated || len(frame.Bytes)+packets*packetOverhead > w.room; w.truncated {
@@ -151,5 +153,5 @@ func (w *Writer) send(from, to *endpoint, tcp layers.TCP, payload []byte) {
 	}
 	packet := w.scratch.Bytes()
 	w.room -= packetOverhead + len(payload)
-	w.err = w.file.WritePacket(gopacket.CaptureInfo{Timestamp: time.Now(), CaptureLength: len(packet), Length: len(packet)}, packet)
+	w.err = w.file.WritePacket(gopacket.CaptureInfo{Timestamp: w.now, CaptureLength: len(packet), Length: len(packet)}, packet)
 }

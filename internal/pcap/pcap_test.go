@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/gopacket/gopacket"
@@ -35,10 +36,10 @@ var (
 func capture(t *testing.T) *bytes.Buffer {
 	var file bytes.Buffer
 	w := NewWriter(&file, couchbasePort)
-	w.Record(Frame{Client: "a", Server: "n1", Bytes: ping})
-	w.Record(Frame{Client: "a", Server: "n2", Bytes: ping})
-	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: big})
-	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: pong})
+	w.Record(Frame{Client: "a", Server: "n1", Bytes: ping}, time.Now())
+	w.Record(Frame{Client: "a", Server: "n2", Bytes: ping}, time.Now())
+	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: big}, time.Now())
+	w.Record(Frame{Client: "a", Server: "n1", FromServer: true, Bytes: pong}, time.Now())
 	if err := w.Flush(); err != nil {
 		t.Fatal(err)
 	}
@@ -87,10 +88,10 @@ func TestACaptureEndsAtItsBound(t *testing.T) {
 	w := NewWriter(&file, couchbasePort)
 	w.room = room
 	for range 3 {
-		w.Record(Frame{Bytes: big})
+		w.Record(Frame{Bytes: big}, time.Now())
 	}
 	full := w.room
-	w.Record(Frame{Bytes: ping})
+	w.Record(Frame{Bytes: ping}, time.Now())
 	if err := w.Flush(); err != nil || !w.truncated || w.room != full || file.Len() < len(big) || file.Len() > room {
 		t.Errorf("%d bytes, truncated %t, room went from %d to %d, error %v", file.Len(), w.truncated, full, w.room, err)
 	}
@@ -100,7 +101,7 @@ func TestFlushReportsAFailedWrite(t *testing.T) {
 	reader, closed := io.Pipe()
 	_ = reader.Close()
 	w := NewWriter(closed, couchbasePort)
-	w.Record(Frame{Bytes: big})
+	w.Record(Frame{Bytes: big}, time.Now())
 	if err := w.Flush(); err == nil || !strings.Contains(err.Error(), io.ErrClosedPipe.Error()) {
 		t.Errorf("got %v", err)
 	}

@@ -85,7 +85,9 @@ func (r reference) Play(ctx context.Context, trials []*target.Trial) error {
 			continue
 		}
 		k := knobs.New(r.bugs, r.seedFor(trial.Scenario), trial.Reached)
-		trial.Err = batch.Guard(func() error { return play(ctx, wire.NewSim(), k, trial) })
+		sim := wire.NewSim()
+		trial.History.UseClock(sim.Now)
+		trial.Err = batch.Guard(func() error { return play(ctx, sim, k, trial) })
 	}
 	return nil
 }

@@ -1,0 +1,54 @@
+package jetstream
+
+import (
+	"errors"
+
+	"github.com/conform/conform/conformance"
+)
+
+// The operations of a record: one for each way of telling the judge something.
+type (
+	created struct {
+		Stream    Stream
+		Clustered bool
+	}
+	recreated struct{ Stream Stream }
+	answered  struct {
+		Request Request
+		Reply   Reply
+	}
+	// unanswered is a request whose outcome is unknown.
+	unanswered struct{ Request Request }
+	ignored    struct {
+		Request Request
+		Frames  []conformance.Message
+	}
+	struck    struct{ Node, What string }
+	assessed  struct{ Reading Reading }
+	concluded struct{ Reading Reading }
+	expected  struct {
+		Step    Expect
+		Reading Reading
+	}
+	malformed struct{ Cause string }
+	stalled   struct{ What string }
+	vanished  struct{}
+)
+
+func replay(history *conformance.History) []conformance.Handler {
+	var j *Judge
+	return []conformance.Handler{
+		conformance.On(func(op created) { j = NewJudge(history, op.Stream, op.Clustered) }),
+		conformance.On(func(op recreated) { j.Recreated(op.Stream) }),
+		conformance.On(func(op answered) { j.Answered(op.Request, op.Reply) }),
+		conformance.On(func(op unanswered) { j.Unanswered(op.Request) }),
+		conformance.On(func(op ignored) { j.Ignored(op.Request, op.Frames) }),
+		conformance.On(func(op struck) { j.Fault(op.Node, op.What) }),
+		conformance.On(func(op assessed) { j.Assess(op.Reading) }),
+		conformance.On(func(op concluded) { j.Conclude(op.Reading) }),
+		conformance.On(func(op expected) { j.Expect(op.Step, op.Reading) }),
+		conformance.On(func(op malformed) { j.Malformed(errors.New(op.Cause)) }),
+		conformance.On(func(op stalled) { j.Stalled(op.What) }),
+		conformance.On(func(vanished) { j.Vanished() }),
+	}
+}

@@ -1,0 +1,5 @@
+package runner
+
+import "github.com/conform/conform/driver/target"
+
+func (s *Session) ReplaceReference(reference target.Target) { s.reference = reference }
