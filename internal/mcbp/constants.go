@@ -7,6 +7,7 @@ import "github.com/couchbase/gocbcore/v10/memd"
 // Opcodes.
 const (
 	CmdVersion        memd.CmdCode = 0x0b
+	CmdAuditPut       memd.CmdCode = 0x27
 	CmdDcpPrepare     memd.CmdCode = 0x60
 	CmdDcpSeqnoAck    memd.CmdCode = 0x61
 	CmdDcpCommit      memd.CmdCode = 0x62

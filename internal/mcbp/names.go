@@ -8,7 +8,7 @@ import (
 
 var opcodeNames = map[memd.CmdCode]string{
 	memd.CmdGet: "GET", memd.CmdSet: "SET", memd.CmdAdd: "ADD", memd.CmdReplace: "REPLACE", memd.CmdDelete: "DELETE",
-	memd.CmdNoop: "NOOP", CmdVersion: "VERSION", memd.CmdStat: "STAT", memd.CmdTouch: "TOUCH", memd.CmdGAT: "GET_AND_TOUCH",
+	memd.CmdNoop: "NOOP", CmdVersion: "VERSION", CmdAuditPut: "AUDIT_PUT", memd.CmdStat: "STAT", memd.CmdTouch: "TOUCH", memd.CmdGAT: "GET_AND_TOUCH",
 	memd.CmdHello: "HELLO", memd.CmdSASLListMechs: "SASL_LIST", memd.CmdSASLAuth: "SASL_AUTH", memd.CmdSASLStep: "SASL_STEP",
 	memd.CmdGetAllVBSeqnos: "ALL_VB_SEQNOS", CmdSetParam: "SET_PARAM", memd.CmdSelectBucket: "SELECT_BUCKET",
 	CmdCompact: "COMPACT", memd.CmdGetClusterConfig: "GET_CONFIG", memd.CmdGetErrorMap: "ERROR_MAP",

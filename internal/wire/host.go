@@ -36,13 +36,20 @@ func NewHost() *Host {
 // Add puts a core under the host.
 func (h *Host) Add(core Core) { h.Do(func() { h.cores = append(h.cores, core) }) }
 
-// Do runs f with the cores to itself. It is the only way to touch them.
+// Do runs f with the cores to itself. It is the only way to change them.
 func (h *Host) Do(f func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f()
 	h.changed.Broadcast()
 	h.wakeCores()
+}
+
+// Peek is Do for an f that changes nothing, and so has nobody to wake.
+func (h *Host) Peek(f func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f()
 }
 
 func (h *Host) wakeCores() {

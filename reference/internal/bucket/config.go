@@ -9,17 +9,20 @@ import (
 // ClusterConfig tells clients where the nodes are.
 type ClusterConfig struct {
 	Rev      uint64         `json:"rev"`
-	NodesExt []NodeServices `json:"nodesExt"`
+	NodesExt []NodeServices `json:"nodesExt,omitempty"`
 }
 
 // NodeServices is a node's entry in a ClusterConfig.
 type NodeServices struct {
-	Services  Ports  `json:"services"`
-	ThisNode  bool   `json:"thisNode,omitempty"`
-	Hostname  string `json:"hostname"`
-	Alternate struct {
-		External Address `json:"external"`
-	} `json:"alternateAddresses,omitzero"`
+	Services  Ports      `json:"services"`
+	ThisNode  bool       `json:"thisNode,omitempty"`
+	Hostname  string     `json:"hostname"`
+	Alternate Alternates `json:"alternateAddresses,omitzero"`
+}
+
+// Alternates are a node's addresses on other networks.
+type Alternates struct {
+	External Address `json:"external"`
 }
 
 // Config adds to a ClusterConfig where a bucket's vbuckets are.
@@ -42,6 +45,7 @@ type ConfigNode struct {
 	Ports    struct {
 		Direct int `json:"direct"`
 	} `json:"ports"`
+	Alternate Alternates `json:"alternateAddresses,omitzero"`
 }
 
 // ServerMap lists each vbucket's copies, the active one first, as places in
@@ -58,9 +62,9 @@ func (c *Cluster) Config(asked *Node) ClusterConfig {
 	config := ClusterConfig{Rev: c.revision}
 	for _, node := range c.nodes {
 		if node.Up() {
-			entry := NodeServices{Services: node.address.Ports, ThisNode: node == asked, Hostname: node.address.Host}
-			entry.Alternate.External = node.alternate
-			config.NodesExt = append(config.NodesExt, entry)
+			config.NodesExt = append(config.NodesExt, NodeServices{
+				Services: node.address.Ports, ThisNode: node == asked, Hostname: node.address.Host, Alternate: Alternates{node.alternate},
+			})
 		}
 	}
 	return config
@@ -100,7 +104,7 @@ func (b *Bucket) Config(asked *Node) Config {
 
 // ConfigNode describes the node.
 func (n *Node) ConfigNode() ConfigNode {
-	entry := ConfigNode{Hostname: n.address.at(n.address.Ports.Management)}
+	entry := ConfigNode{Hostname: n.address.at(n.address.Ports.Management), Alternate: Alternates{n.alternate}}
 	entry.Ports.Direct = n.address.Ports.KV
 	return entry
 }

@@ -9,6 +9,8 @@ import (
 var connectionCommands = []command{
 	{opcode: memd.CmdNoop, run: succeed},
 	{opcode: mcbp.CmdVersion, run: getVersion},
+	// Events are taken, as by a server whose auditing is off.
+	{opcode: mcbp.CmdAuditPut, needs: needLogin, run: succeed},
 	{opcode: memd.CmdHello, run: hello},
 	{opcode: memd.CmdGetErrorMap, run: getErrorMap},
 	{opcode: memd.CmdSASLListMechs, run: listMechanisms},

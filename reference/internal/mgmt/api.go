@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/conform/conform/internal/wire"
@@ -37,7 +38,7 @@ type route struct {
 	handle   func(*call) reply
 }
 
-var routes = slices.Concat(clusterRoutes, bucketRoutes, collectionRoutes, referenceRoutes, replicationRoutes, statsRoutes)
+var routes = slices.Concat(clusterRoutes, bucketRoutes, collectionRoutes, referenceRoutes, replicationRoutes, statsRoutes, checkpointRoutes)
 
 // call is one request, whose form has been parsed.
 type call struct {
@@ -158,6 +159,8 @@ func (c *call) send(r reply) {
 		c.writer.Header().Set("Content-Type", r.contentType)
 	}
 	c.writer.Header().Set("X-Content-Type-Options", "nosniff")
+	// goxdcr takes a reply of unknown length for an empty one.
+	c.writer.Header().Set("Content-Length", strconv.Itoa(len(r.body)))
 	c.writer.WriteHeader(r.status)
 	// The client may have left.
 	_, _ = c.writer.Write(r.body)

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
-	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 )
 
@@ -16,6 +14,7 @@ const (
 	bucketPath   = "/pools/default/buckets/{bucket}"
 	mayReadSetup = "cluster.bucket[{bucket}].settings!read"
 	day          = 24 * time.Hour
+	pruningHours = 720
 )
 
 var bucketRoutes = []route{
@@ -26,8 +25,8 @@ var bucketRoutes = []route{
 	{pattern: "DELETE " + bucketPath, permission: "cluster.bucket[{bucket}]!delete", handle: deleteBucket},
 	{pattern: "POST " + bucketPath + "/controller/unsafePurgeBucket", permission: "cluster.bucket[{bucket}]!delete", handle: purgeBucket},
 	{pattern: "GET /pools/default/b/{bucket}", permission: mayReadSetup, handle: getConfig},
-	{pattern: "GET /pools/default/bs/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamConfig},
-	{pattern: "GET /pools/default/bucketsStreaming/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamConfig},
+	{pattern: "GET /pools/default/bs/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamOf(getConfig)},
+	{pattern: "GET /pools/default/bucketsStreaming/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamOf(getBucket)},
 }
 
 var bucketName = regexp.MustCompile(`^[A-Za-z0-9_%-][A-Za-z0-9_%.-]{0,99}$`)
@@ -42,16 +41,26 @@ type bucketInfo struct {
 		Total   int `json:"ram"`
 		PerNode int `json:"rawRAM"`
 	} `json:"quota"`
-	PurgeDays  float64  `json:"purgeInterval,omitempty"`
-	Versioning *bool    `json:"enableCrossClusterVersioning,omitempty"`
-	MaxCAS     []string `json:"vbucketsMaxCas,omitempty"`
+	PurgeDays    float64  `json:"purgeInterval,omitempty"`
+	Versioning   *bool    `json:"enableCrossClusterVersioning,omitempty"`
+	MaxCAS       []string `json:"vbucketsMaxCas,omitempty"`
+	Eviction     string   `json:"evictionPolicy"`
+	Backend      string   `json:"storageBackend,omitempty"`
+	PruningHours int      `json:"versionPruningWindowHrs,omitempty"`
 }
 
 func (c *call) describeBucket(b *bucket.Bucket) bucketInfo {
 	spec := b.Spec()
-	info := bucketInfo{Config: b.Config(c.node), Type: "membase", Resolution: "seqno", Replicas: spec.Replicas}
+	info := bucketInfo{Config: b.Config(c.node), Type: "membase", Resolution: "seqno", Replicas: spec.Replicas, Eviction: "valueOnly"}
+	// Clients tell the terse form from this one by that field.
+	info.NodesExt = nil
 	if spec.Ephemeral {
-		info.Type, info.PurgeDays = "ephemeral", float64(b.PurgeAge())/float64(day)
+		info.Type, info.Eviction, info.PurgeDays = "ephemeral", "noEviction", float64(b.PurgeAge())/float64(day)
+	} else if c.Cluster.Version() >= bucket.V70 {
+		info.Backend = "couchstore"
+	}
+	if c.Cluster.Version() >= bucket.V76 {
+		info.PruningHours = pruningHours
 	}
 	if c.Form.Get("skipMap") == "true" {
 		info.Map = bucket.ServerMap{}
@@ -92,28 +101,6 @@ func listBuckets(c *call) reply {
 func getBucket(c *call) reply { return asJSON(http.StatusOK, c.describeBucket(c.bucket)) }
 
 func getConfig(c *call) reply { return asJSON(http.StatusOK, c.bucket.Config(c.node)) }
-
-// streamConfig sends the config whenever it changes, while the bucket lasts.
-func streamConfig(c *call) reply {
-	const pause, writeLimit, separator = 100 * time.Millisecond, time.Minute, "\n\n\n\n"
-	controller := http.NewResponseController(c.writer)
-	c.writer.Header().Set("Content-Type", "application/json")
-	var sent uint64
-	for exists := true; exists; {
-		var config []byte
-		c.API.Host.Do(func() {
-			exists = c.Cluster.Bucket(c.bucket.Spec().Name) == c.bucket
-			if exists && sent != c.Cluster.Revision() {
-				sent, config = c.Cluster.Revision(), slices.Concat(getConfig(c).body, []byte(separator))
-			}
-		})
-		_ = controller.SetWriteDeadline(time.Now().Add(writeLimit))
-		if _, err := c.writer.Write(config); err != nil || controller.Flush() != nil || (wire.RealTime{}).Sleep(c.Context(), pause) != nil {
-			break
-		}
-	}
-	return reply{}
-}
 
 func createBucket(c *call) reply {
 	const mostReplicas = 3

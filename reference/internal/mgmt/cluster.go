@@ -18,6 +18,8 @@ var clusterRoutes = []route{
 	{pattern: "GET /pools", handle: getPools},
 	{pattern: "GET /whoami", handle: whoAmI},
 	{pattern: "GET /pools/default", permission: "cluster.pools!read", handle: getPool},
+	{pattern: "GET /pools/nodes", permission: "cluster.pools!read", handle: getPool},
+	{pattern: "GET /poolsStreaming/default", permission: "cluster.pools!read", unlocked: true, handle: streamOf(getPool)},
 	{pattern: "GET /pools/default/nodeServices", permission: "cluster.pools!read", handle: getNodeServices},
 	{pattern: "POST /pools/default/checkPermissions", handle: checkPermissions},
 	{pattern: "PUT /node/controller/setupAlternateAddresses/external", permission: "cluster.admin.setup!write", since: bucket.V65, handle: setAlternate},
@@ -96,7 +98,10 @@ func getPool(c *call) reply {
 		MaxBuckets      int        `json:"maxBucketCount"`
 		RebalanceStatus string     `json:"rebalanceStatus"`
 		QuotaMB         int        `json:"memoryQuota"`
-		Totals          struct {
+		Buckets         struct {
+			URI string `json:"uri"`
+		} `json:"buckets"`
+		Totals struct {
 			RAM struct {
 				Total        int `json:"quotaTotal"`
 				Used         int `json:"quotaUsed"`
@@ -106,6 +111,7 @@ func getPool(c *call) reply {
 		} `json:"storageTotals"`
 	}
 	pool.Name, pool.MaxBuckets, pool.RebalanceStatus, pool.QuotaMB = "default", maxBuckets, "none", c.QuotaMB
+	pool.Buckets.URI = "/pools/default/buckets?uuid=" + c.Cluster.UUID()
 	ram := &pool.Totals.RAM
 	ram.TotalPerNode, ram.UsedPerNode = c.QuotaMB*mebibyte, c.quotaUsed()
 	for _, node := range c.Cluster.Nodes() {
