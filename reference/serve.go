@@ -69,6 +69,9 @@ type Options struct {
 	SlowStart time.Duration
 	// TLS adds encrypted Couchbase ports, and makes CouchbaseURL name them.
 	TLS bool
+	// Front, if set, returns what serves a node's management port in place of
+	// its REST API. That is how another replicator takes the reference's place.
+	Front func(node int, api http.Handler) http.Handler
 }
 
 // Server is the reference behind TCP. It starts with two empty buckets: the
@@ -218,6 +221,9 @@ func (s *Server) startCouchbase(k *knobs.Knobs, options Options) (err error) {
 	for _, node := range s.cluster.Nodes() {
 		var ports bucket.Ports
 		handler := s.withFaultRoutes(api.Handler(node))
+		if options.Front != nil {
+			handler = options.Front(node.Index(), handler)
+		}
 		ports.KV, ports.Management, err = s.serveNode(node, handler, options, nil)
 		if err == nil && options.TLS {
 			ports.KVTLS, ports.ManagementTLS, err = s.serveNode(node, handler, Options{}, encryption)

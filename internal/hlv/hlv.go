@@ -31,6 +31,12 @@ func SourceOf(bucketUUID, clusterUUID string) Source {
 	return Source(base64.RawStdEncoding.EncodeToString(sum[:]))
 }
 
+// PlainSourceOf is SourceOf as replicators had it until June 2024 (MB-62290).
+func PlainSourceOf(bucketUUID string) Source {
+	raw, _ := hex.DecodeString(bucketUUID) // What is no UUID matches no source.
+	return Source(base64.RawStdEncoding.EncodeToString(raw))
+}
+
 // Version is one write: where it was made, and the CAS it was given there.
 type Version struct {
 	Source Source

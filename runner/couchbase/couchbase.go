@@ -48,6 +48,14 @@ type Options struct {
 // New returns a cluster as a target, which is also a target.Previewer and a
 // target.Cleaner. It connects to nothing yet.
 func New(options Options) (target.Target, error) {
+	t, err := newLive(options)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func newLive(options Options) (*live, error) {
 	t := &live{options: options, names: newNames(), patience: dcpPatience, timing: xdcrTiming, longestLag: longestLag}
 	var err error
 	if t.addresses[xdcr.Source], err = cluster.ParseAddress(options.URL); err != nil {
@@ -77,6 +85,8 @@ type live struct {
 	patience   dcpdriver.Patience
 	timing     xdcrdriver.Timing
 	longestLag time.Duration
+	// owned is nil unless the kit started the clusters, around a goxdcr.
+	owned *owned
 
 	// clusters has one for each side of XDCR, often the same. DCP uses the first.
 	clusters [2]*cluster.Cluster

@@ -29,6 +29,13 @@ func (t *live) lease(ctx context.Context, buckets int64) (*lease, error) {
 // again by name when the target closes.
 func (l *lease) onEnd(undo func(ctx context.Context)) { l.undo = append(l.undo, undo) }
 
+// removeOnEnd is onEnd for what would go anyway with clusters of the kit's own.
+func (l *lease) removeOnEnd(remove func(ctx context.Context)) {
+	if l.target.owned == nil {
+		l.onEnd(remove)
+	}
+}
+
 func (l *lease) end() {
 	ctx, cancel := context.WithTimeout(l.target.watch.alive, removalLimit)
 	defer cancel()
@@ -40,7 +47,7 @@ func (l *lease) end() {
 
 // create asks for a bucket, which then warms up in the background.
 func (l *lease) create(ctx context.Context, on *cluster.Cluster, spec cluster.BucketSpec) error {
-	l.onEnd(func(ctx context.Context) { _ = on.DeleteBucket(ctx, spec.Name) })
+	l.removeOnEnd(func(ctx context.Context) { _ = on.DeleteBucket(ctx, spec.Name) })
 	return on.CreateBucket(ctx, spec)
 }
 

@@ -98,7 +98,7 @@ func (p *pair) Replicate(ctx context.Context, from xdcr.Side, settings xdcr.Repl
 		return err
 	}
 	on, replication := p.target.clusters[from], p.replication(from)
-	p.lease.onEnd(func(ctx context.Context) { _ = on.DeleteReplication(ctx, replication) })
+	p.lease.removeOnEnd(func(ctx context.Context) { _ = on.DeleteReplication(ctx, replication) })
 	if err := on.CreateReplication(ctx, link.reference, replication, initialForm(settings)); err != nil {
 		return asLacking(err)
 	}

@@ -52,6 +52,9 @@ func (t *live) openPair(ctx context.Context, lease *lease, spec xdcr.Buckets) (b
 			collections: map[string]uint32{},
 			clients:     map[string]*kv.Client{},
 		}
+		if t.owned != nil && t.owned.plainSources {
+			buckets[side].source = hlv.PlainSourceOf(opened.UUID)
+		}
 		lease.onEnd(func(context.Context) { buckets[side].hangUp() })
 		if err := buckets[side].prepare(ctx, spec); err != nil {
 			return buckets, err

@@ -20,6 +20,13 @@ func initialForm(settings xdcr.Replicate) url.Values {
 	return form
 }
 
+// isScenarioSetting reports whether scenarios decide a setting, or count on its
+// value.
+func isScenarioSetting(name string) bool {
+	all := xdcr.Replicate{Mobile: true, Map: []xdcr.Mapping{}}
+	return formOf(all).Has(name) || initialForm(all).Has(name) || name == "pauseRequested"
+}
+
 func changeForm(before, after xdcr.Replicate) url.Values {
 	form := differences(before, after)
 	if form.Has("filterExpression") {

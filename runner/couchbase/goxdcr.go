@@ -1,0 +1,164 @@
+package couchbase
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
+	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference"
+	"github.com/conform/conform/runner/couchbase/internal/cluster"
+	"github.com/conform/conform/runner/couchbase/internal/goxdcr"
+	"github.com/conform/conform/runner/target"
+)
+
+const (
+	// A scenario mostly waits, so far more of them run than there are cores.
+	parallelScenarios = 32
+	processesPerCore  = 10
+	// mostNodes is as many as a scenario can ask for.
+	mostNodes = 3
+	// mostDeathsInARow is how many scenarios may lose a process, with none
+	// lasting in between, before the program counts as broken.
+	mostDeathsInARow = 3
+)
+
+// replicator is a goxdcr binary as a target. Each scenario gets two clusters
+// and processes of its own, so it can kill them, and waits for no other.
+type replicator struct {
+	path       string
+	settings   url.Values
+	firstStart time.Duration
+	timing     driver.Timing
+
+	program   *goxdcr.Program
+	offer     offer
+	processes *semaphore.Weighted
+	deaths    atomic.Int32
+}
+
+// Goxdcr returns a goxdcr binary as a target, which runs between buckets of the
+// reference. Each setting, such as "preReplicateVBMasterCheck=false", becomes a
+// default of its replications. It starts nothing yet.
+func Goxdcr(path string, settings ...string) (target.Target, error) {
+	if path == "" {
+		return nil, errors.New("goxdcr-bin: needs the path of a goxdcr binary")
+	}
+	t := &replicator{path: path, settings: url.Values{}, firstStart: goxdcr.FirstStartLimit, timing: xdcrTiming}
+	t.timing.ManifestPoll = 2 * goxdcr.ManifestPoll
+	for _, line := range settings {
+		parts := settingSyntax.FindStringSubmatch(line)
+		switch {
+		case parts == nil:
+			return nil, fmt.Errorf("the server setting %q is not of the form NAME=VALUE", text.Clip(line, 40))
+		case isScenarioSetting(parts[1]):
+			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", parts[1])
+		}
+		t.settings.Set(parts[1], parts[2])
+	}
+	return t, nil
+}
+
+var settingSyntax = regexp.MustCompile(`^\s*(\w+)\s*[:=]\s*(\S.*?)\s*$`)
+
+func (t *replicator) Name() string { return "goxdcr-bin:" + t.path }
+
+// Close has nothing to do, since no process outlives its scenario.
+func (t *replicator) Close() error { return nil }
+
+func (t *replicator) Open(ctx context.Context) (info target.Info, err error) {
+	if t.program, err = goxdcr.Examine(ctx, t.path, t.settings, t.firstStart); err != nil {
+		return info, err
+	}
+	t.offer = offer{xdcrVersion: cluster.Version(t.program.ClusterVersion), enterprise: true, nodes: mostNodes}
+	t.processes = semaphore.NewWeighted(int64(processesPerCore * runtime.GOMAXPROCS(0)))
+	info = target.Info{Product: "couchbase", Version: string(t.program.Version), Protocols: []string{xdcr.Protocol.Name}, Parallel: parallelScenarios}
+	for _, name := range slices.Sorted(maps.Keys(t.settings)) {
+		info.Flags = append(info.Flags, "--server-setting", name+"="+t.settings.Get(name))
+	}
+	return info, nil
+}
+
+func (t *replicator) Plan(scenario *conformance.Scenario) target.Plan {
+	return t.offer.planXDCR(scenario)
+}
+
+func (t *replicator) Play(ctx context.Context, trials []*target.Trial) error {
+	for _, trial := range trials {
+		if err := t.play(ctx, trial); err != nil {
+			trial.Err = err
+		}
+		if !errors.Is(trial.Err, goxdcr.ErrDown) {
+			t.deaths.Store(0)
+		} else if t.deaths.Add(1) >= mostDeathsInARow {
+			return trial.Err
+		}
+	}
+	return nil
+}
+
+func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) {
+	nodes, origins := driver.BucketsOf(trial.Scenario).Nodes, 1
+	if isTwoWay(trial.Scenario) {
+		origins = 2
+	}
+	if err := t.processes.Acquire(ctx, int64(nodes*origins)); err != nil {
+		return err
+	}
+	defer t.processes.Release(int64(nodes * origins))
+	var servers [2]*reference.Server
+	for side := range origins {
+		started, failure := t.program.Start(ctx, nodes, nodes)
+		if failure != nil {
+			return failure
+		}
+		defer started.Close()
+		bound, release := started.Bind(ctx)
+		defer release()
+		defer func() { err = cmp.Or(started.Down(), err) }()
+		ctx, servers[side] = bound, started.Server
+	}
+	if servers[xdcr.Target] == nil {
+		if servers[xdcr.Target], err = t.program.Serve(nodes, nodes); err != nil {
+			return err
+		}
+		defer servers[xdcr.Target].Close()
+	}
+	return t.playBetween(ctx, servers, trial)
+}
+
+// playBetween treats the two sides as it would any running clusters.
+func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Server, trial *target.Trial) error {
+	source, remote := servers[xdcr.Source], servers[xdcr.Target]
+	clusters, err := newLive(Options{
+		URL: source.CouchbaseURL, Username: source.Username, Password: source.Password,
+		Remote: remote.CouchbaseURL, RemotePassword: remote.Password, AllowClusterChanges: true,
+	})
+	if err != nil {
+		return err
+	}
+	clusters.timing, clusters.owned = t.timing, &owned{plainSources: t.program.PlainSources}
+	if _, err = clusters.Open(ctx); err == nil {
+		err = clusters.Play(ctx, []*target.Trial{trial})
+	}
+	return errors.Join(err, clusters.Close())
+}
+
+// owned is what the kit knows and may do when the clusters are its own, and end
+// with the scenario.
+type owned struct {
+	plainSources bool
+}
