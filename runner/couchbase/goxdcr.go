@@ -150,7 +150,8 @@ func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Serv
 	if err != nil {
 		return err
 	}
-	clusters.timing, clusters.owned = t.timing, &owned{plainSources: t.program.PlainSources}
+	clusters.timing, clusters.owned = t.timing, &owned{plainSources: t.program.PlainSources, pinned: t.settings}
+	clusters.longestLag = t.timing.Lag
 	if _, err = clusters.Open(ctx); err == nil {
 		err = clusters.Play(ctx, []*target.Trial{trial})
 	}
@@ -161,4 +162,6 @@ func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Serv
 // with the scenario.
 type owned struct {
 	plainSources bool
+	// pinned are the settings that the user has made.
+	pinned url.Values
 }

@@ -3,6 +3,8 @@ package couchbase
 import (
 	"context"
 	"fmt"
+	"maps"
+	"net/url"
 	"time"
 
 	"github.com/conform/conform/conformance/xdcr"
@@ -99,7 +101,7 @@ func (p *pair) Replicate(ctx context.Context, from xdcr.Side, settings xdcr.Repl
 	}
 	on, replication := p.target.clusters[from], p.replication(from)
 	p.lease.removeOnEnd(func(ctx context.Context) { _ = on.DeleteReplication(ctx, replication) })
-	if err := on.CreateReplication(ctx, link.reference, replication, initialForm(settings)); err != nil {
+	if err := on.CreateReplication(ctx, link.reference, replication, p.unpinned(initialForm(settings))); err != nil {
 		return asLacking(err)
 	}
 	p.settings[from] = settings
@@ -107,12 +109,20 @@ func (p *pair) Replicate(ctx context.Context, from xdcr.Side, settings xdcr.Repl
 }
 
 func (p *pair) Change(ctx context.Context, from xdcr.Side, settings xdcr.Replicate) error {
-	form := changeForm(p.settings[from], settings)
+	form := p.unpinned(changeForm(p.settings[from], settings))
 	p.settings[from] = settings
 	if len(form) == 0 {
 		return nil
 	}
 	return p.target.clusters[from].ChangeReplication(ctx, p.replication(from), form)
+}
+
+// unpinned takes out of a form what the user has set for the whole run.
+func (p *pair) unpinned(form url.Values) url.Values {
+	if owned := p.target.owned; owned != nil {
+		maps.DeleteFunc(form, func(name string, _ []string) bool { return owned.pinned.Has(name) })
+	}
+	return form
 }
 
 func (p *pair) SetPaused(ctx context.Context, from xdcr.Side, paused bool) error {

@@ -20,11 +20,14 @@ func initialForm(settings xdcr.Replicate) url.Values {
 	return form
 }
 
-// isScenarioSetting reports whether scenarios decide a setting, or count on its
-// value.
+// pullSetting makes a pipeline start from its peers' checkpoints and tasks too.
+const pullSetting = "preReplicateVBMasterCheck"
+
+// isScenarioSetting reports whether verdicts count on the value that scenarios
+// give a setting. None does on the pull.
 func isScenarioSetting(name string) bool {
 	all := xdcr.Replicate{Mobile: true, Map: []xdcr.Mapping{}}
-	return formOf(all).Has(name) || initialForm(all).Has(name) || name == "pauseRequested"
+	return name != pullSetting && (formOf(all).Has(name) || initialForm(all).Has(name) || name == "pauseRequested")
 }
 
 func changeForm(before, after xdcr.Replicate) url.Values {
@@ -53,7 +56,7 @@ func formOf(settings xdcr.Replicate) url.Values {
 		"filterBypassExpiry":         {strconv.FormatBool(settings.BypassExpiry)},
 		"filterExpression":           {settings.Expression()},
 		"collectionsExplicitMapping": {strconv.FormatBool(settings.Map != nil)},
-		"preReplicateVBMasterCheck":  {strconv.FormatBool(!settings.SkipPull)},
+		pullSetting:                  {strconv.FormatBool(!settings.SkipPull)},
 	}
 	if settings.Map != nil {
 		rules, _ := json.Marshal(settings.Rules()) // A map of strings always encodes.
