@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/batch"
 )
 
 // trial is a stream of three replicas that holds a message on each of the
@@ -90,6 +91,12 @@ func TestJudge(t *testing.T) {
 			reading.Counters.Subjects["c"] = 1
 			t.Conclude(reading)
 		}},
+		"the first sequence is stale": {want: "counters-agree: the leader holds [2], but reports the wrong first_seq", play: func(t trial) {
+			t.Answered(purgeA, Reply{Purged: 2})
+			reading := readingOf(3, "2", "2", "2")
+			reading.Counters.FirstSeq = 1
+			t.Conclude(reading)
+		}},
 		"lag is kept apart from loss": {want: "replicas-catch-up", play: func(t trial) {
 			reading := readingOf(3, "123", "12", "123")
 			reading.Replicas[1].Reached = 2
@@ -160,5 +167,48 @@ func TestTooManyOpenOutcomesAreInconclusive(t *testing.T) {
 	}
 	if got := trial.history.Judge(nil).Verdict; got != conformance.Inconclusive {
 		t.Errorf("the verdict is %s", got)
+	}
+}
+
+// Each of the two keeps the rules, for the settings that it was judged by.
+func TestRepliesAndContentsAreComparedWithTheReference(t *testing.T) {
+	for name, test := range map[string]struct {
+		play func(target, reference trial)
+		want string
+	}{
+		"a reply": {want: "the reply differs from the reference", play: func(target, reference trial) {
+			target.Answered(Request{Step: Purge{}}, Reply{Purged: 2})
+			reference.Answered(Request{Step: Purge{}}, Reply{Purged: 3})
+		}},
+		"the contents": {want: "the stream differs from the reference", play: func(target, reference trial) {
+			target.Conclude(readingOf(3, "23"))
+			reference.Conclude(readingOf(3, "123"))
+		}},
+		"but nothing after an unknown outcome": {play: func(target, reference trial) {
+			target.Unanswered(Request{Step: Delete{Seq: 3}})
+			target.Conclude(readingOf(3, "23"))
+			reference.Conclude(readingOf(3, "123"))
+		}},
+	} {
+		target, reference := newTrial(Stream{MaxMsgs: 2}), newTrial(Stream{})
+		test.play(target, reference)
+		got := ""
+		for _, finding := range target.history.Judge(reference.history).Findings {
+			got += finding.Message
+		}
+		if got != test.want {
+			t.Errorf("%s: found %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+type forgottenStep struct{}
+
+func (forgottenStep) Verb() string { return "forgotten" }
+
+func TestAStepWithNoRuleIsNotTakenForAStepDown(t *testing.T) {
+	err := batch.Guard(func() error { newTrial(Stream{}).Answered(Request{Step: forgottenStep{}}, Reply{}); return nil })
+	if err == nil || !strings.Contains(err.Error(), `no rule says what may come of "forgotten"`) {
+		t.Errorf("got %v", err)
 	}
 }

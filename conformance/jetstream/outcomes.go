@@ -29,11 +29,14 @@ func (w *world) outcomes(request Request, clustered bool) []outcome {
 		return w.getOutcomes(step)
 	case Update:
 		return w.updateOutcomes(step)
+	case Stepdown:
+		if !clustered {
+			return []outcome{refusal(natswire.CodeClusterRequired)}
+		}
+		return []outcome{{}}
 	}
-	if !clustered {
-		return []outcome{refusal(natswire.CodeClusterRequired)}
-	}
-	return []outcome{{}}
+	// The runner makes an error of this, in the one case.
+	panic("no rule says what may come of " + quoted(request.Step))
 }
 
 func (w *world) publishOutcomes(publish Publish, body string) []outcome {

@@ -93,6 +93,13 @@ type player struct {
 }
 
 func play(ctx context.Context, site Site, d dialect, scenario *conformance.Scenario, history *conformance.History) (err error) {
+	for _, step := range scenario.Steps {
+		switch step.(type) {
+		case frames.Connect, frames.Sender:
+		default:
+			return target.Unhandled(step)
+		}
+	}
 	p := &player{Site: site, dialect: d, history: history}
 	if p.bystander, err = d.behave(ctx, bystanderName); err != nil {
 		return err
@@ -134,12 +141,12 @@ func (p *player) playSteps(ctx context.Context, steps []conformance.Step) error 
 	var pieces []frames.Piece
 	for at, step := range steps {
 		p.history.Begin(at)
-		sender, sends := step.(frames.Sender)
-		if !sends {
+		if connect, ok := step.(frames.Connect); ok {
 			p.hangUp()
-			p.anonymous = step == frames.Connect{Anonymous: true}
+			p.anonymous = connect.Anonymous
 			continue
 		}
+		sender := step.(frames.Sender)
 		if pieces = append(pieces, sender.Piece()); sender.Piece().Pipelined && at+1 < len(steps) && steps[at+1].Verb() == step.Verb() {
 			continue
 		}
@@ -170,8 +177,10 @@ func (p *player) exchange(ctx context.Context, pieces []frames.Piece) (err error
 }
 
 func (p *player) witness(ctx context.Context, answer frames.Answer) error {
+	returned := p.history.Call(bystanderName)
 	reading, err := p.bystander.read(ctx)
 	if err == nil {
+		returned()
 		p.judge.Served(answer, reading)
 	}
 	return err
@@ -188,11 +197,13 @@ func (p *player) hangUp() {
 func (p *player) visit(ctx context.Context, neglect error) error {
 	// A server that recovers once the hostile client has left is not dead.
 	p.hangUp()
+	returned := p.history.Call(newcomerName)
 	newcomer, failure := p.dialect.behave(ctx, newcomerName)
 	if failure == nil {
 		_, failure = newcomer.read(ctx)
 		newcomer.close()
 	}
+	returned()
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func connect(ctx context.Context, servers *Servers, node int, history *conforman
 		return nil, err
 	}
 	c := &client{
-		conn: conn, clock: servers.Clock, history: history, name: name, server: NodeName(node),
+		conn: conn, clock: servers.Clock, history: history, name: name, server: nodeNames[node],
 		parser: natswire.Parser{FromServer: true}, buffer: make([]byte, readBytes), inbox: inbox,
 		release: func() bool { return true },
 	}

@@ -1,69 +1,102 @@
 // Package jetstream plays JetStream scenarios over the NATS wire protocol, on
-// the reference and on real servers alike.
+// the reference and on real servers alike. NewTarget makes a target of any
+// servers that a Cluster can start, kill and dial.
 package jetstream
 
 import (
 	"context"
 	"net"
 	"slices"
-	"strconv"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
 )
 
-// Cluster is one or more servers. Nodes count from 0. Where scenarios may take
-// them down, they must call themselves n1, n2 and so on.
-type Cluster interface {
-	Size() int
-	// Dial connects to a node.
+// Dialer connects to the client port of a node. Nodes count from 0.
+type Dialer interface {
 	Dial(ctx context.Context, node int) (net.Conn, error)
-	// Stop takes nodes down together: cleanly, or with no warning if kill is set.
-	Stop(ctx context.Context, nodes []int, kill bool) error
-	// Start brings stopped nodes back on their old data.
-	Start(ctx context.Context, nodes []int) error
+}
+
+// Cluster is the servers of one batch, each with a server name of its own. Its
+// methods are called for several nodes at once. It offers further faults by
+// implementing further interfaces, such as Stopper.
+type Cluster interface {
+	Dialer
+	// Start starts a node on the data that it has. It need not wait for the
+	// node to listen.
+	Start(ctx context.Context, node int) error
+	// Kill ends a node with no warning, and returns once it is gone.
+	Kill(ctx context.Context, node int) error
+	// Close ends every node that still runs, and removes their data.
+	Close() error
+}
+
+// Stopper is a Cluster that can shut a node down cleanly.
+type Stopper interface {
+	Cluster
+	// Stop returns once the node is gone.
+	Stop(ctx context.Context, node int) error
 }
 
 // Login answers a server's greeting. It may wrap the connection in TLS, and
 // fills in the credentials.
 type Login func(ctx context.Context, conn net.Conn, greeting natswire.ServerInfo, options *natswire.ConnectOptions) (net.Conn, error)
 
-// Needs is what a scenario asks of the servers.
-type Needs struct {
-	// Nodes is 1 or 3.
-	Nodes      int
+// Setup is the servers that a scenario asks for.
+type Setup struct {
+	// Nodes is 1, for a lone server with no cluster settings, or 3.
+	Nodes int
+	// SyncAlways asks for the setting sync_interval: always.
 	SyncAlways bool
-	// Faults says that it takes nodes down, and CleanStops that it also does so
-	// other than by killing them.
-	Faults, CleanStops bool
 }
+
+// What a scenario may need of a Setup. Each fault has a need of its own.
+const (
+	ThreeNodes target.Need = "a cluster of three nodes"
+	SyncAlways target.Need = "a server started with sync_interval: always, which came with nats-server 2.10"
+	loneServer target.Need = "a lone server"
+)
 
 const clusterSize = 3
 
-// NeedsOf works out what a scenario asks of the servers.
-func NeedsOf(scenario *conformance.Scenario) Needs {
-	needs := Needs{Nodes: 1}
+// SetupFor returns the servers that a scenario asks for.
+func SetupFor(scenario *conformance.Scenario) Setup {
+	setup := Setup{Nodes: 1}
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
 		case js.Server:
-			needs.SyncAlways = step.SyncInterval != ""
+			setup.SyncAlways = step.SyncInterval != ""
 		case js.Stream:
-			needs.Nodes = max(needs.Nodes, step.Replicas)
+			setup.Nodes = max(setup.Nodes, step.Replicas)
 		case js.Update:
-			needs.Nodes = max(needs.Nodes, step.Replicas)
+			setup.Nodes = max(setup.Nodes, step.Replicas)
 		}
-		if fault, ok := outageOf(step); ok {
-			needs.Faults, needs.CleanStops = true, needs.CleanStops || !fault.kill
+	}
+	return setup
+}
+
+func (s Setup) needs() target.Needs {
+	return target.Needs{}.With(ThreeNodes, s.Nodes > 1).With(SyncAlways, s.SyncAlways)
+}
+
+func needsOf(scenario *conformance.Scenario) target.Needs {
+	setup := SetupFor(scenario)
+	needs := setup.needs()
+	for _, step := range scenario.Steps {
+		if outage, ok := outageOf(step); ok {
+			needs = needs.With(outage.need, true)
 		}
+		// Any other step goes alike for one replica in a cluster.
+		_, stepsDown := step.(js.Stepdown)
+		needs = needs.With(loneServer, stepsDown && setup.Nodes == 1)
 	}
 	return needs
 }
 
-// NodeName is how scenarios and servers call a node.
-func NodeName(node int) string { return "n" + strconv.Itoa(node+1) }
-
-var nodeNames = []string{NodeName(0), NodeName(1), NodeName(2)}
+// nodeNames are those by which scenarios call the nodes.
+var nodeNames = []string{"n1", "n2", "n3"}
 
 // nodeNamed returns -1 for any other name.
 func nodeNamed(name string) int { return slices.Index(nodeNames, name) }

@@ -65,7 +65,7 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 	if err := p.verify(); err != nil {
 		return err
 	}
-	server, err := p.dial("nats.go", false)
+	server, err := p.dial(p.servers.runningNode(), "nats.go", false)
 	if err != nil {
 		return err
 	}
@@ -77,14 +77,15 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 		result <- useLibrary(theirs, use)
 	}()
 	p.reading = nil
-	r := &relay{player: p, server: server, library: ours, open: map[string]js.Request{}}
+	r := &relay{player: p, server: server, library: ours, open: map[string]openRequest{}}
 	err = r.run()
 	_ = ours.Close()
 	if libraryErr := <-result; err == nil && libraryErr != nil {
 		p.history.Doubt(fmt.Sprintf("nats.go gave up: %v", libraryErr))
 	}
 	for _, request := range r.open {
-		p.judge.Unanswered(request)
+		request.returned()
+		p.judge.Unanswered(request.Request)
 	}
 	return err
 }

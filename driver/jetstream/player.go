@@ -7,6 +7,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/natswire"
 )
@@ -33,6 +34,10 @@ type player struct {
 }
 
 func (p *player) play() error {
+	if unmet := p.servers.Lacks(p.scenario); unmet != "" {
+		p.history.Skip(unmet)
+		return nil
+	}
 	err := p.playSteps()
 	if malformed, ok := errors.AsType[malformedError](err); ok {
 		p.judge.Malformed(malformed)
@@ -80,7 +85,7 @@ func (p *player) setUp() error {
 	if err := p.createStream(); err != nil {
 		return err
 	}
-	if !p.servers.Fresh || !p.clustered() || !NeedsOf(p.scenario).Faults {
+	if !p.servers.fresh || !p.clustered() || target.Faults(p.scenario) == "" {
 		return nil
 	}
 	if err := p.placeLeader(); err != nil {
@@ -89,11 +94,11 @@ func (p *player) setUp() error {
 	return p.member.Meet(p.ctx, func() error { return p.servers.addSpares(p.ctx) })
 }
 
-func (p *player) clustered() bool { return p.servers.Cluster.Size() > 1 }
+func (p *player) clustered() bool { return p.servers.Nodes > 1 }
 
 func (p *player) createStream() error {
 	info, err := p.create(p.stream)
-	if !p.servers.Fresh && p.stream.settings.Replicas > 1 && hasCode(err, natswire.CodeNoPeers) {
+	if !p.servers.fresh && p.stream.settings.Replicas > 1 && hasCode(err, natswire.CodeNoPeers) {
 		p.history.Skip("needs three JetStream nodes, and the cluster has no room for three replicas")
 		return errOver
 	}

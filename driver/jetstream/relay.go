@@ -23,7 +23,12 @@ type relay struct {
 	library net.Conn
 	parser  natswire.Parser
 	// open holds the writes that await a reply, by reply subject.
-	open map[string]js.Request
+	open map[string]openRequest
+}
+
+type openRequest struct {
+	js.Request
+	returned func()
 }
 
 // run returns when nats.go hangs up, which its own timeouts ensure.
@@ -94,7 +99,7 @@ func (r *relay) forward(data []byte) error {
 			continue
 		}
 		if request, isWrite := r.recognise(op); isWrite {
-			r.open[op.Reply] = request
+			r.open[op.Reply] = openRequest{request, r.history.Call(r.server.name)}
 		}
 		if err := r.server.send(op); err != nil {
 			return r.unlessPassing(err)
@@ -135,7 +140,8 @@ func (r *relay) bringBack(toLibrary chan<- []byte) error {
 		}
 		reply, err := r.decodeReply(op.Payload)
 		if err == nil {
-			err = r.answered(request, reply)
+			request.returned()
+			err = r.answered(request.Request, reply)
 		}
 		if err != nil && !turnedAway(err) {
 			return err

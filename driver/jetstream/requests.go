@@ -22,29 +22,30 @@ const mostTries = 8
 // errIgnored is silence from a leader that answered other requests meanwhile.
 var errIgnored = errors.New("the request was ignored")
 
-func (p *player) encodeRequest(request js.Request) natswire.Op {
+func (p *player) encodeRequest(request js.Request) (natswire.Op, error) {
 	name := p.stream.name
 	switch step := request.Step.(type) {
 	case js.Publish:
-		return natswire.Op{Subject: p.stream.prefix + step.Subject, Header: publishHeader(step), Payload: []byte(request.Body)}
+		return natswire.Op{Subject: p.stream.prefix + step.Subject, Header: publishHeader(step), Payload: []byte(request.Body)}, nil
 	case js.Purge:
 		purge := natswire.PurgeRequest{Filter: p.absolute(step.Filter), Seq: step.Seq, Keep: step.Keep}
 		if step.Outside {
 			purge.Filter = "outside_" + purge.Filter
 		}
 		if purge == (natswire.PurgeRequest{}) && !step.EmptyJSON {
-			return natswire.Op{Subject: natswire.APIStreamPurge + name}
+			return natswire.Op{Subject: natswire.APIStreamPurge + name}, nil
 		}
-		return natswire.Op{Subject: natswire.APIStreamPurge + name, Payload: encode(purge)}
+		return natswire.Op{Subject: natswire.APIStreamPurge + name, Payload: encode(purge)}, nil
 	case js.Delete:
-		return natswire.Op{Subject: natswire.APIMessageDelete + name, Payload: encode(natswire.DeleteRequest{Seq: step.Seq, NoErase: !step.Erase})}
+		return natswire.Op{Subject: natswire.APIMessageDelete + name, Payload: encode(natswire.DeleteRequest{Seq: step.Seq, NoErase: !step.Erase})}, nil
 	case js.Get:
-		return natswire.Op{Subject: natswire.APIMessageGet + name, Payload: encode(natswire.GetRequest{Seq: step.Seq, LastBySubject: p.absolute(step.Last)})}
+		return natswire.Op{Subject: natswire.APIMessageGet + name, Payload: encode(natswire.GetRequest{Seq: step.Seq, LastBySubject: p.absolute(step.Last)})}, nil
 	case js.Update:
-		return natswire.Op{Subject: natswire.APIStreamUpdate + name, Payload: p.stream.config(step.Applied(p.stream.settings))}
-	default:
-		return natswire.Op{Subject: natswire.APIStepDown + name}
+		return natswire.Op{Subject: natswire.APIStreamUpdate + name, Payload: p.stream.config(step.Applied(p.stream.settings))}, nil
+	case js.Stepdown:
+		return natswire.Op{Subject: natswire.APIStepDown + name}, nil
 	}
+	return natswire.Op{}, target.Unhandled(request.Step)
 }
 
 func (p *player) absolute(filter string) string {
@@ -110,6 +111,10 @@ func (p *player) perform(request js.Request, hold bool) error {
 
 // request returns the reply, or nil if the outcome is unknown.
 func (p *player) request(request js.Request) (*js.Reply, error) {
+	message, err := p.encodeRequest(request)
+	if err != nil {
+		return nil, err
+	}
 	_, isGet := request.Step.(js.Get)
 	_, isUpdate := request.Step.(js.Update)
 	_, isDelete := request.Step.(js.Delete)
@@ -118,14 +123,15 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 		p.reading = nil
 	}
 	for tries, ignored := 1, 0; ; tries++ {
-		reply, err := p.deliver(request)
+		reply, err := p.deliver(request, message)
 		switch {
 		case err == nil:
 			return &reply, p.answered(request, reply)
 		case errors.Is(err, errIgnored):
 			// In a cluster a request can be lost between nodes, so once is no proof.
 			if ignored++; ignored > 1 || !p.clustered() {
-				return nil, p.ignored(request)
+				p.judge.Ignored(request, p.framesAbout(message.Subject, 2))
+				return nil, errOver
 			}
 		case !passing(err):
 			return nil, err
@@ -141,11 +147,6 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 	}
 }
 
-func (p *player) ignored(request js.Request) error {
-	p.judge.Ignored(request, p.framesAbout(p.encodeRequest(request).Subject, 2))
-	return errOver
-}
-
 func (p *player) answered(request js.Request, reply js.Reply) error {
 	if p.judge.Answered(request, reply) && !p.judge.Done() {
 		return nil
@@ -157,13 +158,15 @@ func (p *player) answered(request js.Request, reply js.Reply) error {
 }
 
 // deliver repeats a request only while it is turned away.
-func (p *player) deliver(request js.Request) (js.Reply, error) {
+func (p *player) deliver(request js.Request, message natswire.Op) (js.Reply, error) {
 	// Every node hears an API request, and one that sees no leader may refuse
 	// what the leader carries out. Only the leader hears a publish.
 	_, isPublish := request.Step.(js.Publish)
 	refusalMayMislead := p.clustered() && !isPublish
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); ; {
-		payload, err := p.exchangePatiently(p.encodeRequest(request))
+		returned := p.history.Call(clientName)
+		payload, err := p.exchangePatiently(message)
+		returned()
 		var reply js.Reply
 		if err == nil {
 			reply, err = p.decodeReply(payload)

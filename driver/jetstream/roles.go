@@ -100,16 +100,17 @@ func (s *Servers) chooseVictim(role string) {
 
 func (p *player) leader() (int, error) {
 	info, err := p.awaitLeader(true)
-	if err == nil && nodeNamed(leaderOf(info)) < 0 {
-		err = fmt.Errorf("the leader calls itself %q, not n1, n2 or n3", leaderOf(info))
+	node := p.servers.nodeCalled(leaderOf(info))
+	if err == nil && node < 0 {
+		err = fmt.Errorf("the leader calls itself %.40q, as none of the nodes does", leaderOf(info))
 	}
-	return nodeNamed(leaderOf(info)), err
+	return node, err
 }
 
 // steer asks for a new leader, and returns the one elected.
 func (p *player) steer(preferred int) (int, error) {
 	subject := natswire.APIStepDown + p.stream.name
-	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: NodeName(preferred)}}
+	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: p.servers.serverNames()[preferred]}}
 	_, err := call[natswire.SuccessReply](&p.session, subject, encode(request), replyLimit)
 	if hasCode(err, natswire.CodeBadRequest) {
 		_, err = call[natswire.SuccessReply](&p.session, subject, nil, replyLimit)

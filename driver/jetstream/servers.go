@@ -19,43 +19,58 @@ import (
 // Wider batches only make a cluster miss its heartbeats.
 const batchWidth = 16
 
-// Servers is a cluster for the time of one batch.
+// Servers is a cluster for the time of one batch. It is for the targets of this
+// module that NewTarget does not fit: a simulation, and servers that others own.
 type Servers struct {
-	Cluster Cluster
-	Clock   wire.Clock
+	// Cluster offers the faults whose interfaces it implements.
+	Cluster Dialer
+	Setup
+	Clock wire.Clock
 	// Login may be nil.
 	Login Login
 	// Prefix starts the name of every stream, and is unique on the cluster.
 	Prefix string
-	// Fresh says that the cluster was just started, for this batch alone.
-	Fresh bool
 
+	// fresh says that the cluster was just started, for this batch alone.
+	fresh bool
+	// names are the servers' own, if they have been asked.
+	names []string
 	// members is the size of the batch.
 	members int
 
 	mu      sync.Mutex
 	owned   []string
 	stopped []int
+	// struckBy has the latest fault on each node.
+	struckBy [clusterSize]*fault
 	// leaders counts the streams that each node leads, before a fault on a role.
 	leaders [clusterSize]int
 	// victim is the node chosen for that role.
 	victim int
 }
 
-// Play runs trials that have the same needs and faults, each on its own stream.
-func (s *Servers) Play(ctx context.Context, trials []*target.Trial) {
+// Lacks says what a scenario needs and the servers do not offer, or returns "".
+func (s *Servers) Lacks(scenario *conformance.Scenario) string {
+	return needsOf(scenario).Unmet(s.offers())
+}
+
+func (s *Servers) offers() target.Needs {
+	return slices.Concat(s.needs(), faultsOfferedBy(s.Cluster)).With(loneServer, s.Nodes == 1)
+}
+
+// Play runs trials that have the same setup and faults, each on its own stream.
+// It returns an error if the servers have stopped answering.
+func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error) {
 	s.members = len(trials)
 	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
 		return s.play(ctx, trials[i], i, member)
 	})
 	for i, err := range errs {
-		trials[i].Err = err
+		if trials[i].Err = err; lost == nil && errors.Is(err, errUnreachable) {
+			lost = err
+		}
 	}
-}
-
-// PlayAlone runs one trial in the caller's goroutine.
-func (s *Servers) PlayAlone(ctx context.Context, trial *target.Trial) error {
-	return s.play(ctx, trial, 0, batch.Member{})
+	return lost
 }
 
 func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, member batch.Member) error {
@@ -73,6 +88,16 @@ func (s *Servers) own(stream string) {
 	s.owned = append(s.owned, stream)
 }
 
+func (s *Servers) serverNames() []string {
+	if s.names == nil {
+		return nodeNames
+	}
+	return s.names
+}
+
+// nodeCalled takes a server's own name, and returns -1 if it knows none such.
+func (s *Servers) nodeCalled(name string) int { return slices.Index(s.serverNames(), name) }
+
 // Only the action of a meeting changes stopped, while every member waits.
 func (s *Servers) isRunning(node int) bool { return !slices.Contains(s.stopped, node) }
 
@@ -81,7 +106,7 @@ func (s *Servers) runningNode() int {
 	for !s.isRunning(node) {
 		node++
 	}
-	return min(node, s.Cluster.Size()-1)
+	return min(node, s.Nodes-1)
 }
 
 // aside returns a session that belongs to no scenario.
@@ -94,14 +119,10 @@ func (s *Servers) aside(ctx context.Context) *session {
 func (s *Servers) Probe(ctx context.Context) (natswire.ServerInfo, error) {
 	aside := s.aside(ctx)
 	defer aside.hangUp()
-	var err error
-	if aside.client, err = aside.dial("client", true); err != nil {
-		if errors.As(err, new(malformedError)) {
-			err = fmt.Errorf("this does not look like a NATS server: %w", err)
-		}
-		return natswire.ServerInfo{}, err
+	greeting, err := aside.greet(0, 0)
+	if err != nil {
+		return greeting, err
 	}
-	greeting := aside.client.greeting
 	err = aside.retry(deafLimit, nil, func() error {
 		_, err := call[natswire.AccountInfo](aside, natswire.APIAccountInfo, nil, replyLimit)
 		if errors.Is(err, errNoResponders) && !greeting.JetStream {

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,8 +24,10 @@ const (
 	deafLimit = 20 * time.Second
 )
 
-// ErrUnreachable says that the servers no longer answer at all.
-var ErrUnreachable = errors.New("the server stopped answering")
+const clientName = "client"
+
+// errUnreachable says that the servers no longer answer at all.
+var errUnreachable = errors.New("the server stopped answering")
 
 // session is a connection to whichever node is running, made again as needed.
 type session struct {
@@ -50,25 +53,41 @@ func (s *session) connected() (*client, error) {
 	}
 	var err error
 	ok, fatal := wire.Poll(s.ctx, s.servers.Clock, deafLimit, func() (bool, error) {
-		s.client, err = s.dial("client", true)
-		if errors.As(err, new(malformedError)) || errors.As(err, new(refusedError)) || errors.Is(err, ErrUnreachable) {
+		s.client, err = s.dial(s.servers.runningNode(), clientName, true)
+		if errors.As(err, new(malformedError)) || errors.As(err, new(refusedError)) || errors.Is(err, errUnreachable) {
 			return false, err
 		}
 		return err == nil, nil
 	})
 	if !ok && fatal == nil {
-		fatal = fmt.Errorf("%w for %s: %w", ErrUnreachable, deafLimit, err)
+		fatal = fmt.Errorf("%w for %s: %w", errUnreachable, deafLimit, err)
 	}
 	return s.client, fatal
 }
 
-func (s *session) dial(name string, withInbox bool) (*client, error) {
+// greet connects to one node, and waits so long for it to listen.
+func (s *session) greet(node int, limit time.Duration) (greeting natswire.ServerInfo, err error) {
+	s.hangUp()
+	_, interrupted := wire.Poll(s.ctx, s.servers.Clock, limit, func() (bool, error) {
+		s.client, err = s.dial(node, clientName, true)
+		return err == nil || errors.Is(err, errSilence) || errors.As(err, new(malformedError)) || errors.As(err, new(refusedError)), nil
+	})
+	switch {
+	case errors.As(err, new(malformedError)):
+		return greeting, fmt.Errorf("this does not look like a NATS server: %w", err)
+	case err != nil:
+		return greeting, cmp.Or(interrupted, err)
+	}
+	return s.client.greeting, nil
+}
+
+func (s *session) dial(node int, name string, withInbox bool) (*client, error) {
 	s.connections++
 	inbox := ""
 	if withInbox {
 		inbox = "_INBOX." + s.id + "_" + strconv.Itoa(s.connections)
 	}
-	return connect(s.ctx, s.servers, s.servers.runningNode(), s.history, name, inbox)
+	return connect(s.ctx, s.servers, node, s.history, name, inbox)
 }
 
 // exchange sends one request and waits for its reply.
@@ -108,7 +127,7 @@ func passing(err error) bool {
 			return false
 		}
 	}
-	return !errors.Is(err, ErrUnreachable) && (errors.Is(err, errSilence) || errors.Is(err, errDisconnected) || errors.Is(err, errNoResponders))
+	return !errors.Is(err, errUnreachable) && (errors.Is(err, errSilence) || errors.Is(err, errDisconnected) || errors.Is(err, errNoResponders))
 }
 
 func hasCode(err error, code natswire.ErrCode) bool {

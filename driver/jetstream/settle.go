@@ -44,7 +44,7 @@ func (p *player) followers(info natswire.StreamInfo) (running []natswire.PeerInf
 		return nil
 	}
 	for _, peer := range info.Cluster.Replicas {
-		if p.servers.isRunning(nodeNamed(peer.Name)) {
+		if p.servers.isRunning(p.servers.nodeCalled(peer.Name)) {
 			running = append(running, peer)
 		}
 	}
@@ -138,9 +138,11 @@ func (p *player) verify() error {
 	clock, readings := p.servers.Clock, 0
 	_, err := wire.Poll(p.ctx, clock, recoveryLimit, func() (done bool, err error) {
 		readings++
+		returned := p.history.Call(clientName)
 		if reading, err = p.read(readings > 1); err != nil {
 			return false, err
 		}
+		returned()
 		standing := p.judge.Assess(reading)
 		if standing == js.Right || standing != previousStanding || !sameContents(reading, previous) {
 			previous, previousStanding, unchangedSince = reading, standing, clock.Now()

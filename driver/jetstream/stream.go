@@ -79,13 +79,13 @@ func (s *session) create(target stream) (info natswire.StreamInfo, err error) {
 	// one may look a repeated request's stream up before it has made it.
 	forming := func(err error) bool {
 		unready := hasCode(err, natswire.CodeNoPeers) || hasCode(err, natswire.CodeInsufficientResources)
-		return (s.servers.Fresh && unready) || hasCode(err, natswire.CodeStreamNotFound)
+		return (s.servers.fresh && unready) || hasCode(err, natswire.CodeStreamNotFound)
 	}
 	err = s.retry(recoveryLimit, forming, func() (err error) {
 		info, err = call[natswire.StreamInfo](s, natswire.APIStreamCreate+target.name, target.config(target.settings), replyLimit)
 		return err
 	})
-	if err != nil && !errors.Is(err, ErrUnreachable) {
+	if err != nil && !errors.Is(err, errUnreachable) {
 		err = fmt.Errorf("creating a stream: %w", err)
 	}
 	return info, err

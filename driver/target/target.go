@@ -4,6 +4,7 @@ package target
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/conform/conform/conformance"
@@ -80,6 +81,11 @@ type Trial struct {
 	// Reached, if not nil, hears of the states that the reference reaches.
 	// Other targets ignore it.
 	Reached func(state string)
+}
+
+// Unhandled is a driver's error for a step that it has no case for.
+func Unhandled(step conformance.Step) error {
+	return fmt.Errorf("a fault in conform: no driver plays %q", conformance.FormatStep(step))
 }
 
 // ErrRegroup in a trial's Err asks for it to be played again in another batch.

@@ -30,6 +30,9 @@ type meeting struct {
 // Run calls play for members 0 to size-1, at most width of them working at
 // once, and returns their errors. A member that returns is no longer waited for.
 func Run(size, width int, play func(index int, member Member) error) []error {
+	if size == 1 {
+		return []error{Guard(func() error { return play(0, Member{}) })}
+	}
 	p := &party{busy: make(chan struct{}, width), present: size}
 	errs := make([]error, size)
 	var members sync.WaitGroup

@@ -1,6 +1,7 @@
 package inprocess
 
 import (
+	"cmp"
 	"context"
 	"net"
 
@@ -12,20 +13,17 @@ import (
 )
 
 func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
-	needs := driver.NeedsOf(trial.Scenario)
-	core := jetstream.New(jetstream.Config{Nodes: needs.Nodes, SyncAlways: needs.SyncAlways}, sim.Now, k)
+	setup := driver.SetupFor(trial.Scenario)
+	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes, SyncAlways: setup.SyncAlways}, sim.Now, k)
 	sim.Add(core)
-	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core, needs.Nodes}, Clock: sim, Prefix: "S"}
-	return servers.PlayAlone(ctx, trial)
+	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core}, Setup: setup, Clock: sim, Prefix: "S"}
+	return cmp.Or(servers.Play(ctx, []*target.Trial{trial}), trial.Err)
 }
 
 type jetStreamCluster struct {
-	sim   *wire.Sim
-	core  *jetstream.Cluster
-	nodes int
+	sim  *wire.Sim
+	core *jetstream.Cluster
 }
-
-func (c jetStreamCluster) Size() int { return c.nodes }
 
 func (c jetStreamCluster) Dial(_ context.Context, node int) (net.Conn, error) {
 	session, err := c.core.Connect(node)
@@ -35,20 +33,7 @@ func (c jetStreamCluster) Dial(_ context.Context, node int) (net.Conn, error) {
 	return c.sim.Dial(session), nil
 }
 
-func (c jetStreamCluster) Stop(_ context.Context, nodes []int, kill bool) error {
-	for _, node := range nodes {
-		if kill {
-			c.core.Kill(node)
-		} else {
-			c.core.Shutdown(node)
-		}
-	}
-	return nil
-}
-
-func (c jetStreamCluster) Start(_ context.Context, nodes []int) error {
-	for _, node := range nodes {
-		c.core.Start(node)
-	}
-	return nil
-}
+func (c jetStreamCluster) Start(_ context.Context, node int) error { c.core.Start(node); return nil }
+func (c jetStreamCluster) Kill(_ context.Context, node int) error  { c.core.Kill(node); return nil }
+func (c jetStreamCluster) Stop(_ context.Context, node int) error  { c.core.Shutdown(node); return nil }
+func (jetStreamCluster) Close() error                              { return nil }

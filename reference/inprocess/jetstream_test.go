@@ -2,6 +2,7 @@ package inprocess
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net"
 	"testing"
@@ -74,9 +75,9 @@ func TestAnOverloadedServerRaisesNoAlarm(t *testing.T) {
 			sim := wire.NewSim()
 			core := jetstream.New(jetstream.Config{Nodes: test.stream.Replicas}, sim.Now, &knobs.Knobs{})
 			sim.Add(core)
-			cluster := &overloaded{jetStreamCluster: jetStreamCluster{sim, core, test.stream.Replicas}, onPurge: test.onPurge}
+			cluster := &overloaded{jetStreamCluster: jetStreamCluster{sim, core}, onPurge: test.onPurge}
 			trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
-			err := (&driver.Servers{Cluster: cluster, Clock: sim, Prefix: "S"}).PlayAlone(t.Context(), trial)
+			err := cmp.Or((&driver.Servers{Cluster: cluster, Setup: driver.SetupFor(scenario), Clock: sim, Prefix: "S"}).Play(t.Context(), []*target.Trial{trial}), trial.Err)
 			if judgement := trial.History.Judge(nil); err != nil || !cluster.met || judgement.Verdict != conformance.Pass {
 				t.Errorf("error %v, purge met %v, judgement %+v", err, cluster.met, judgement)
 			}

@@ -13,15 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/child"
 	"github.com/conform/conform/internal/wire"
 )
 
 const (
-	dialLimit     = 5 * time.Second
-	restartLimit  = 90 * time.Second
-	shutdownLimit = 60 * time.Second
+	dialLimit = 5 * time.Second
+	// firstStartLimit is short, since a server with no data has nothing to recover.
+	firstStartLimit = 15 * time.Second
+	restartLimit    = 90 * time.Second
+	shutdownLimit   = 60 * time.Second
 )
 
 // cluster is one or three nats-server processes in a temporary folder.
@@ -48,7 +49,7 @@ func newCluster(program program, size int, settings settings, lost func(error)) 
 	}
 	c := &cluster{program: program, dir: dir, lost: lost}
 	if err := c.configure(size, settings); err != nil {
-		return nil, errors.Join(err, c.remove())
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
@@ -56,7 +57,7 @@ func newCluster(program program, size int, settings settings, lost func(error)) 
 func (c *cluster) configure(size int, settings settings) (err error) {
 	var routes []string
 	for i := range size {
-		n := &node{name: driver.NodeName(i)}
+		n := &node{name: fmt.Sprint("n", i+1)}
 		c.nodes = append(c.nodes, n)
 		if n.client, err = child.ClaimPort(); err != nil {
 			return err
@@ -82,10 +83,6 @@ func (c *cluster) configure(size int, settings settings) (err error) {
 
 func (n *node) configFile() string { return n.name + ".conf" }
 
-func (c *cluster) all() []int { return []int{0, 1, 2}[:len(c.nodes)] }
-
-func (c *cluster) Size() int { return len(c.nodes) }
-
 func (c *cluster) Dial(ctx context.Context, node int) (net.Conn, error) {
 	return dial(ctx, c.nodes[node].client.Address)
 }
@@ -94,22 +91,18 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, "tcp", address)
 }
 
-func (c *cluster) Start(ctx context.Context, nodes []int) error {
-	return c.launch(ctx, nodes, restartLimit)
-}
-
-func (c *cluster) launch(ctx context.Context, nodes []int, limit time.Duration) error {
-	for _, i := range nodes {
-		if err := c.spawn(c.nodes[i]); err != nil {
-			return fmt.Errorf("cannot start it: %w", err)
-		}
+// Start waits for the port, so that the log of a server that hangs can be shown.
+func (c *cluster) Start(ctx context.Context, node int) error {
+	n, limit := c.nodes[node], restartLimit
+	if n.process == nil {
+		limit = firstStartLimit
 	}
-	for _, i := range nodes {
-		n := c.nodes[i]
-		listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.IsListening(), nil })
-		if !listening {
-			return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.Output.Gist()))
-		}
+	if err := c.spawn(n); err != nil {
+		return fmt.Errorf("cannot start it: %w", err)
+	}
+	listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.IsListening(), nil })
+	if !listening {
+		return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.Output.Gist()))
 	}
 	return nil
 }
@@ -140,34 +133,34 @@ func (c *cluster) spawn(n *node) (err error) {
 	return nil
 }
 
-func (c *cluster) Stop(ctx context.Context, nodes []int, kill bool) error {
-	for _, i := range nodes {
-		if c.nodes[i].stopping.Store(true); kill {
-			c.nodes[i].process.Kill()
-		} else {
-			c.nodes[i].process.Terminate()
-		}
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, shutdownLimit, fmt.Errorf("%w: it did not shut down within %s", driver.ErrUnreachable, shutdownLimit))
-	defer cancel()
-	for _, i := range nodes {
-		select {
-		case <-c.nodes[i].process.Exited():
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	return nil
+func (c *cluster) Kill(ctx context.Context, node int) error {
+	return c.nodes[node].end(ctx, (*child.Process).Kill)
 }
 
-func (c *cluster) remove() error {
-	var running []int
-	for i, n := range c.nodes {
-		defer n.client.Release()
-		defer n.route.Release()
-		if n.process != nil {
-			running = append(running, i)
-		}
+func (c *cluster) Stop(ctx context.Context, node int) error {
+	return c.nodes[node].end(ctx, (*child.Process).Terminate)
+}
+
+func (n *node) end(ctx context.Context, signal func(*child.Process)) error {
+	n.stopping.Store(true)
+	signal(n.process)
+	ctx, cancel := context.WithTimeoutCause(ctx, shutdownLimit, fmt.Errorf("it did not shut down within %s", shutdownLimit))
+	defer cancel()
+	select {
+	case <-n.process.Exited():
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	return errors.Join(c.Stop(context.Background(), running, true), os.RemoveAll(c.dir))
+}
+
+func (c *cluster) Close() (err error) {
+	for i, n := range c.nodes {
+		if n.process != nil {
+			err = errors.Join(err, c.Kill(context.Background(), i))
+		}
+		n.client.Release()
+		n.route.Release()
+	}
+	return errors.Join(err, os.RemoveAll(c.dir))
 }

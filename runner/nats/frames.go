@@ -50,8 +50,8 @@ func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Tr
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, c.remove()) }()
-	if err := c.launch(alive, c.all(), firstStartLimit); err != nil {
+	defer func() { err = errors.Join(err, c.Close()) }()
+	if err := c.Start(alive, 0); err != nil {
 		return 0, err
 	}
 	if _, err := (&driver.Servers{Cluster: c, Clock: wire.RealTime{}}).Probe(alive); err != nil {

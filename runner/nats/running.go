@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"regexp"
@@ -36,9 +35,10 @@ var kitStream = regexp.MustCompile(`^(KV_|OBJ_)?conform_[a-z2-7]{10}_\d+_\d+$`)
 // running is a server or cluster that the kit only connects to.
 type running struct {
 	endpoint
-	prefix    string
-	batches   atomic.Int64
-	clustered bool
+	prefix  string
+	batches atomic.Int64
+	// setup tells the driver only whether this is a cluster.
+	setup driver.Setup
 }
 
 // Running returns the server or cluster at a nats:// or tls:// URL, or at
@@ -49,7 +49,7 @@ func Running(url string, access Access) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &running{endpoint: at, prefix: "conform_" + strings.ToLower(rand.Text()[:runIDLength]) + "_"}, nil
+	return &running{endpoint: at, setup: driver.Setup{Nodes: 1}, prefix: "conform_" + strings.ToLower(rand.Text()[:runIDLength]) + "_"}, nil
 }
 
 func (t *running) Name() string { return t.name }
@@ -58,7 +58,7 @@ func (t *running) Name() string { return t.name }
 func (t *running) Close() error { return nil }
 
 func (t *running) servers() *driver.Servers {
-	return &driver.Servers{Cluster: t, Clock: wire.RealTime{}, Login: t.logIn, Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1))}
+	return &driver.Servers{Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1))}
 }
 
 func (t *running) Open(ctx context.Context) (target.Info, error) {
@@ -66,7 +66,9 @@ func (t *running) Open(ctx context.Context) (target.Info, error) {
 	if err != nil && strings.Contains(strings.ToLower(err.Error()), "authorization violation") {
 		err = fmt.Errorf("%w; give NATS_USER and NATS_PASSWORD, NATS_TOKEN or --creds", err)
 	}
-	t.clustered = greeting.Cluster != ""
+	if greeting.Cluster != "" {
+		t.setup.Nodes = 3
+	}
 	return target.Info{
 		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
 		BatchSize: sharedBatchSize, Flags: t.access.flags(),
@@ -77,19 +79,7 @@ func (t *running) Plan(scenario *conformance.Scenario) target.Plan {
 	if scenario.Protocol == frames.NATS {
 		return target.Plan{Skip: hostile.WhyNotShared(scenario, t.access.AllowMalformed)}
 	}
-	needs := driver.NeedsOf(scenario)
-	stepsDown := slices.ContainsFunc(scenario.Steps, func(step conformance.Step) bool { return step.Verb() == js.Stepdown{}.Verb() })
-	switch {
-	case needs.Faults:
-		return target.Plan{Skip: "needs to restart a node, which the kit does only to servers that it started"}
-	case needs.SyncAlways:
-		return target.Plan{Skip: "needs a server setting, which the kit makes only on servers that it started"}
-	case needs.Nodes > 1 && !t.clustered:
-		return target.Plan{Skip: "needs a cluster of three nodes, and this is a lone server"}
-	case needs.Nodes == 1 && t.clustered && stepsDown:
-		return target.Plan{Skip: "needs a lone server, and this is a cluster"}
-	}
-	return target.Plan{}
+	return target.Plan{Skip: (&driver.Servers{Cluster: t, Setup: t.setup}).Lacks(scenario)}
 }
 
 func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
@@ -99,8 +89,8 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	if trials[0].Scenario.Protocol == frames.NATS {
 		owned, lost = t.playFrames(ctx, trials)
 	} else {
-		servers.Play(ctx, trials)
-		owned, lost = servers.Owned(), unreachable(trials)
+		lost = servers.Play(ctx, trials)
+		owned = servers.Owned()
 	}
 	limit := cleanUpLimit
 	if lost != nil {
@@ -145,17 +135,4 @@ func (t *running) Leftovers(ctx context.Context) (leftovers []target.Leftover, e
 	return leftovers, err
 }
 
-// Size tells the driver only whether this is a cluster.
-func (t *running) Size() int {
-	if t.clustered {
-		return 3
-	}
-	return 1
-}
-
 func (t *running) Dial(ctx context.Context, _ int) (net.Conn, error) { return t.dialAny(ctx) }
-
-var errNotOurs = errors.New("the kit did not start this server")
-
-func (t *running) Stop(context.Context, []int, bool) error { return errNotOurs }
-func (t *running) Start(context.Context, []int) error      { return errNotOurs }

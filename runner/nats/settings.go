@@ -44,8 +44,8 @@ func parseSettings(given []string) (parsed settings, err error) {
 }
 
 // with adds what a scenario asks for, in place of what the user did.
-func (s settings) with(needs driver.Needs) settings {
-	if !needs.SyncAlways {
+func (s settings) with(setup driver.Setup) settings {
+	if !setup.SyncAlways {
 		return s
 	}
 	others := slices.DeleteFunc(slices.Clone(s), func(s setting) bool { return s.key == "sync_interval" || s.key == "sync" })

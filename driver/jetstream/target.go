@@ -1,0 +1,152 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/internal/wire"
+)
+
+const (
+	batchSize = 200
+	// mostFailuresInARow is how many clusters may die or hang, with none lasting
+	// in between, before the program counts as broken.
+	mostFailuresInARow = 3
+)
+
+var hasSyncInterval = conformance.Versions{From: "2.10.0"}
+
+// Options describe servers that the kit starts anew for each batch.
+type Options struct {
+	// Name is the target's in reports.
+	Name string
+	// Product selects the known failures. It is "nats" for a nats-server, and by
+	// default the Name.
+	Product string
+	// Offers says which of ThreeNodes and SyncAlways New can honour. Scenarios
+	// that need another are skipped.
+	Offers target.Needs
+	// Parallel is the most clusters at once. Zero means one. A batch mostly waits
+	// for elections, so it pays to have more than there are cores.
+	Parallel int
+	// New prepares a cluster that has no data, and starts no node.
+	New func(ctx context.Context, order Order) (Cluster, error)
+}
+
+// Order is what New is asked for.
+type Order struct {
+	Setup
+	// Slot is below Parallel, and no other open cluster has it. Ports and the
+	// names of containers can be made from it.
+	Slot int
+	// Lost may be told at any time of a node that has exited unasked. That ends
+	// the batch at once, with this reason in place of a timeout.
+	Lost func(error)
+}
+
+// NewTarget returns a target for the JetStream suite and fuzzer. It starts
+// nothing.
+func NewTarget(options Options) target.Target {
+	options.Product, options.Parallel = cmp.Or(options.Product, options.Name), max(options.Parallel, 1)
+	t := &launcher{options: options, slots: make(chan int, options.Parallel)}
+	for slot := range options.Parallel {
+		t.slots <- slot
+	}
+	return t
+}
+
+type launcher struct {
+	options  Options
+	slots    chan int
+	offers   target.Needs
+	failures atomic.Int32
+}
+
+func (t *launcher) Name() string { return t.options.Name }
+
+// Close has nothing to do, since no server outlives its batch.
+func (t *launcher) Close() error { return nil }
+
+func (t *launcher) Open(ctx context.Context) (target.Info, error) {
+	info := target.Info{Product: t.options.Product, Protocols: []string{js.Protocol.Name}, BatchSize: batchSize, Parallel: t.options.Parallel}
+	err := t.withServers(ctx, Setup{Nodes: 1}, func(ctx context.Context, servers *Servers) error {
+		greeting, err := servers.Probe(ctx)
+		info.Version, t.offers = greeting.Version, slices.Concat(t.options.Offers, servers.offers())
+		return err
+	})
+	if info.Product == "nats" && !hasSyncInterval.Contains(info.Version) {
+		t.offers = slices.DeleteFunc(t.offers, func(need target.Need) bool { return need == SyncAlways })
+	}
+	return info, err
+}
+
+func (t *launcher) Plan(scenario *conformance.Scenario) target.Plan {
+	return target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupFor(scenario), target.Faults(scenario))}
+}
+
+func (t *launcher) Play(ctx context.Context, trials []*target.Trial) error {
+	played := false
+	err := t.withServers(ctx, SetupFor(trials[0].Scenario), func(ctx context.Context, servers *Servers) error {
+		played = true
+		return servers.Play(ctx, trials)
+	})
+	if err == nil {
+		t.failures.Store(0)
+		return nil
+	}
+	for _, trial := range trials {
+		if !played || trial.Err != nil {
+			trial.Err = err
+		}
+	}
+	if ctx.Err() == nil && t.failures.Add(1) >= mostFailuresInARow {
+		return err
+	}
+	return nil
+}
+
+// withServers ends use's context, with the reason, if a server exits unasked.
+func (t *launcher) withServers(ctx context.Context, setup Setup, use func(context.Context, *Servers) error) (err error) {
+	slot := <-t.slots
+	defer func() { t.slots <- slot }()
+	ctx, lost := context.WithCancelCause(ctx)
+	defer lost(nil)
+	cluster, err := t.options.New(ctx, Order{setup, slot, lost})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Prefix: "S", fresh: true}
+	if err = servers.launch(ctx, cluster); err == nil {
+		err = use(ctx, servers)
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// launch starts every node, and learns what it calls itself.
+func (s *Servers) launch(ctx context.Context, cluster Cluster) error {
+	nodes := []int{0, 1, 2}[:s.Nodes]
+	if err := s.onEach(nodes, func(node int) error { return cluster.Start(ctx, node) }); err != nil {
+		return err
+	}
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	for _, node := range nodes {
+		greeting, err := aside.greet(node, deafLimit)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(s.names, greeting.ServerName) {
+			return fmt.Errorf("two nodes call themselves %.40q; give each a server name of its own", greeting.ServerName)
+		}
+		s.names = append(s.names, greeting.ServerName)
+	}
+	return nil
+}

@@ -1,0 +1,3 @@
+module example.com/own-target
+
+go 1.26.0
