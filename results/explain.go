@@ -2,6 +2,7 @@ package results
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/conform/conform/conformance"
@@ -107,14 +108,20 @@ func describeFrame(frame conformance.Message) string {
 	return frame.From + " > " + frame.To + "  " + frame.Text
 }
 
-// Rates words how often the case's failure reproduced and its race landed.
+// Rates words how often the case's failure reproduced and how the attempts at
+// its race went.
 func (c *Case) Rates() []string {
 	var rates []string
 	if c.Reproduced != nil {
 		rates = append(rates, fmt.Sprintf("reproduced %d of %d times", c.Reproduced.Hits, c.Reproduced.Tries))
 	}
 	if c.Raced != nil {
-		rates = append(rates, fmt.Sprintf("the race landed %d of %d times", c.Raced.Hits, c.Raced.Tries))
+		broken := strconv.Itoa(c.Broken)
+		if c.Broken == 0 && len(c.Findings) > 0 {
+			// The report's kit did not count them.
+			broken = "at least 1"
+		}
+		rates = append(rates, fmt.Sprintf("%d of %d attempts reached the state, %s broke a rule", c.Raced.Hits, c.Raced.Tries, broken))
 	}
 	return rates
 }

@@ -91,8 +91,10 @@ type Case struct {
 	Replay string `json:"replay,omitempty"`
 	// Reproduced counts the replays of a failure that failed alike.
 	Reproduced *Rate `json:"reproduced,omitempty"`
-	// Raced counts the attempts at a race that were proven to land.
+	// Raced counts the attempts at a race that were proven to reach the state that
+	// it is about, and Broken those of them that broke a rule.
 	Raced   *Rate   `json:"raced,omitempty"`
+	Broken  int     `json:"broken,omitempty"`
 	Seconds float64 `json:"seconds,omitempty"`
 }
 

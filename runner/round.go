@@ -132,10 +132,13 @@ func (r *race) add(attempt Outcome) bool {
 	if attempt.Verdict == conformance.Pass || attempt.Verdict == conformance.Fail {
 		r.rate.Hits++
 	}
-	elapsed := r.telling.Elapsed + attempt.Elapsed
+	elapsed, broken := r.telling.Elapsed+attempt.Elapsed, r.telling.Broken
+	if attempt.Verdict == conformance.Fail {
+		broken++
+	}
 	if slices.Index(leastTellingFirst, attempt.Verdict) > slices.Index(leastTellingFirst, r.telling.Verdict) {
 		r.telling = attempt
 	}
-	r.telling.Raced, r.telling.Elapsed = &r.rate, elapsed
+	r.telling.Raced, r.telling.Broken, r.telling.Elapsed = &r.rate, broken, elapsed
 	return r.rate.Tries == r.attempts
 }

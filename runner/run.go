@@ -157,7 +157,7 @@ func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) res
 		Target: r.described.Name, Name: scenario.Name, Source: scenario.File,
 		Verdict: outcome.Verdict, Reason: outcome.Reason, Rules: outcome.Rules,
 		Findings: append([]conformance.Finding{}, outcome.Findings...),
-		Raced:    outcome.Raced, Seconds: outcome.Elapsed.Seconds(),
+		Raced:    outcome.Raced, Broken: outcome.Broken, Seconds: outcome.Elapsed.Seconds(),
 	}
 	if expected := r.known.OfCase(scenario.Name); len(expected) > 0 && (c.Verdict == conformance.Pass || c.Verdict == conformance.Fail) {
 		c.Verdict, c.Reason = againstKnown(outcome, expected)

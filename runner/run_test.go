@@ -164,18 +164,27 @@ func TestAFailureThatDoesNotReproduceStillFails(t *testing.T) {
 	}
 }
 
-func TestARaceReportsItsHitRate(t *testing.T) {
-	on := &scripted{plan: func(*conformance.Scenario) target.Plan { return target.Plan{Attempts: 4} }}
-	on.play = func(trial *target.Trial) error {
-		if len(on.batches) != 2 {
-			trial.History.Doubt("the race did not land")
+func TestARaceReportsHowManyAttemptsReachedTheStateAndBrokeARule(t *testing.T) {
+	for attempts, want := range map[string]struct{ verdict, rate string }{
+		"----": {"inconclusive", "0 of 4 attempts reached the state, 0 broke a rule"},
+		"--.-": {"pass", "1 of 4 attempts reached the state, 0 broke a rule"},
+		".x-x": {"fail", "3 of 4 attempts reached the state, 2 broke a rule"},
+	} {
+		on := &scripted{plan: func(*conformance.Scenario) target.Plan { return target.Plan{Attempts: len(attempts)} }}
+		on.play = func(trial *target.Trial) error {
+			switch attempts[len(on.batches)] {
+			case '-':
+				trial.History.Doubt("the state was not reached")
+			case 'x':
+				breakARule(trial)
+			}
+			return nil
 		}
-		return nil
-	}
-	report := on.run(t.Context(), named(t, "race"))
-	wantVerdicts(t, report, "race pass")
-	if diff := cmp.Diff(&results.Rate{Hits: 1, Tries: 4}, report.Cases[0].Raced); diff != "" {
-		t.Error(diff)
+		report := on.run(t.Context(), named(t, "race"))
+		wantVerdicts(t, report, "race "+want.verdict)
+		if diff := cmp.Diff([]string{want.rate}, report.Cases[0].Rates()); diff != "" {
+			t.Error(diff)
+		}
 	}
 }
 

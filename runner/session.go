@@ -29,8 +29,10 @@ type Session struct {
 // because the context ended or the target was lost.
 type Outcome struct {
 	conformance.Judgement
-	// Raced is set if the scenario was repeated because it rests on a race.
+	// Raced is set if the scenario was repeated because it rests on a race. It
+	// counts the attempts that reached the state, and Broken those that broke a rule.
 	Raced   *results.Rate
+	Broken  int
 	Elapsed time.Duration
 	// Recording is set if it has findings, and the session keeps records.
 	Recording *Recording
