@@ -22,7 +22,7 @@ type TargetOptions struct {
 	Freedoms uint64
 	// ServerSettings go into the configuration of each nats-server that the kit
 	// starts, such as "sync_interval: always". For a goxdcr they are the defaults
-	// of its replications.
+	// of its replications, and for a memcached the parameters of its buckets.
 	ServerSettings []string
 	// CAFile holds the certificates to trust for tls:// and couchbases://.
 	CAFile string
@@ -56,6 +56,7 @@ func TargetKinds() []TargetKind {
 		{"nats-bin:PATH", "Any nats-server binary, started, killed and restarted by the kit", newNATSBinary},
 		{"nats://HOST", "A running NATS server or cluster; cases that restart a node are skipped", newRunningNATS},
 		{"tls://HOST", "The same over TLS", newRunningNATS},
+		{"memcached-bin:PATH", "A memcached built from Couchbase's kv_engine, with the kit as its cluster manager", newMemcached},
 		{"goxdcr-bin:PATH", "A goxdcr binary, one process a node, between buckets of the reference", newGoxdcr},
 		{"couchbase://HOST", "A running Couchbase cluster, as CB_USERNAME with CB_PASSWORD; a port is the KV port", newCouchbase},
 		{"couchbases://HOST", "The same over TLS", newCouchbase},
@@ -107,6 +108,10 @@ func newRunningNATS(url string, options TargetOptions) (target.Target, error) {
 	return nats.Running(url, nats.Access{
 		CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile, AllowMalformed: options.AllowMalformed,
 	})
+}
+
+func newMemcached(name string, options TargetOptions) (target.Target, error) {
+	return couchbase.Memcached(strings.TrimPrefix(name, "memcached-bin:"), options.ServerSettings...)
 }
 
 func newGoxdcr(name string, options TargetOptions) (target.Target, error) {

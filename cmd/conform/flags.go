@@ -40,7 +40,7 @@ func (f *targetFlags) add(command *cobra.Command, targetUsage string) {
 	flags := command.Flags()
 	flags.StringSliceVar(&f.options.Bugs, "bug", nil, "turn on the reference's switch `NAME`; repeatable")
 	flags.Uint64Var(&f.options.Freedoms, "freedoms", 0, "let the reference use its legal freedoms at random from `SEED`")
-	flags.StringArrayVar(&f.options.ServerSettings, "server-setting", nil, "start nats-server or goxdcr with `SETTING`, such as 'sync_interval: always'; repeatable")
+	flags.StringArrayVar(&f.options.ServerSettings, "server-setting", nil, "start the servers with `SETTING`, such as 'sync_interval: always'; repeatable")
 	flags.BoolVar(&f.options.AllowClusterChanges, "allow-cluster-changes", false, "permit Couchbase cases that set alternate addresses, which are restored afterwards")
 	flags.BoolVar(&f.options.AllowMalformed, "allow-malformed", false, "permit malformed traffic, which may crash it, on a server that the kit did not start")
 	completeFlag(command, "bug", "bugs")
@@ -73,8 +73,8 @@ func (f *targetFlags) checkAllUsed(names []string) error {
 	switch o := f.options; {
 	case (len(o.Bugs) > 0 || o.Freedoms != 0) && none(`^reference$`):
 		return errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
-	case len(o.ServerSettings) > 0 && none(`^nats($|@|-bin:)|^goxdcr-bin:`):
-		return errors.New("--server-setting applies only to servers that the kit starts: nats, nats@VERSION, nats-bin:PATH and goxdcr-bin:PATH")
+	case len(o.ServerSettings) > 0 && none(`^nats($|@)|^\w+-bin:`):
+		return errors.New("--server-setting applies only to servers that the kit starts: nats, nats@VERSION, and any PROGRAM-bin:PATH")
 	case o.Remote != "" && none(`^couchbases?://`):
 		return errors.New("--remote applies only to a Couchbase target")
 	}

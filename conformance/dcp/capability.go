@@ -28,8 +28,8 @@ const (
 	DroppingCursors
 	BackfillBuffer
 	longSilence
-	// Hooks are the steps that no real server offers: checkpoint,
-	// hold-backfills, state and failover.
+	// Hooks are the steps that only the owner of a server can take: checkpoint,
+	// state and failover.
 	Hooks
 
 	// Provocations are all that the reference can be made to do.
@@ -49,7 +49,7 @@ var capabilities = []struct {
 	{DroppingCursors, "", "a way to drop cursors"},
 	{BackfillBuffer, "", "a backfill buffer of a chosen size"},
 	{longSilence, "", "minutes of waiting"},
-	{Hooks, "", "control over checkpoints, backfills, vbucket states or failovers"},
+	{Hooks, "", "control over checkpoints, vbucket states or failovers"},
 }
 
 // Profile returns the protocol features of a Couchbase Server release, such as
@@ -104,7 +104,7 @@ func stepNeeds(step conformance.Step) Capabilities {
 		return Purging
 	case DropCursors:
 		return DroppingCursors
-	case Checkpoint, HoldBackfills, State, Failover:
+	case Checkpoint, State, Failover:
 		return Hooks
 	case Listen:
 		return longSilence.when(step.For > time.Minute)

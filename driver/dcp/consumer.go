@@ -40,7 +40,7 @@ func (p *player) connect(party string, options dcp.Connect) (*consumer, error) {
 		judged: p.judge.Connect(party), streamIDs: options.StreamIDs, lastSent: p.site.Clock.Now(),
 	}
 	var err error
-	if c.client, err = p.dial(party, c.judged); err != nil {
+	if c.client, err = p.dial(party, p.besideBallast(c.judged)); err != nil {
 		return nil, err
 	}
 	if err := c.negotiate(options); err != nil {
@@ -145,6 +145,8 @@ func (c *consumer) receive(deadline time.Time) (*mcbp.Frame, error) {
 		return nil, c.lost(err)
 	case c.history.Failed():
 		return nil, errOver
+	case c.site.Ballast != nil && isBallast(frame):
+		return c.receive(deadline)
 	case frame.Opcode == memd.CmdDcpNoop && !frame.Magic.IsResponse():
 		if c.noops++; !c.mute {
 			return frame, c.send(new(frame.Reply(memd.StatusSuccess)))

@@ -65,13 +65,9 @@ func (p *player) evict() error {
 	return err
 }
 
+// dropCursors looks once for each proof: a stream is backfilling from the moment
+// of its request, and the target has waited for the drop.
 func (p *player) dropCursors(duringBackfill bool) error {
-	backfilling := func(s streamStats) bool { return s.backfilling }
-	if duringBackfill {
-		if _, err := p.awaitStream("no stream was backfilling", backfilling); err != nil {
-			return err
-		}
-	}
 	streams, err := p.readStreams()
 	if err != nil {
 		return err
@@ -84,54 +80,62 @@ func (p *player) dropCursors(duringBackfill bool) error {
 		return err
 	}
 	p.history.Note(serverName, "dropped the cursors of its streams")
-	if !duringBackfill && !slices.ContainsFunc(streams, func(s streamStats) bool { return s.hasCursor }) {
-		return nil
-	}
-	dropped, err := p.await("ep_cursors_dropped did not rise", func() (bool, error) {
-		now, err := p.readCursorsDropped()
-		return now > before, err
-	})
-	if dropped && duringBackfill {
-		_, err = p.awaitStream("no backfilling stream lost its cursor", func(s streamStats) bool { return s.backfilling && !s.hasCursor })
+	switch {
+	case duringBackfill && !slices.ContainsFunc(streams, func(s streamStats) bool { return s.backfilling }):
+		p.history.Doubt("no stream was backfilling")
+	case duringBackfill:
+		if streams, err = p.readStreams(); err == nil && !slices.ContainsFunc(streams, streamStats.backfillsWithoutCursor) {
+			p.history.Doubt("no backfilling stream lost its cursor")
+		}
+	case slices.ContainsFunc(streams, func(s streamStats) bool { return s.hasCursor }):
+		var now uint64
+		if now, err = p.readCursorsDropped(); err == nil && now <= before {
+			p.history.Doubt("ep_cursors_dropped did not rise")
+		}
 	}
 	return err
 }
 
-func (p *player) awaitStream(missing string, wanted func(streamStats) bool) (bool, error) {
-	return p.await(missing, func() (bool, error) {
-		streams, err := p.readStreams()
-		return slices.ContainsFunc(streams, wanted), err
-	})
-}
+func (s streamStats) backfillsWithoutCursor() bool { return s.backfilling && !s.hasCursor }
 
 func (p *player) hook(step conformance.Step) error {
 	switch step := step.(type) {
 	case dcp.Checkpoint:
-		p.site.Hooks.Checkpoint()
+		return p.site.Hooks.Checkpoint(p.ctx)
 	case dcp.HoldBackfills:
-		p.holdBackfills(true)
+		return p.holdBackfills(true)
 	case dcp.ReleaseBackfills:
-		p.holdBackfills(false)
+		return p.holdBackfills(false)
 	case dcp.State:
 		if step.To != p.vbucket.State {
-			p.site.Hooks.SetState(step.To)
-			return p.branched(step.To, "made the vbucket "+step.To)
+			return p.branch(step.To, "made the vbucket "+step.To, func() error { return p.site.Hooks.SetState(p.ctx, step.To) })
 		}
 	case dcp.Failover:
 		lose := int(min(uint64(step.Lose), p.vbucket.High-p.settled))
-		p.site.Hooks.Failover(lose)
 		p.writer.newest = dcp.Change{Kind: dcp.Deleted}
-		return p.branched("active", "failed over, losing "+text.Count(lose, "write"))
+		return p.branch("active", "failed over, losing "+text.Count(lose, "write"), func() error { return p.site.Hooks.Failover(p.ctx, lose) })
 	}
 	return nil
 }
 
-func (p *player) holdBackfills(held bool) {
-	p.site.Hooks.HoldBackfills(held)
+func (p *player) holdBackfills(held bool) error {
+	if !held {
+		if err := p.addBallast(); err != nil {
+			return err
+		}
+	}
 	p.backfillsHeld = held
+	return p.site.Target.HoldBackfills(p.ctx, held)
 }
 
-func (p *player) branched(state, note string) error {
+// branch first waits for the disk, since a new branch starts at what is persisted.
+func (p *player) branch(state, note string, change func() error) error {
+	if err := p.awaitPersistence(); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
 	p.history.Note(serverName, note)
 	if err := p.readVBucket(state); err != nil {
 		return err

@@ -141,7 +141,9 @@ func (p *player) step(step conformance.Step) error {
 // finish stops the faults and reads everything.
 func (p *player) finish() error {
 	if p.backfillsHeld {
-		p.holdBackfills(false)
+		if err := p.holdBackfills(false); err != nil {
+			return err
+		}
 	}
 	return p.consume(dcp.Read{})
 }

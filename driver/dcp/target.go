@@ -30,6 +30,9 @@ type Site struct {
 	VBuckets int
 	// Name starts the names of DCP connections. It is unique on the server.
 	Name string
+	// Ballast, if not nil, is a vbucket whose one document has left memory, and
+	// fills the backfill buffer by itself.
+	Ballast *uint16
 
 	Patience Patience
 }
@@ -65,16 +68,20 @@ type Target interface {
 	// Purge has tombstones of any age purged. The vbucket is persisted by then.
 	Purge(ctx context.Context) error
 	// DropCursors has the cursors of streams dropped, without writing to the
-	// vbucket of any scenario.
+	// vbucket of any scenario. It returns when all that can go have gone.
 	DropCursors(ctx context.Context) error
+	// HoldBackfills keeps backfills from making progress, or lets them again.
+	HoldBackfills(ctx context.Context, held bool) error
 }
 
-// Hooks are the steps that only the reference offers. They act at once.
+// Hooks are the steps that only the owner of a server can take. They affect one
+// vbucket, and return when they have.
 type Hooks interface {
-	Checkpoint()
-	HoldBackfills(held bool)
+	Checkpoint(ctx context.Context) error
 	// SetState takes "active", "replica" or "dead".
-	SetState(state string)
+	SetState(ctx context.Context, state string) error
+	// Changed follows each change, so that a replica can miss none.
+	Changed(ctx context.Context, seqno uint64) error
 	// Failover starts a new branch of history, without the newest writes.
-	Failover(lose int)
+	Failover(ctx context.Context, lose int) error
 }

@@ -175,7 +175,10 @@ func (w *writer) commit(change dcp.Change) error {
 	}
 	w.vbucket.High, w.newest = change.Seqno, change
 	w.judge.Changed(change)
-	return nil
+	if w.site.Hooks == nil {
+		return nil
+	}
+	return w.site.Hooks.Changed(w.ctx, change.Seqno)
 }
 
 func (w *writer) changeManifest(step conformance.Step) error {

@@ -67,6 +67,11 @@ func (c *Client) Send(frame *mcbp.Frame) error {
 		c.opaque++
 		frame.Opaque = c.opaque
 	}
+	return c.Forward(frame)
+}
+
+// Forward is Send for a frame that keeps its opaque.
+func (c *Client) Forward(frame *mcbp.Frame) error {
 	c.out = frame.Append(c.out[:0])
 	frame.Raw = c.out
 	if c.options.Recorder != nil {

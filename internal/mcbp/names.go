@@ -25,6 +25,9 @@ var opcodeNames = map[memd.CmdCode]string{
 	memd.CmdDcpOsoSnapshot: "OSO", memd.CmdDcpStreamEnd: "STREAM_END", memd.CmdDcpNoop: "DCP_NOOP",
 	memd.CmdDcpAddStream: "ADD_STREAM", memd.CmdDcpSetVbucketState: "SET_VBUCKET_STATE",
 	CmdDcpPrepare: "PREPARE", CmdDcpSeqnoAck: "SEQNO_ACK", CmdDcpCommit: "COMMIT", CmdDcpAbort: "ABORT",
+
+	CmdSetVBucket: "SET_VBUCKET", CmdDeleteVBucket: "DELETE_VBUCKET", CmdCreateBucket: "CREATE_BUCKET", CmdDeleteBucket: "DELETE_BUCKET",
+	CmdCreateCheckpoint: "CREATE_CHECKPOINT", CmdSetClusterConfig: "SET_CONFIG", CmdSetManifest: "SET_MANIFEST",
 }
 
 // OpcodeName returns a name such as STREAM_END.

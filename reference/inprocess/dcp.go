@@ -78,15 +78,29 @@ func (v soleVBucket) DropCursors(context.Context) error {
 	return nil
 }
 
-func (v soleVBucket) Checkpoint()       { v.bucket.CloseCheckpoint(0) }
-func (v soleVBucket) Failover(lose int) { v.bucket.Failover(0, lose) }
-
-func (v soleVBucket) HoldBackfills(held bool) {
+func (v soleVBucket) HoldBackfills(_ context.Context, held bool) error {
 	stage := bucket.RunFreely
 	if held {
 		stage = bucket.BeforeScan
 	}
 	v.bucket.HoldBackfills(0, stage)
+	return nil
 }
 
-func (v soleVBucket) SetState(state string) { v.bucket.SetState(0, bucket.States[state]) }
+func (v soleVBucket) Checkpoint(context.Context) error {
+	v.bucket.CloseCheckpoint(0)
+	return nil
+}
+
+func (v soleVBucket) SetState(_ context.Context, state string) error {
+	v.bucket.SetState(0, bucket.States[state])
+	return nil
+}
+
+// Changed has nothing to do, since the reference can take writes back.
+func (soleVBucket) Changed(context.Context, uint64) error { return nil }
+
+func (v soleVBucket) Failover(_ context.Context, lose int) error {
+	v.bucket.Failover(0, lose)
+	return nil
+}

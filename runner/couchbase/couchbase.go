@@ -215,10 +215,17 @@ func (t *live) conclude(ctx context.Context, trial *target.Trial, err error) {
 }
 
 func (t *live) Close() error {
-	var err error
+	defer t.hangUp()
+	if t.watch == nil {
+		return nil
+	}
+	t.watch.stop()
+	return t.sweep()
+}
+
+func (t *live) hangUp() {
 	if t.watch != nil {
 		t.watch.stop()
-		err = t.sweep()
 	}
 	if forward := t.links[xdcr.Source]; forward != nil && forward.proxy != nil {
 		forward.proxy.Close()
@@ -226,5 +233,4 @@ func (t *live) Close() error {
 	for _, c := range t.distinctClusters() {
 		c.Close()
 	}
-	return err
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
-	"slices"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -22,18 +19,19 @@ import (
 var dcpPatience = driver.Patience{Reply: 20 * time.Second, Quiet: 300 * time.Millisecond, Provocation: 30 * time.Second}
 
 // maxBatchBytes keeps a batch's documents, with their copies in checkpoints and
-// backfills, well inside the bucket's quota.
+// backfills and any ballast, well inside the bucket's quota.
 const maxBatchBytes = cluster.BucketMegabytes << 20 / 4
 
 // dcpBucket is what scenarios must agree on to share a bucket.
 type dcpBucket struct {
-	ephemeral, evicting bool
-	backfillBuffer      int
+	ephemeral, evicting, ballast bool
+	backfillBuffer               int
 }
 
 func dcpBucketOf(scenario *conformance.Scenario) dcpBucket {
 	bucket := dcp.BucketOf(scenario)
-	return dcpBucket{bucket.Ephemeral(), dcp.Needs(scenario).Has(dcp.Evicting), bucket.BackfillBuffer}
+	ballast := scenario.Has(conformance.Shape{"hold-backfills", "drop-cursors.during"})
+	return dcpBucket{bucket.Ephemeral(), ballast || scenario.Has(conformance.Shape{"evict"}), ballast, bucket.BackfillBuffer}
 }
 
 // playDCP spreads a batch over as few buckets as hold its documents.
@@ -74,14 +72,19 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		failAll(err)
 		return
 	}
-	free := shared.freeVBuckets()
+	free := shared.free
 	if len(trials) > len(free) {
 		blame(trials[len(free):], target.ErrRegroup)
 		trials = trials[:len(free)]
 	}
-	panics := batch.Run(len(trials), len(trials), func(index int, member batch.Member) error {
+	for index := range trials {
 		// A node's vbuckets are neighbours, so spacing the trials uses every node.
-		place := &dcpPlace{shared, member, free[index*len(free)/len(trials)]}
+		shared.used = append(shared.used, free[index*len(free)/len(trials)])
+	}
+	panics := batch.Run(len(trials), len(trials), func(index int, member batch.Member) error {
+		place := &dcpPlace{sharedBucket: shared, member: member, vbucket: shared.used[index], node: shared.owners[shared.used[index]]}
+		defer place.close()
+		place.replica = newReplica(trials[index].Scenario)
 		t.conclude(ctx, trials[index], driver.Play(ctx, t.dcpSite(place), trials[index].Scenario, trials[index].History))
 		return nil
 	})
@@ -107,72 +110,14 @@ func bytesWritten(scenario *conformance.Scenario) (total int) {
 }
 
 func (t *live) dcpSite(place *dcpPlace) driver.Site {
-	return driver.Site{
-		Target: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
+	site := driver.Site{
+		Target: place, Hooks: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
 		Login:   t.clusters[xdcr.Source].Login(place.Name),
 		VBucket: place.vbucket, VBuckets: place.VBuckets,
 		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket),
 	}
-}
-
-func (s *sharedBucket) freeVBuckets() (free []uint16) {
-	spares := slices.Collect(maps.Values(s.spares))
-	for vbucket := range uint16(s.VBuckets) {
-		if !slices.Contains(spares, vbucket) {
-			free = append(free, vbucket)
-		}
+	if vbucket, ok := place.ballasts[place.node]; ok {
+		site.Ballast = &vbucket
 	}
-	return free
-}
-
-// dcpPlace is one scenario's vbucket in a shared bucket.
-type dcpPlace struct {
-	*sharedBucket
-	member  batch.Member
-	vbucket uint16
-}
-
-func (p *dcpPlace) Dial(ctx context.Context) (net.Conn, error) {
-	node, err := p.Owner(p.vbucket)
-	if err != nil {
-		return nil, err
-	}
-	return p.cluster.Dial(ctx, node.KV)
-}
-
-func (p *dcpPlace) CreateScope(ctx context.Context, name string) (uint32, error) {
-	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateScope(ctx, name) })
-}
-
-func (p *dcpPlace) DropScope(ctx context.Context, name string) error {
-	return p.member.Meet(ctx, func() error { return p.Bucket.DropScope(ctx, name) })
-}
-
-func (p *dcpPlace) CreateCollection(ctx context.Context, scope, name string) (uint32, error) {
-	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateCollection(ctx, scope, name) })
-}
-
-func (p *dcpPlace) DropCollection(ctx context.Context, scope, name string) error {
-	return p.member.Meet(ctx, func() error { return p.Bucket.DropCollection(ctx, scope, name) })
-}
-
-// Evict has nothing to do: the bucket closes and discards checkpoints as early
-// as it can.
-func (p *dcpPlace) Evict(context.Context) error { return nil }
-
-func (p *dcpPlace) Purge(ctx context.Context) error {
-	return p.member.Meet(ctx, func() error { return p.purge(ctx) })
-}
-
-func (p *dcpPlace) DropCursors(ctx context.Context) error {
-	return p.member.Meet(ctx, func() error { return p.dropCursors(ctx) })
-}
-
-// meetForID can read newestID safely, since the next meeting waits for its caller.
-func (p *dcpPlace) meetForID(ctx context.Context, create func() (uint32, error)) (uint32, error) {
-	err := p.member.Meet(ctx, func() (err error) {
-		p.newestID, err = create()
-		return err
-	})
-	return p.newestID, err
+	return site
 }

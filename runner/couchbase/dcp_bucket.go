@@ -30,29 +30,32 @@ type sharedBucket struct {
 	cluster  *cluster.Cluster
 	kind     dcpBucket
 	patience time.Duration
-	// nodes has a connection to each node, and spares a vbucket there that no
-	// scenario uses. It is the last, which a server's tasks come to last.
+	// nodes has a connection to each node, and owners names each vbucket's.
 	nodes  map[string]*kv.Client
-	spares map[string]uint16
+	owners []string
+	// spares has a vbucket on each node that no scenario uses. It is the last,
+	// which a server's tasks come to last. Ballasts has another, if one is needed.
+	spares, ballasts map[string]uint16
+	// free are the vbuckets for scenarios, and used those that have one.
+	free, used []uint16
 	// newestID is that of the scope or collection last created.
 	newestID uint32
 }
 
-func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (*sharedBucket, error) {
+func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (_ *sharedBucket, err error) {
 	s := &sharedBucket{cluster: t.clusters[xdcr.Source], kind: kind, patience: t.patience.Provocation, nodes: map[string]*kv.Client{}}
-	name := t.names.next(dcpRole)
-	err := lease.create(ctx, s.cluster, cluster.BucketSpec{Name: name, Ephemeral: kind.ephemeral})
-	if err != nil {
+	spec := cluster.BucketSpec{Name: t.names.next(dcpRole), Ephemeral: kind.ephemeral}
+	if !resizesBackfillBuffer(s.cluster.Version) {
+		spec.BackfillBuffer = kind.backfillBuffer
+	}
+	if err := lease.create(ctx, s.cluster, spec); err != nil {
 		return nil, err
 	}
-	if s.Bucket, err = lease.open(ctx, s.cluster, name); err != nil {
+	if s.Bucket, err = lease.open(ctx, s.cluster, spec.Name); err != nil {
 		return nil, err
 	}
-	if s.spares, err = s.LastVBuckets(); err != nil {
+	if err := s.shareOut(); err != nil {
 		return nil, err
-	}
-	if len(s.spares) == s.VBuckets {
-		return nil, fmt.Errorf("bucket %s has only %d vbuckets, and the kit needs more than one on each node", name, s.VBuckets)
 	}
 	for address := range s.spares {
 		client, err := s.Connect(ctx, address)
@@ -62,40 +65,71 @@ func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (*s
 		lease.onEnd(func(context.Context) { client.Close() })
 		s.nodes[address] = client
 	}
-	return s, s.set(ctx, s.settings())
+	if err := s.set(ctx, s.settings()); err != nil {
+		return nil, err
+	}
+	return s, s.loadBallast(ctx)
 }
+
+func (s *sharedBucket) shareOut() error {
+	s.owners, s.spares, s.ballasts = make([]string, s.VBuckets), map[string]uint16{}, map[string]uint16{}
+	for at := range slices.Backward(s.owners) {
+		vbucket := uint16(at)
+		node, err := s.Owner(vbucket)
+		if err != nil {
+			return err
+		}
+		s.owners[vbucket] = node.KV
+		if _, has := s.spares[node.KV]; !has {
+			s.spares[node.KV] = vbucket
+		} else if _, has := s.ballasts[node.KV]; s.kind.ballast && !has {
+			s.ballasts[node.KV] = vbucket
+		} else {
+			s.free = append(s.free, vbucket)
+		}
+	}
+	if slices.Reverse(s.free); len(s.free) == 0 {
+		return fmt.Errorf("bucket %s has only %d vbuckets, and the kit needs more on each node", s.Name, s.VBuckets)
+	}
+	return nil
+}
+
+// resizesBackfillBuffer reports whether a release can do so in a running bucket.
+func resizesBackfillBuffer(version cluster.Version) bool { return version.AtLeast("7.6") }
 
 func (s *sharedBucket) settings() (settings []parameter) {
-	if s.kind.evicting {
-		settings = s.smallCheckpoints()
+	version := s.cluster.Version
+	if s.kind.evicting && !closesCheckpoints(version) {
+		settings = append(settings, tinyCheckpoints)
 	}
-	if s.kind.backfillBuffer > 0 {
-		settings = append(settings, parameter{family: mcbp.ParamDCP, name: "dcp_backfill_byte_limit", value: strconv.Itoa(s.kind.backfillBuffer)})
+	if s.kind.backfillBuffer > 0 && resizesBackfillBuffer(version) {
+		settings = append(settings, parameter{family: mcbp.ParamDCP, name: cluster.BackfillBufferField, value: strconv.Itoa(s.kind.backfillBuffer)})
+	}
+	if version.AtLeast("7.2.1") {
+		// Left to itself, the server finds a scenario's collections too small for it.
+		settings = append(settings, parameter{family: mcbp.ParamDCP, name: "dcp_oso_backfill", value: "enabled"})
 	}
 	return settings
-}
-
-func (s *sharedBucket) smallCheckpoints() []parameter {
-	if s.cluster.Version.AtLeast("7.1") {
-		return []parameter{{mcbp.ParamCheckpoint, "checkpoint_max_size", "1", "0"}}
-	}
-	return []parameter{{mcbp.ParamCheckpoint, "chk_max_items", "10", "10000"}, {mcbp.ParamCheckpoint, "chk_period", "1", "5"}}
 }
 
 // set gives parameters their values on every node.
 func (s *sharedBucket) set(ctx context.Context, parameters []parameter) error {
 	for _, p := range parameters {
 		for _, client := range s.nodes {
-			_, err := client.Do(ctx, mcbp.Frame{Opcode: mcbp.CmdSetParam, Extras: mcbp.Uint32(p.family), Key: []byte(p.name), Value: []byte(p.value)})
-			if refused, ok := errors.AsType[*kv.StatusError](err); ok {
-				return unproven(fmt.Sprintf("the server refused the parameter %s=%s: %s", p.name, p.value, mcbp.StatusName(refused.Status)))
-			}
-			if err != nil {
+			if err := p.send(ctx, client); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (p parameter) send(ctx context.Context, client *kv.Client) error {
+	_, err := client.Do(ctx, mcbp.Frame{Opcode: mcbp.CmdSetParam, Extras: mcbp.Uint32(p.family), Key: []byte(p.name), Value: []byte(p.value)})
+	if refused, ok := errors.AsType[*kv.StatusError](err); ok {
+		return unproven(fmt.Sprintf("the server refused the parameter %s=%s: %s", p.name, p.value, mcbp.StatusName(refused.Status)))
+	}
+	return err
 }
 
 // under polls with some parameters set. It sends them before every look, since

@@ -30,6 +30,8 @@ type offer struct {
 	dcpVersion, xdcrVersion cluster.Version
 	enterprise              bool
 	nodes                   int
+	// ownsEngine says that the kit is the cluster manager of a memcached.
+	ownsEngine bool
 	// noProxy, if not empty, says why XDCR's frames are out of reach, and noLink
 	// why no replication can start from a side.
 	noProxy string
@@ -41,47 +43,6 @@ func (o offer) plan(scenario *conformance.Scenario) target.Plan {
 		return o.planDCP(scenario)
 	}
 	return o.planXDCR(scenario)
-}
-
-func (o offer) dcpCapabilities() dcp.Capabilities {
-	capabilities := dcp.Profile(string(o.dcpVersion)) | dcp.Evicting | dcp.Purging | dcp.DroppingCursors
-	if o.dcpVersion.AtLeast("7.6") {
-		capabilities |= dcp.BackfillBuffer
-	}
-	return capabilities
-}
-
-func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
-	if missing := dcp.Needs(scenario) &^ o.dcpCapabilities(); missing != 0 {
-		return target.Plan{Skip: "needs " + missing.String()}
-	}
-	if dropsIdleCursor(scenario) {
-		return target.Plan{Skip: "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"}
-	}
-	// Eviction is a setting of the bucket, so nobody has to meet for it.
-	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
-	plan := target.Plan{Batch: fmt.Sprint(dcpBucketOf(scenario), target.Faults(scenario.With(meetings)))}
-	if slices.Contains(scenario.Steps, conformance.Step(dcp.DropCursors{During: "backfill"})) {
-		plan.Attempts = dcpAttempts
-	}
-	return plan
-}
-
-func dropsIdleCursor(scenario *conformance.Scenario) bool {
-	stalled := false
-	for _, step := range scenario.Steps {
-		switch step.(type) {
-		case dcp.Stall:
-			stalled = true
-		case dcp.Read:
-			stalled = false
-		case dcp.DropCursors:
-			if !stalled {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (o offer) planXDCR(scenario *conformance.Scenario) target.Plan {

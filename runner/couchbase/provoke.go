@@ -3,11 +3,15 @@ package couchbase
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
@@ -44,13 +48,33 @@ func (s *sharedBucket) purge(ctx context.Context) error {
 }
 
 func (s *sharedBucket) hurryPurger(ctx context.Context) (bool, error) {
-	// The interval is sent once, since each sending restarts it.
-	interval := parameter{family: mcbp.ParamFlush, name: "ephemeral_metadata_purge_interval", value: "1"}
-	if err := s.set(ctx, []parameter{interval}); err != nil {
-		return false, err
-	}
 	age := parameter{mcbp.ParamFlush, "ephemeral_metadata_purge_age", "0", "259200"}
-	return s.under(ctx, []parameter{age}, purgeLimit, func() (bool, error) { return s.sparesReach(ctx, "purge_seqno", 1) })
+	return s.under(ctx, []parameter{age}, purgeLimit, func() (bool, error) {
+		for _, client := range s.nodes {
+			if err := keepPurging(ctx, client); err != nil {
+				return false, err
+			}
+		}
+		return s.sparesReach(ctx, "purge_seqno", 1)
+	})
+}
+
+// keepPurging has a node's purger run every second. Setting its interval mostly
+// loses the task, by a race in the server, and setting it once more brings a
+// lost task back. So it is never set blindly.
+func keepPurging(ctx context.Context, client *kv.Client) error {
+	interval := parameter{family: mcbp.ParamFlush, name: "ephemeral_metadata_purge_interval", value: "1"}
+	general, err := client.Stats(ctx, "")
+	if err != nil {
+		return err
+	}
+	tasks, err := client.Stats(ctx, "tasks")
+	// The name of the list differs between releases.
+	listed := strings.Contains(strings.Join(slices.Collect(maps.Values(tasks)), ""), "EphTombstoneHTCleaner")
+	if err != nil || listed && general["ep_"+interval.name] == interval.value {
+		return err
+	}
+	return interval.send(ctx, client)
 }
 
 func (s *sharedBucket) compact(ctx context.Context) (bool, error) {
@@ -74,81 +98,103 @@ func (s *sharedBucket) compact(ctx context.Context) (bool, error) {
 // distance of its high seqno.
 func (s *sharedBucket) sparesReach(ctx context.Context, stat string, distance uint64) (bool, error) {
 	for address, vbucket := range s.spares {
-		stats, err := s.nodes[address].Stats(ctx, fmt.Sprintf("vbucket-seqno %d", vbucket))
-		if err != nil {
-			return false, err
-		}
-		high, highErr := stats.Number(fmt.Sprintf("vb_%d:high_seqno", vbucket))
-		seqno, err := stats.Number(fmt.Sprintf("vb_%d:%s", vbucket, stat))
-		if err := cmp.Or(highErr, err); err != nil || seqno+distance < high {
+		if seqno, high, err := readSeqno(ctx, s.nodes[address], vbucket, stat); err != nil || seqno+distance < high {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-// dropCursors keeps the bucket short of memory until as many cursors have gone
-// as there were. Whether a scenario's own was among them is for its driver to prove.
+func readSeqno(ctx context.Context, client *kv.Client, vbucket uint16, stat string) (seqno, high uint64, err error) {
+	stats, err := client.Stats(ctx, fmt.Sprintf("vbucket-seqno %d", vbucket))
+	if err != nil {
+		return 0, 0, err
+	}
+	high, highErr := stats.Number(fmt.Sprintf("vb_%d:high_seqno", vbucket))
+	seqno, err = stats.Number(fmt.Sprintf("vb_%d:%s", vbucket, stat))
+	return seqno, high, cmp.Or(highErr, err)
+}
+
+// dropCursors keeps the bucket short of memory until no cursor lags. Whether a
+// scenario's own went is for its driver to prove.
 func (s *sharedBucket) dropCursors(ctx context.Context) error {
-	held, droppedBefore, err := s.cursors(ctx)
-	if err != nil || held == 0 {
+	for _, vbucket := range s.used {
+		if err := s.closeCheckpoint(ctx, s.nodes[s.owners[vbucket]], vbucket); err != nil {
+			return err
+		}
+	}
+	lagging, err := s.whichLag(ctx, s.used)
+	if err != nil || len(lagging) == 0 {
 		return err
 	}
 	filler := make([]byte, 4<<10)
-	_, err = s.under(ctx, s.memoryPressure(), s.patience, func() (bool, error) {
-		// A server looks at its memory when it is written to.
+	_, err = s.under(ctx, s.memoryPressure(), s.patience, func() (_ bool, err error) {
+		// From 7.1, a server looks at its memory when it is written to.
 		for _, vbucket := range s.spares {
 			if err := s.Set(ctx, s.KeyIn(vbucket, "filler"), filler); err != nil {
 				return false, err
 			}
 		}
-		left, dropped, err := s.cursors(ctx)
-		return left == 0 || dropped >= droppedBefore+held, err
+		lagging, err = s.whichLag(ctx, lagging)
+		return len(lagging) == 0, err
 	})
 	return err
 }
 
+func (s *sharedBucket) whichLag(ctx context.Context, vbuckets []uint16) (lagging []uint16, err error) {
+	for _, vbucket := range vbuckets {
+		found, err := readCheckpoints(ctx, s.nodes[s.owners[vbucket]], vbucket)
+		if err != nil {
+			return nil, err
+		}
+		if found.lagging > 0 {
+			lagging = append(lagging, vbucket)
+		}
+	}
+	return lagging, nil
+}
+
+// In each pair of marks the lower goes down first, and so comes back last.
 func (s *sharedBucket) memoryPressure() []parameter {
 	if !s.cluster.Version.AtLeast("7.1") {
 		const usualLowWater = cluster.BucketMegabytes << 20 * 3 / 4
-		return []parameter{{mcbp.ParamFlush, "mem_low_wat", "1", strconv.Itoa(usualLowWater)}}
+		return []parameter{
+			{mcbp.ParamFlush, "mem_low_wat", "1", strconv.Itoa(usualLowWater)},
+			{mcbp.ParamCheckpoint, "cursor_dropping_checkpoint_mem_lower_mark", "0", "30"},
+			{mcbp.ParamCheckpoint, "cursor_dropping_checkpoint_mem_upper_mark", "0", "50"},
+		}
 	}
-	pressure := []parameter{
+	return []parameter{
 		{mcbp.ParamFlush, "chk_expel_enabled", "false", "true"},
 		{mcbp.ParamCheckpoint, "checkpoint_memory_recovery_lower_mark", "0", "0.6"},
 		{mcbp.ParamCheckpoint, "checkpoint_memory_recovery_upper_mark", "0", "0.9"},
 	}
-	if !s.kind.evicting {
-		// Only a cursor in a closed checkpoint can be dropped.
-		pressure = append(pressure, s.smallCheckpoints()...)
-	}
-	return pressure
 }
 
-// cursors counts those that the batch's streams hold, and those ever dropped.
-func (s *sharedBucket) cursors(ctx context.Context) (held, dropped uint64, err error) {
-	for _, client := range s.nodes {
-		streams, err := client.Stats(ctx, "dcp")
-		if err != nil {
-			return 0, 0, err
-		}
-		for name, state := range streams {
-			stream, isState := strings.CutSuffix(name, "_state")
-			active := isState && strings.HasPrefix(stream, "eq_dcpq:"+s.Name) && (state == "backfilling" || state == "in-memory")
-			// A release that does not report on cursors is taken to hold one.
-			if active && streams[stream+"_cursor_registered"] != "false" {
-				held++
-			}
-		}
-		engine, err := client.Stats(ctx, "")
-		if err != nil {
-			return 0, 0, err
-		}
-		count, err := engine.Number("ep_cursors_dropped")
-		if err != nil {
-			return 0, 0, unproven(err.Error())
-		}
-		dropped += count
+// holdBackfills lowers the share of the quota above which no backfill runs.
+func (s *sharedBucket) holdBackfills(ctx context.Context, held bool) error {
+	threshold := parameter{family: mcbp.ParamFlush, name: "backfill_mem_threshold", value: "96"}
+	if held {
+		threshold.value = "0"
 	}
-	return held, dropped, nil
+	return s.set(ctx, []parameter{threshold})
+}
+
+// loadBallast puts on disk a document that fills the backfill buffer. The
+// largest that a server takes leaves about 1300 bytes of a stock buffer.
+func (s *sharedBucket) loadBallast(ctx context.Context) error {
+	const largestDocument = 20 << 20
+	for address, vbucket := range s.ballasts {
+		// The buffer counts a value as it is stored, which is compressed.
+		value := make([]byte, min(cmp.Or(s.kind.backfillBuffer, largestDocument), largestDocument))
+		_, _ = rand.Read(value) // It never fails.
+		// The newest write may stay in memory.
+		if err := cmp.Or(s.Set(ctx, s.KeyIn(vbucket, "ballast"), value), s.Set(ctx, s.KeyIn(vbucket, "newest"), nil)); err != nil {
+			return err
+		}
+		if err := s.evict(ctx, s.nodes[address], vbucket); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,6 +16,9 @@ const (
 	// BucketMegabytes is each bucket's quota, the least that Couchbase allows.
 	BucketMegabytes = 100
 
+	// BackfillBufferField is the engine's parameter, and its field in the form.
+	BackfillBufferField = "dcp_backfill_byte_limit"
+
 	bucketsPath = "/pools/default/buckets"
 	// bucketLimit bounds the wait for a bucket to come or go.
 	bucketLimit = 3 * time.Minute
@@ -30,6 +33,9 @@ type BucketSpec struct {
 	// LastWriteWins resolves conflicts by timestamp, not by revision.
 	LastWriteWins bool
 	Replicas      int
+	// BackfillBuffer, unless 0, is a size that only the kit's stand-in for the
+	// cluster manager can give.
+	BackfillBuffer int
 }
 
 type bucketDetails struct {
@@ -62,6 +68,9 @@ func (c *Cluster) CreateBucket(ctx context.Context, spec BucketSpec) error {
 	} else if c.Enterprise && c.Version.AtLeast("8.0") {
 		// The default became Magma, which purges on a schedule of its own.
 		form.Set("storageBackend", "couchstore")
+	}
+	if spec.BackfillBuffer > 0 {
+		form.Set(BackfillBufferField, strconv.Itoa(spec.BackfillBuffer))
 	}
 	if spec.LastWriteWins {
 		form.Set("conflictResolutionType", "lww")

@@ -1,0 +1,114 @@
+package couchbase
+
+import (
+	"context"
+	"net"
+
+	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/internal/kv"
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// dcpPlace is one scenario's vbucket in a shared bucket.
+type dcpPlace struct {
+	*sharedBucket
+	member  batch.Member
+	vbucket uint16
+	// node is the KV address of the vbucket's, and own a connection there, or nil
+	// until one is needed.
+	node    string
+	own     *kv.Client
+	replica replica
+}
+
+func (p *dcpPlace) close() {
+	if p.own != nil {
+		p.own.Close()
+	}
+	if p.replica.source != nil {
+		p.replica.source.Close()
+	}
+}
+
+func (p *dcpPlace) withClient(ctx context.Context, use func(*kv.Client) error) (err error) {
+	if p.own == nil {
+		if p.own, err = p.Connect(ctx, p.node); err != nil {
+			return err
+		}
+	}
+	return use(p.own)
+}
+
+func (p *dcpPlace) Dial(ctx context.Context) (net.Conn, error) { return p.cluster.Dial(ctx, p.node) }
+
+func (p *dcpPlace) CreateScope(ctx context.Context, name string) (uint32, error) {
+	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateScope(ctx, name) })
+}
+
+func (p *dcpPlace) DropScope(ctx context.Context, name string) error {
+	return p.member.Meet(ctx, func() error { return p.Bucket.DropScope(ctx, name) })
+}
+
+func (p *dcpPlace) CreateCollection(ctx context.Context, scope, name string) (uint32, error) {
+	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateCollection(ctx, scope, name) })
+}
+
+func (p *dcpPlace) DropCollection(ctx context.Context, scope, name string) error {
+	return p.member.Meet(ctx, func() error { return p.Bucket.DropCollection(ctx, scope, name) })
+}
+
+// meetForID can read newestID safely, since the next meeting waits for its caller.
+func (p *dcpPlace) meetForID(ctx context.Context, create func() (uint32, error)) (uint32, error) {
+	err := p.member.Meet(ctx, func() (err error) {
+		p.newestID, err = create()
+		return err
+	})
+	return p.newestID, err
+}
+
+func (p *dcpPlace) Evict(ctx context.Context) error {
+	return p.withClient(ctx, func(client *kv.Client) error { return p.evict(ctx, client, p.vbucket) })
+}
+
+func (p *dcpPlace) Purge(ctx context.Context) error {
+	return p.member.Meet(ctx, func() error { return p.purge(ctx) })
+}
+
+func (p *dcpPlace) DropCursors(ctx context.Context) error {
+	return p.member.Meet(ctx, func() error { return p.dropCursors(ctx) })
+}
+
+func (p *dcpPlace) HoldBackfills(ctx context.Context, held bool) error {
+	return p.member.Meet(ctx, func() error { return p.holdBackfills(ctx, held) })
+}
+
+func (p *dcpPlace) Checkpoint(ctx context.Context) error {
+	return p.withClient(ctx, func(client *kv.Client) error { return p.closeCheckpoint(ctx, client, p.vbucket) })
+}
+
+var vbucketStates = map[string]mcbp.VBucketState{"active": mcbp.VBucketActive, "replica": mcbp.VBucketReplica, "dead": mcbp.VBucketDead}
+
+func (p *dcpPlace) SetState(ctx context.Context, state string) error {
+	return p.do(ctx, mcbp.SetVBucket(p.vbucket, vbucketStates[state]))
+}
+
+func (p *dcpPlace) do(ctx context.Context, request mcbp.Frame) error {
+	return p.withClient(ctx, func(client *kv.Client) error {
+		_, err := client.Do(ctx, request)
+		return err
+	})
+}
+
+// Failover promotes a replica, as a cluster manager does. One that lacks
+// nothing is the vbucket itself.
+func (p *dcpPlace) Failover(ctx context.Context, lose int) (err error) {
+	if lose == 0 {
+		err = p.SetState(ctx, "replica")
+	} else {
+		err = p.replaceByReplica(ctx, lose)
+	}
+	if err != nil {
+		return err
+	}
+	return p.SetState(ctx, "active")
+}

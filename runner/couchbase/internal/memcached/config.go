@@ -1,0 +1,85 @@
+package memcached
+
+import (
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha512"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/xdg-go/scram"
+)
+
+const (
+	configFile   = "memcached.json"
+	passwordFile = "passwords.json"
+	accessFile   = "rbac.json"
+	errorMapDir  = "error_maps"
+
+	// The password is random and short-lived, and a campaign logs in all the time.
+	scramIterations = 10
+)
+
+// Every release ignores the keys that it does not know. With no file named, the
+// log goes to the output.
+const configTemplate = `{
+"interfaces": [{"host": "127.0.0.1", "port": %d, "ipv4": true, "ipv6": false, "maxconn": 4000}],
+"max_connections": 4000, "system_connections": 100, "connection_idle_time": 0,
+"root": %s, "rbac_file": %s, "error_maps_dir": %s,
+"breakpad": {"enabled": false}, "logger": {"console": true},
+"xattr_enabled": true, "datatype_json": true, "datatype_snappy": true
+}`
+
+const access = `{"` + Username + `": {"buckets": {"*": ["all"]}, "privileges": ["all"], "domain": "local"}}`
+
+// The kit reads no error map. With one of its own, a memcached that has been
+// moved or was never installed starts too.
+const errorMapTemplate = `{"version": %d, "revision": 1, "errors": {"0": {"name": "SUCCESS", "desc": "Success", "attrs": ["success"]}}}`
+
+func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
+
+func (n *Node) writeConfig(format passwordFormat) error {
+	passwords, err := format(n.Password, rand.Text())
+	if err != nil {
+		return err
+	}
+	write := func(name, content string) error { return os.WriteFile(n.path(name), []byte(content), 0o600) }
+	return errors.Join(
+		write(configFile, fmt.Sprintf(configTemplate, n.kv.Number(), strconv.Quote(n.dir), strconv.Quote(n.path(accessFile)), strconv.Quote(n.path(errorMapDir)))),
+		write(passwordFile, passwords),
+		write(accessFile, access),
+		os.MkdirAll(n.path(errorMapDir), 0o700),
+		write(filepath.Join(errorMapDir, "error_map_v1.json"), fmt.Sprintf(errorMapTemplate, 1)),
+		write(filepath.Join(errorMapDir, "error_map_v2.json"), fmt.Sprintf(errorMapTemplate, 2)),
+	)
+}
+
+// passwordFormat writes a password file that admits the user by SCRAM.
+type passwordFormat func(password, salt string) (string, error)
+
+// secondFormatMark is in what 7.6 and later say of a file in the first format.
+const secondFormatMark = "@@version@@"
+
+var encode = base64.StdEncoding.EncodeToString
+
+func firstPasswordFormat(password, salt string) (string, error) {
+	salted, err := pbkdf2.Key(sha512.New, password, []byte(salt), scramIterations, sha512.Size)
+	return fmt.Sprintf(`{"users": [{"n": %q, "sha512": {"h": %q, "s": %q, "i": %d}}]}`,
+		Username, encode(salted), encode([]byte(salt)), scramIterations), err
+}
+
+// The hash for PLAIN has to be there, and matches no password.
+func secondPasswordFormat(password, salt string) (string, error) {
+	client, err := scram.SHA512.NewClientUnprepped(Username, password, "")
+	if err != nil {
+		return "", err
+	}
+	keys, err := client.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: scramIterations})
+	return fmt.Sprintf(`{%q: 2, %q: {"hash": {"algorithm": "SHA-1", "salt": %[3]q, "hashes": [%[3]q]},
+"scram-sha-512": {"salt": %[3]q, "iterations": %d, "hashes": [{"stored_key": %q, "server_key": %q}]}}}`,
+		secondFormatMark, Username, encode([]byte(salt)), scramIterations, encode(keys.StoredKey), encode(keys.ServerKey)), err
+}

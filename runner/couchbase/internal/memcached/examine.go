@@ -1,0 +1,68 @@
+package memcached
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/internal/kv"
+	"github.com/conform/conform/internal/text"
+)
+
+// parameterPrefix starts the name of each parameter in the stats.
+const parameterPrefix = "ep_"
+
+// hurried only shorten the sleep of two tasks, for which every case would wait.
+var hurried = []Setting{{"chk_remover_stime", "1"}, {"ephemeral_metadata_purge_interval", "1"}}
+
+// settingError is the user's mistake, not the program's.
+type settingError struct{ error }
+
+// examine learns from a bucket that it makes for the purpose which release the
+// program is, and which parameters it has.
+func (n *Node) examine(ctx context.Context, wanted []Setting) error {
+	general, config, err := n.probe(ctx, nil)
+	if err != nil {
+		return err
+	}
+	n.Version = releaseOf(general, config)
+	var names []string
+	for name := range maps.Keys(config) {
+		names = append(names, strings.TrimPrefix(name, parameterPrefix))
+	}
+	slices.Sort(names)
+	for _, setting := range wanted {
+		if !slices.Contains(names, setting.Name) {
+			return settingError{text.Unknown("server setting", setting.Name, names)}
+		}
+		if slices.ContainsFunc(n.ownSettings(&bucket{}), func(own Setting) bool { return own.Name == setting.Name }) {
+			return settingError{errors.New("the server setting " + setting.Name + " is one that the kit makes itself")}
+		}
+	}
+	n.settings = slices.Concat(slices.DeleteFunc(slices.Clone(hurried), func(s Setting) bool { return !slices.Contains(names, s.Name) }), wanted)
+	if len(wanted) == 0 {
+		return nil
+	}
+	if _, _, err := n.probe(ctx, wanted); err != nil {
+		return settingError{errors.Join(errors.New("it makes no bucket with these server settings"), err)}
+	}
+	return nil
+}
+
+func (n *Node) probe(ctx context.Context, settings []Setting) (general, config kv.Stats, err error) {
+	b := newBucket("probe", true, 100)
+	b.settings = settings
+	if err := n.createEngine(ctx, b); err != nil {
+		return nil, nil, err
+	}
+	client, err := n.connect(ctx, b.name)
+	if err != nil {
+		return nil, nil, err
+	}
+	general, generalErr := client.Stats(ctx, "")
+	config, err = client.Stats(ctx, "config")
+	client.Close()
+	return general, config, errors.Join(generalErr, err, n.deleteEngine(ctx, b))
+}

@@ -1,0 +1,75 @@
+package couchbase
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/driver/target"
+)
+
+func (o offer) dcpCapabilities() dcp.Capabilities {
+	capabilities := dcp.Profile(string(o.dcpVersion)) | dcp.Evicting | dcp.Purging | dcp.DroppingCursors | dcp.Hooks
+	if o.ownsEngine || resizesBackfillBuffer(o.dcpVersion) {
+		capabilities |= dcp.BackfillBuffer
+	}
+	return capabilities
+}
+
+func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
+	// Eviction affects one vbucket, so nobody has to meet for it.
+	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
+	plan := target.Plan{Skip: o.whyNotDCP(scenario), Batch: fmt.Sprint(dcpBucketOf(scenario), target.Faults(scenario.With(meetings)))}
+	if scenario.Has(conformance.Shape{"drop-cursors.during"}) {
+		plan.Attempts = dcpAttempts
+	}
+	return plan
+}
+
+func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
+	switch missing := dcp.Needs(scenario) &^ o.dcpCapabilities(); {
+	case missing != 0:
+		return "needs " + missing.String()
+	case !o.ownsEngine && scenario.Has(conformance.Shape{"state|failover"}):
+		return "needs control over vbucket states, which memcached-bin: has"
+	case !closesCheckpoints(o.dcpVersion) && scenario.Has(conformance.Shape{"checkpoint"}):
+		return "needs a way to close a checkpoint (before 7.6.0)"
+	case dropsIdleCursor(scenario):
+		return "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"
+	case losesWritesAfterFault(scenario):
+		return "needs a replica that has been through the same faults as the vbucket it replaces"
+	}
+	return ""
+}
+
+func dropsIdleCursor(scenario *conformance.Scenario) bool {
+	stalled, held := false, false
+	for _, step := range scenario.Steps {
+		switch step.(type) {
+		case dcp.Stall:
+			stalled = true
+		case dcp.Read:
+			stalled = false
+		case dcp.HoldBackfills:
+			held = true
+		case dcp.ReleaseBackfills:
+			held = false
+		case dcp.DropCursors:
+			if !stalled && !held {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func losesWrites(step conformance.Step) bool {
+	failover, ok := step.(dcp.Failover)
+	return ok && failover.Lose > 0
+}
+
+func losesWritesAfterFault(scenario *conformance.Scenario) bool {
+	first := slices.IndexFunc(scenario.Steps, func(step conformance.Step) bool { return scenario.Protocol.RoleOf(step) == conformance.Fault })
+	return first >= 0 && slices.ContainsFunc(scenario.Steps[first:], losesWrites)
+}
