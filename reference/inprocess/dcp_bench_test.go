@@ -117,14 +117,15 @@ func (c hostedConn) Close() (err error) {
 	return err
 }
 
-func (r *race) Checkpoint() {
+func (r *race) Checkpoint(context.Context) error {
 	if !r.started.IsZero() {
 		r.kit += time.Since(r.started)
 		if err := r.streamToSDK(); err != nil {
-			r.b.Fatal(err)
+			return err
 		}
 	}
 	r.started = time.Now()
+	return nil
 }
 
 func (r *race) streamToSDK() error {

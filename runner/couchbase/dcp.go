@@ -13,6 +13,7 @@ import (
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
+	"github.com/conform/conform/runner/couchbase/internal/memcached"
 	"github.com/conform/conform/runner/target"
 )
 
@@ -85,7 +86,7 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		place := &dcpPlace{sharedBucket: shared, member: member, vbucket: shared.used[index], node: shared.owners[shared.used[index]]}
 		defer place.close()
 		place.replica = newReplica(trials[index].Scenario)
-		t.conclude(ctx, trials[index], driver.Play(ctx, t.dcpSite(place), trials[index].Scenario, trials[index].History))
+		t.conclude(ctx, trials[index], driver.Play(ctx, t.dcpSite(place, trials[index].Scenario), trials[index].Scenario, trials[index].History))
 		return nil
 	})
 	for index, err := range panics {
@@ -109,12 +110,15 @@ func bytesWritten(scenario *conformance.Scenario) (total int) {
 	return total
 }
 
-func (t *live) dcpSite(place *dcpPlace) driver.Site {
+func (t *live) dcpSite(place *dcpPlace, scenario *conformance.Scenario) driver.Site {
 	site := driver.Site{
 		Target: place, Hooks: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
 		Login:   t.clusters[xdcr.Source].Login(place.Name),
 		VBucket: place.vbucket, VBuckets: place.VBuckets,
 		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket),
+	}
+	if t.offer.refusesStreamsDuringHold(scenario) {
+		site.Login.Username = memcached.ManagerName
 	}
 	if vbucket, ok := place.ballasts[place.node]; ok {
 		site.Ballast = &vbucket

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -18,7 +17,6 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
 	driver "github.com/conform/conform/driver/xdcr"
-	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/couchbase/internal/goxdcr"
@@ -31,9 +29,6 @@ const (
 	processesPerCore  = 10
 	// mostNodes is as many as a scenario can ask for.
 	mostNodes = 3
-	// mostDeathsInARow is how many scenarios may lose a process, with none
-	// lasting in between, before the program counts as broken.
-	mostDeathsInARow = 3
 )
 
 // replicator is a goxdcr binary as a target. Each scenario gets two clusters
@@ -60,19 +55,17 @@ func Goxdcr(path string, settings ...string) (target.Target, error) {
 	t := &replicator{path: path, settings: url.Values{}, firstStart: goxdcr.FirstStartLimit, timing: xdcrTiming}
 	t.timing.ManifestPoll = 2 * goxdcr.ManifestPoll
 	for _, line := range settings {
-		parts := settingSyntax.FindStringSubmatch(line)
-		switch {
-		case parts == nil:
-			return nil, fmt.Errorf("the server setting %q is not of the form NAME=VALUE", text.Clip(line, 40))
-		case isScenarioSetting(parts[1]):
-			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", parts[1])
+		name, value, err := parseSetting(line)
+		if err != nil {
+			return nil, err
 		}
-		t.settings.Set(parts[1], parts[2])
+		if isScenarioSetting(name) {
+			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", name)
+		}
+		t.settings.Set(name, value)
 	}
 	return t, nil
 }
-
-var settingSyntax = regexp.MustCompile(`^\s*(\w+)\s*[:=]\s*(\S.*?)\s*$`)
 
 func (t *replicator) Name() string { return "goxdcr-bin:" + t.path }
 

@@ -35,12 +35,18 @@ func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
 		return "needs control over vbucket states, which memcached-bin: has"
 	case !closesCheckpoints(o.dcpVersion) && scenario.Has(conformance.Shape{"checkpoint"}):
 		return "needs a way to close a checkpoint (before 7.6.0)"
+	case !o.ownsEngine && o.refusesStreamsDuringHold(scenario):
+		return "needs a stream request while backfills are held, which from 7.6.0 only the cluster manager may make"
 	case dropsIdleCursor(scenario):
 		return "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"
 	case losesWritesAfterFault(scenario):
 		return "needs a replica that has been through the same faults as the vbucket it replaces"
 	}
 	return ""
+}
+
+func (o offer) refusesStreamsDuringHold(scenario *conformance.Scenario) bool {
+	return o.dcpVersion.AtLeast("7.6") && scenario.Has(conformance.Shape{"hold-backfills"})
 }
 
 func dropsIdleCursor(scenario *conformance.Scenario) bool {

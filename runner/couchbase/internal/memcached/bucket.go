@@ -80,7 +80,11 @@ func (n *Node) createEngine(ctx context.Context, b *bucket) error {
 }
 
 func (n *Node) deleteEngine(ctx context.Context, b *bucket) error {
-	err := n.send(ctx, "", mcbp.Frame{Opcode: mcbp.CmdDeleteBucket, Key: []byte(b.name), Value: []byte("force=true")})
+	force := "force=true"
+	if n.Version.AtLeast("7.6") {
+		force = `{"force": true}`
+	}
+	err := n.send(ctx, "", mcbp.Frame{Opcode: mcbp.CmdDeleteBucket, Key: []byte(b.name), Value: []byte(force)})
 	return errors.Join(err, os.RemoveAll(n.dataPath(b)))
 }
 

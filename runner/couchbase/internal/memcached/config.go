@@ -28,13 +28,13 @@ const (
 // log goes to the output.
 const configTemplate = `{
 "interfaces": [{"host": "127.0.0.1", "port": %d, "ipv4": true, "ipv6": false, "maxconn": 4000}],
-"max_connections": 4000, "system_connections": 100, "connection_idle_time": 0,
+"max_connections": 4000, "system_connections": 1000, "connection_idle_time": 0,
 "root": %s, "rbac_file": %s, "error_maps_dir": %s,
 "breakpad": {"enabled": false}, "logger": {"console": true},
 "xattr_enabled": true, "datatype_json": true, "datatype_snappy": true
 }`
 
-const access = `{"` + Username + `": {"buckets": {"*": ["all"]}, "privileges": ["all"], "domain": "local"}}`
+const rights = `{"buckets": {"*": ["all"]}, "privileges": ["all"], "domain": "local"}`
 
 // The kit reads no error map. With one of its own, a memcached that has been
 // moved or was never installed starts too.
@@ -51,14 +51,14 @@ func (n *Node) writeConfig(format passwordFormat) error {
 	return errors.Join(
 		write(configFile, fmt.Sprintf(configTemplate, n.kv.Number(), strconv.Quote(n.dir), strconv.Quote(n.path(accessFile)), strconv.Quote(n.path(errorMapDir)))),
 		write(passwordFile, passwords),
-		write(accessFile, access),
+		write(accessFile, fmt.Sprintf(`{%q: %[3]s, %[2]q: %[3]s}`, Username, ManagerName, rights)),
 		os.MkdirAll(n.path(errorMapDir), 0o700),
 		write(filepath.Join(errorMapDir, "error_map_v1.json"), fmt.Sprintf(errorMapTemplate, 1)),
 		write(filepath.Join(errorMapDir, "error_map_v2.json"), fmt.Sprintf(errorMapTemplate, 2)),
 	)
 }
 
-// passwordFormat writes a password file that admits the user by SCRAM.
+// passwordFormat writes a password file that admits both users by SCRAM.
 type passwordFormat func(password, salt string) (string, error)
 
 // secondFormatMark is in what 7.6 and later say of a file in the first format.
@@ -68,8 +68,8 @@ var encode = base64.StdEncoding.EncodeToString
 
 func firstPasswordFormat(password, salt string) (string, error) {
 	salted, err := pbkdf2.Key(sha512.New, password, []byte(salt), scramIterations, sha512.Size)
-	return fmt.Sprintf(`{"users": [{"n": %q, "sha512": {"h": %q, "s": %q, "i": %d}}]}`,
-		Username, encode(salted), encode([]byte(salt)), scramIterations), err
+	entry := fmt.Sprintf(`"sha512": {"h": %q, "s": %q, "i": %d}`, encode(salted), encode([]byte(salt)), scramIterations)
+	return fmt.Sprintf(`{"users": [{"n": %q, %[3]s}, {"n": %[2]q, %[3]s}]}`, Username, ManagerName, entry), err
 }
 
 // The hash for PLAIN has to be there, and matches no password.
@@ -79,7 +79,8 @@ func secondPasswordFormat(password, salt string) (string, error) {
 		return "", err
 	}
 	keys, err := client.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: scramIterations})
-	return fmt.Sprintf(`{%q: 2, %q: {"hash": {"algorithm": "SHA-1", "salt": %[3]q, "hashes": [%[3]q]},
-"scram-sha-512": {"salt": %[3]q, "iterations": %d, "hashes": [{"stored_key": %q, "server_key": %q}]}}}`,
-		secondFormatMark, Username, encode([]byte(salt)), scramIterations, encode(keys.StoredKey), encode(keys.ServerKey)), err
+	entry := fmt.Sprintf(`{"hash": {"algorithm": "SHA-1", "salt": %[1]q, "hashes": [%[1]q]},
+"scram-sha-512": {"salt": %[1]q, "iterations": %d, "hashes": [{"stored_key": %q, "server_key": %q}]}}`,
+		encode([]byte(salt)), scramIterations, encode(keys.StoredKey), encode(keys.ServerKey))
+	return fmt.Sprintf(`{%q: 2, %q: %[4]s, %[3]q: %[4]s}`, secondFormatMark, Username, ManagerName, entry), err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/runner/couchbase/internal/cluster"
 )
 
 // parameterPrefix starts the name of each parameter in the stats.
@@ -23,11 +24,10 @@ type settingError struct{ error }
 // examine learns from a bucket that it makes for the purpose which release the
 // program is, and which parameters it has.
 func (n *Node) examine(ctx context.Context, wanted []Setting) error {
-	general, config, err := n.probe(ctx, nil)
+	config, err := n.probe(ctx, nil)
 	if err != nil {
 		return err
 	}
-	n.Version = releaseOf(general, config)
 	var names []string
 	for name := range maps.Keys(config) {
 		names = append(names, strings.TrimPrefix(name, parameterPrefix))
@@ -45,24 +45,26 @@ func (n *Node) examine(ctx context.Context, wanted []Setting) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	if _, _, err := n.probe(ctx, wanted); err != nil {
+	if _, err := n.probe(ctx, wanted); err != nil {
 		return settingError{errors.Join(errors.New("it makes no bucket with these server settings"), err)}
 	}
 	return nil
 }
 
-func (n *Node) probe(ctx context.Context, settings []Setting) (general, config kv.Stats, err error) {
-	b := newBucket("probe", true, 100)
+// probe returns the parameters of a new bucket, and sets the node's version.
+func (n *Node) probe(ctx context.Context, settings []Setting) (kv.Stats, error) {
+	b := newBucket("probe", true, cluster.BucketMegabytes)
 	b.settings = settings
 	if err := n.createEngine(ctx, b); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	client, err := n.connect(ctx, b.name)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	general, generalErr := client.Stats(ctx, "")
-	config, err = client.Stats(ctx, "config")
+	config, err := client.Stats(ctx, "config")
 	client.Close()
-	return general, config, errors.Join(generalErr, err, n.deleteEngine(ctx, b))
+	n.Version = releaseOf(general, config)
+	return config, errors.Join(generalErr, err, n.deleteEngine(ctx, b))
 }

@@ -28,8 +28,9 @@ import (
 const (
 	// StartLimit is short, since a server with no bucket has nothing to recover.
 	StartLimit = 20 * time.Second
-	// Username is that of the one user, who may do anything.
-	Username = "conform"
+	// Username is that of an ordinary user who may do anything. ManagerName, with
+	// the same password, is the one to whom memcached makes exceptions.
+	Username, ManagerName = "conform", "@ns_server"
 
 	replyLimit = time.Minute
 )
