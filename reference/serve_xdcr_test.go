@@ -1,16 +1,15 @@
 package reference
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/must"
+	"github.com/conform/conform/internal/wire"
 )
 
 const (
@@ -195,23 +195,14 @@ func (f *forwarder) port() string    { return strconv.Itoa(f.Addr().(*net.TCPAdd
 
 func (l *linked) forward(to string) *forwarder {
 	f := &forwarder{Listener: must.Get(net.Listen("tcp", loopbackAddress(0)))}
-	var accepting sync.WaitGroup
-	l.Cleanup(func() { l.near.Close(); _ = f.Close(); accepting.Wait() })
-	accepting.Go(func() {
-		for client, err := f.Accept(); err == nil; client, err = f.Accept() {
-			f.connections.Add(1)
-			server, err := net.Dial("tcp", to)
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			if f.broken.Load() {
-				_ = server.Close()
-			}
-			go func() { _, _ = io.Copy(client, server); _ = client.Close() }()
-			go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
+	relays := wire.NewGroup()
+	l.Cleanup(func() { l.near.Close(); relays.Close() })
+	relays.Relay(f, func(context.Context) (net.Conn, error) {
+		if f.connections.Add(1); f.broken.Load() {
+			return nil, net.ErrClosed
 		}
-	})
+		return net.Dial("tcp", to)
+	}, wire.Unread)
 	return f
 }
 

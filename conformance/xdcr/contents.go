@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/text"
 )
 
@@ -12,6 +13,7 @@ const longestBodyShown = 80
 
 // Read takes in what a place holds.
 func (j *Judge) Read(place Place, document Document) {
+	defer conformance.Log(j.history, read{place, document})()
 	held, r := j.holding(place), j.record(place.Key)
 	if document == held.document {
 		return

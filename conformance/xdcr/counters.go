@@ -130,6 +130,7 @@ func (j *Judge) checkRejectionsCounted(from Side, c Counters) {
 
 // Holding takes in fresh stats, read while a write of a key was held.
 func (j *Judge) Holding(key string, stats Stats) {
+	defer conformance.Log(j.history, heldBack{key, stats})()
 	j.Sampled(stats)
 	// A pipeline that is starting, and a backfill, may show 0.
 	if j.window.restarts > 0 || j.replays.due {

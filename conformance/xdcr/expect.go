@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/conform/conform/conformance"
 )
 
 const stateLive = "live"
@@ -21,6 +23,7 @@ func stateOf(document Document) string {
 
 // Expect checks a claim about the buckets against the last settle.
 func (j *Judge) Expect(step Expect) {
+	defer conformance.Log(j.history, expected{step})()
 	for _, side := range []Side{Source, Target} {
 		if on := cmp.Or(step.On, Target.String()); on != "both" && on != side.String() {
 			continue
@@ -41,6 +44,7 @@ func (j *Judge) Expect(step Expect) {
 
 // ExpectStats checks a claim about the counters against the last settle.
 func (j *Judge) ExpectStats(step ExpectStats) {
+	defer conformance.Log(j.history, expectedStats{step})()
 	var c Counters
 	for _, node := range j.stats[step.From] {
 		if step.Backfill {
@@ -64,6 +68,7 @@ func (j *Judge) ExpectStats(step ExpectStats) {
 
 // ExpectConflict checks a claim about the conflict log.
 func (j *Judge) ExpectConflict(step ExpectConflict, log []Conflict) {
+	defer conformance.Log(j.history, expectedConflict{step, log})()
 	label := func(cas uint64, side Side) string {
 		if v := j.record(step.Key).withCAS(cas, false, side); v != nil && v.Label != "" {
 			return v.Label

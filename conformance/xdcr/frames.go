@@ -75,6 +75,7 @@ func (f *flight) locking() bool { return f.opcode == mcbp.CmdAddMeta || f.lock !
 
 // Frame takes in a frame between a replicator and a bucket.
 func (j *Judge) Frame(link Link, frame *mcbp.Frame, fate Fate) {
+	defer conformance.Log(j.history, tapped{link, frame.Raw, fate})()
 	id := flightID{link.From, link.Connection, frame.Opaque}
 	isLookup := frame.Opcode == memd.CmdGetMeta || frame.Opcode == memd.CmdSubDocMultiLookup
 	switch {

@@ -57,6 +57,7 @@ type window struct {
 // NewJudge returns a judge for two empty buckets, whose writes appear in
 // version vectors under the given ids.
 func NewJudge(history *conformance.History, buckets Buckets, sources [2]hlv.Source) *Judge {
+	defer conformance.Log(history, created{buckets, sources})()
 	return &Judge{
 		history: history, lww: buckets.Resolution == "lww", sources: sources,
 		records: map[string]*record{}, holdings: map[Place]*holding{}, flights: map[flightID]*flight{}, unrouted: map[string]bool{},
@@ -66,6 +67,7 @@ func NewJudge(history *conformance.History, buckets Buckets, sources [2]hlv.Sour
 // Did takes in a step that the target has carried out. Writes, settles and
 // expectations have methods of their own, and traps show in the frames.
 func (j *Judge) Did(step conformance.Step) {
+	defer conformance.Log(j.history, did{step})()
 	switch step := step.(type) {
 	case Replicate:
 		j.policy.Replicate = step.After(Change{})
@@ -171,6 +173,7 @@ func (j *Judge) Places() []Place {
 // Sampled takes in stats read between two settles, which only illustrate a
 // later failure.
 func (j *Judge) Sampled(stats Stats) {
+	defer conformance.Log(j.history, sampled{stats})()
 	const longestBacklog = 12
 	for side, nodes := range stats {
 		main, backfill := totals(nodes)

@@ -80,6 +80,7 @@ func (r *replays) sawRun(node string) {
 // Resuming takes in the stats at the end of a pause, when every place has been
 // read.
 func (j *Judge) Resuming(stats Stats) {
+	defer conformance.Log(j.history, resuming{stats})()
 	if len(j.versions) > 0 && j.versions[len(j.versions)-1].pause == j.pause {
 		j.history.Exercise(pauseStopsWrites)
 	}

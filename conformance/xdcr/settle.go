@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/conform/conform/conformance"
 )
 
 // debt is a version that a replication must have delivered by the end of the
@@ -55,6 +57,7 @@ func (j *Judge) Delivered() bool {
 // Settled ends a window. Faults have stopped, every place has been read, and
 // the stats are either steady or as good as they got in the time allowed.
 func (j *Judge) Settled(stats Stats) {
+	defer conformance.Log(j.history, settled{stats})()
 	j.Sampled(stats)
 	for _, from := range j.policy.Origins() {
 		j.checkCounters(from, stats[from])

@@ -140,6 +140,7 @@ func (j *Judge) holding(place Place) *holding {
 
 // Wrote takes in a client's write. A reading of its place should follow.
 func (j *Judge) Wrote(write Write) {
+	defer conformance.Log(j.history, wrote{write})()
 	r := j.record(write.Key)
 	if slices.ContainsFunc(r.versions, func(v *version) bool { return v.Side != write.Side && v.Kind != expiration && v.CAS >= write.CAS }) {
 		j.history.Doubt("the buckets' clocks disagree, so a later write of " + write.Key + " did not get a later CAS")

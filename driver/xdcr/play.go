@@ -9,6 +9,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/hlv"
 )
 
@@ -35,6 +36,8 @@ type player struct {
 	locks      []lock
 	readings   map[xdcr.Place]reading
 	scratch    []byte
+	// returned ends the latest request in the record.
+	returned func()
 }
 
 // Play runs a scenario on a site and judges it into its history. The tap is nil
@@ -150,6 +153,9 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 		p.judge.ExpectStats(step)
 	case xdcr.ExpectConflict:
 		p.judge.ExpectConflict(step, p.site.(Internals).Conflicts())
+	case xdcr.Buckets:
+	default:
+		return target.Unhandled(step)
 	}
 	return nil
 }

@@ -32,6 +32,7 @@ func (p *player) do(ctx context.Context, place xdcr.Place, request mcbp.Frame, f
 	var node string
 	request.VBucket, node = bucket.Locate(place.Key)
 	request.Key = mcbp.AppendKey(nil, bucket.CollectionID(place.Collection), place.Key)
+	p.returned = p.history.Call(client)
 	reply, err := bucket.Do(ctx, &request)
 	if err != nil {
 		return nil, fmt.Errorf("%s of %s on the %s: %w", mcbp.OpcodeName(request.Opcode), place.Key, place.Side, err)
@@ -59,6 +60,7 @@ func (p *player) readAll(ctx context.Context) error {
 // read shows the judge a document if it has changed. It takes several
 // requests, so it repeats them until the metadata is the same before and after.
 func (p *player) read(ctx context.Context, place xdcr.Place) error {
+	returned := p.history.Call(client)
 	before, err := p.meta(ctx, place)
 	for range maxTries {
 		if err != nil || before == p.readings[place] || before.cas == mcbp.LockedCAS {
@@ -71,6 +73,7 @@ func (p *player) read(ctx context.Context, place xdcr.Place) error {
 		var after reading
 		if after, err = p.meta(ctx, place); err == nil && after == before {
 			p.readings[place] = after
+			returned()
 			p.judge.Read(place, document)
 			return nil
 		}

@@ -4,40 +4,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/couchbase/gocbcore/v10/memd"
-
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 )
 
 // A replicator that floods the tap between two looks of the driver loses its
 // trace, not the kit its memory.
 const maxQueuedBytes = 32 << 20
-
-// Action is what becomes of a frame.
-type Action int
-
-// The actions.
-const (
-	// Pass delivers the frame.
-	Pass Action = iota
-	// Hold keeps it until Site.Release, while later frames overtake it. It dies
-	// with its connection.
-	Hold
-	// Drop loses it.
-	Drop
-	// Cut loses it and closes its connection at both ends.
-	Cut
-	// Refuse loses a request and answers it with the verdict's status. The
-	// answer goes through the tap like any other.
-	Refuse
-)
-
-// Verdict is the tap's decision on a frame.
-type Verdict struct {
-	Action Action
-	Status memd.StatusCode
-}
 
 // Tap sees the frames between replicators and buckets, keeps them for the
 // driver, and springs the traps that a scenario has set. The zero value is
@@ -56,7 +30,7 @@ type Tap struct {
 // trap acts on the writes of one key on their way to the target.
 type trap struct {
 	key     string
-	verdict Verdict
+	verdict tap.Verdict
 	// onReply lets the write pass and loses its reply.
 	onReply bool
 	// left counts down to 0. It means nothing for a hold.
@@ -72,30 +46,30 @@ type exchange struct {
 type sighting struct {
 	link       xdcr.Link
 	fromBucket bool
-	action     Action
+	verdict    tap.Verdict
 	// released marks a held frame that has now gone on.
 	released   bool
 	start, end int
 }
 
 // Inspect decides on one whole frame, which it does not keep.
-func (t *Tap) Inspect(link xdcr.Link, fromBucket bool, raw []byte) Verdict {
+func (t *Tap) Inspect(link xdcr.Link, fromBucket bool, raw []byte) tap.Verdict {
 	return t.inspect(sighting{link: link, fromBucket: fromBucket}, raw)
 }
 
 // Reinspect decides on a held request that Site.Release offers again.
-func (t *Tap) Reinspect(link xdcr.Link, raw []byte) Verdict {
+func (t *Tap) Reinspect(link xdcr.Link, raw []byte) tap.Verdict {
 	return t.inspect(sighting{link: link, released: true}, raw)
 }
 
-func (t *Tap) inspect(seen sighting, raw []byte) Verdict {
+func (t *Tap) inspect(seen sighting, raw []byte) tap.Verdict {
 	frame, err := mcbp.Decode(raw)
 	if err != nil {
-		return Verdict{}
+		return tap.Pass
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var verdict Verdict
+	var verdict tap.Verdict
 	if seen.link.From == xdcr.Source && mcbp.IsMetaWrite(frame.Opcode) {
 		verdict = t.decide(exchange{seen.link.Connection, frame.Opaque}, &frame)
 	}
@@ -103,28 +77,28 @@ func (t *Tap) inspect(seen sighting, raw []byte) Verdict {
 		t.overflowed = true
 		return verdict
 	}
-	seen.action, seen.start = verdict.Action, len(t.bytes)
+	seen.verdict, seen.start = verdict, len(t.bytes)
 	t.bytes = append(t.bytes, frame.Redacted()...)
 	seen.end = len(t.bytes)
 	t.seen = append(t.seen, seen)
 	return verdict
 }
 
-func (t *Tap) decide(id exchange, frame *mcbp.Frame) Verdict {
+func (t *Tap) decide(id exchange, frame *mcbp.Frame) tap.Verdict {
 	if frame.Magic.IsResponse() {
 		at := slices.Index(t.doomed, id)
 		if at < 0 {
-			return Verdict{}
+			return tap.Pass
 		}
 		t.doomed = slices.Delete(t.doomed, at, at+1)
-		return Verdict{Action: Drop}
+		return tap.Drop
 	}
 	_, key, err := mcbp.SplitKey(frame.Key)
 	if err != nil {
-		return Verdict{}
+		return tap.Pass
 	}
 	for _, trap := range t.traps {
-		if trap.key != string(key) || trap.left == 0 && trap.verdict.Action != Hold {
+		if trap.key != string(key) || trap.left == 0 && trap.verdict != tap.Hold {
 			continue
 		}
 		trap.sprung, trap.left = true, max(trap.left-1, 0)
@@ -133,7 +107,7 @@ func (t *Tap) decide(id exchange, frame *mcbp.Frame) Verdict {
 		}
 		return trap.verdict
 	}
-	return Verdict{}
+	return tap.Pass
 }
 
 func (t *Tap) set(trap *trap) {
@@ -149,7 +123,7 @@ func (t *Tap) holding(key string) bool {
 	return slices.ContainsFunc(t.traps, func(trap *trap) bool { return trap.key == key && isHold(trap) && trap.sprung })
 }
 
-func isHold(trap *trap) bool { return trap.verdict.Action == Hold }
+func isHold(trap *trap) bool { return trap.verdict == tap.Hold }
 
 // remove takes out the traps that match, and returns them.
 func (t *Tap) remove(matches func(*trap) bool) (removed []*trap) {

@@ -9,15 +9,16 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 )
 
 func trapFor(step conformance.Step) *trap {
 	switch step := step.(type) {
 	case xdcr.Refuse:
-		verdict := Verdict{Refuse, memd.StatusTmpFail}
+		verdict := tap.Refuse(memd.StatusTmpFail)
 		for status, name := range mcbp.StatusNames {
 			if name == step.Status {
-				verdict.Status = status
+				verdict = tap.Refuse(status)
 			}
 		}
 		return &trap{key: step.Key, verdict: verdict, left: max(step.Times, 1)}
@@ -26,11 +27,11 @@ func trapFor(step conformance.Step) *trap {
 		case "reply":
 			return &trap{key: step.Key, onReply: true, left: 1}
 		case "connection":
-			return &trap{key: step.Key, verdict: Verdict{Action: Cut}, left: 1}
+			return &trap{key: step.Key, verdict: tap.Cut, left: 1}
 		}
-		return &trap{key: step.Key, verdict: Verdict{Action: Drop}, left: 1}
+		return &trap{key: step.Key, verdict: tap.Drop, left: 1}
 	}
-	return &trap{key: step.(xdcr.Hold).Key, verdict: Verdict{Action: Hold}}
+	return &trap{key: step.(xdcr.Hold).Key, verdict: tap.Hold}
 }
 
 // await waits for a hold to catch a write, then reads the stats that must show
@@ -92,14 +93,13 @@ func (p *player) record(seen sighting, raw []byte) {
 		p.history.Sent(client, server, raw)
 	}
 	fate := xdcr.Delivered
-	switch seen.action {
-	case Hold:
+	switch seen.verdict {
+	case tap.Hold:
 		fate = xdcr.Held
 		p.history.Note(client, "that frame is held")
-	case Drop, Cut:
+	case tap.Drop, tap.Cut:
 		fate = xdcr.Lost
 		p.history.Note(client, "that frame is lost")
-	case Pass, Refuse:
 	}
 	p.judge.Frame(seen.link, &frame, fate)
 }

@@ -176,6 +176,7 @@ func (p *player) wrote(write xdcr.Write) {
 	if write.Versioned = from != 0 && write.CAS >= from; p.buckets.Versioning && !write.Versioned {
 		p.history.Doubt(fmt.Sprintf("by vbucketsMaxCas, cross-cluster versioning does not cover vbucket %d of the %s", write.VBucket, write.Side))
 	}
+	p.returned()
 	p.judge.Wrote(write)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/driver/target"
 	driver "github.com/conform/conform/driver/xdcr"
+	"github.com/conform/conform/internal/tap"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 	replicator "github.com/conform/conform/reference/internal/xdcr"
@@ -72,8 +73,8 @@ func (s *xdcrSite) Replicate(_ context.Context, from xdcr.Side, settings xdcr.Re
 		Now: s.Now, Knobs: s.knobs,
 		Source: s.buckets[from].end(), Target: s.buckets[from.Other()].end(),
 		Settings: withSettings(defaults, settings), AbsentKey: absentKeyWrites[settings.AbsentKey], PeerOrder: peerOrders[settings.PeerOrder],
-		Tap: func(frame replicator.Frame) replicator.Verdict {
-			return verdictOf(s.tap.Inspect(s.linkOf(from, frame), frame.FromBucket, frame.Bytes))
+		Tap: func(frame replicator.Frame) tap.Verdict {
+			return s.tap.Inspect(s.linkOf(from, frame), frame.FromBucket, frame.Bytes)
 		},
 	})
 	if err != nil {
@@ -103,17 +104,10 @@ func (s *xdcrSite) linkOf(from xdcr.Side, frame replicator.Frame) xdcr.Link {
 	}
 }
 
-func verdictOf(verdict driver.Verdict) replicator.Verdict {
-	return [...]replicator.Verdict{
-		driver.Pass: replicator.Pass, driver.Hold: replicator.Hold, driver.Drop: replicator.Drop,
-		driver.Cut: replicator.Cut, driver.Refuse: replicator.Refuse(verdict.Status),
-	}[verdict.Action]
-}
-
 func (s *xdcrSite) Release() {
 	if replication := s.replications[xdcr.Source]; replication != nil {
-		replication.Release(func(frame replicator.Frame) replicator.Verdict {
-			return verdictOf(s.tap.Reinspect(s.linkOf(xdcr.Source, frame), frame.Bytes))
+		replication.Release(func(frame replicator.Frame) tap.Verdict {
+			return s.tap.Reinspect(s.linkOf(xdcr.Source, frame), frame.Bytes)
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
@@ -94,11 +95,11 @@ func TestFinishedBackfillStaysFinished(t *testing.T) {
 func TestFailoverFinishesAPeersBackfill(t *testing.T) {
 	for _, bugs := range [][]*knobs.Bug{nil, {peerTasksDropped}} {
 		u := newUnmapped(t, rigOptions{nodes: 2, bugs: bugs}, "{}")
-		u.replication.Tap = func(frame Frame) Verdict {
+		u.replication.Tap = func(frame Frame) tap.Verdict {
 			if frame.Node == 0 && isWrite(frame) {
-				return Hold
+				return tap.Hold
 			}
-			return Pass
+			return tap.Pass
 		}
 		u.addRule()
 		u.settle()

@@ -9,24 +9,26 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 	"github.com/leanovate/gopter/gen"
 	"github.com/leanovate/gopter/prop"
+
+	"github.com/conform/conform/internal/tap"
 )
 
 const stormKeys = 5
 
-var stormVerdicts = []Verdict{
-	Hold, Hold, Drop, Cut, Refuse(memd.StatusTmpFail), Refuse(memd.StatusLocked),
-	Refuse(memd.StatusNotMyVBucket), Refuse(memd.StatusInternalError),
+var stormVerdicts = []tap.Verdict{
+	tap.Hold, tap.Hold, tap.Drop, tap.Cut, tap.Refuse(memd.StatusTmpFail), tap.Refuse(memd.StatusLocked),
+	tap.Refuse(memd.StatusNotMyVBucket), tap.Refuse(memd.StatusInternalError),
 }
 
 // storm writes to both buckets while it disturbs both replications.
 func storm(r *rig, random *rand.Rand, both [2]*Replication) {
-	tap := func(Frame) Verdict {
+	decide := func(Frame) tap.Verdict {
 		if random.IntN(12) > 0 {
-			return Pass
+			return tap.Pass
 		}
 		return stormVerdicts[random.IntN(len(stormVerdicts))]
 	}
-	both[0].Tap, both[1].Tap = tap, tap
+	both[0].Tap, both[1].Tap = decide, decide
 	for step := range 60 {
 		side := random.IntN(2)
 		site, replication := [2]*site{r.a, r.b}[side], both[side]
@@ -43,7 +45,7 @@ func storm(r *rig, random *rand.Rand, both [2]*Replication) {
 		case 4:
 			site.cluster.FailOver(0)
 		case 5, 6:
-			replication.Release(tap)
+			replication.Release(decide)
 		case 7, 8:
 			r.wait(time.Duration(random.IntN(1500)) * time.Second)
 		case 9, 10, 11:

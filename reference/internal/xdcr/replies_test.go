@@ -9,6 +9,7 @@ import (
 
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
@@ -19,7 +20,7 @@ func race(r *rig, how AbsentKey, atSource, atTarget func()) *Replication {
 	settings.Mobile = true
 	replication := r.replicate(r.a, r.b, settings)
 	replication.AbsentKey = how
-	replication.Tap = onFirstWrite(Hold)
+	replication.Tap = onFirstWrite(tap.Hold)
 	atSource()
 	r.wait(time.Millisecond)
 	atTarget()
@@ -55,11 +56,11 @@ func TestAWriteWithoutAnOutcomeIsResentForEver(t *testing.T) {
 	r := newRig(t, rigOptions{versioning: true, bugs: []*knobs.Bug{lostCREvent}})
 	replication := race(r, PlainSet, func() { r.a.set(key, "1") }, func() { r.b.set(key, "2") })
 	connections := map[int]bool{}
-	replication.Tap = func(frame Frame) Verdict {
+	replication.Tap = func(frame Frame) tap.Verdict {
 		if isWrite(frame) {
 			connections[frame.Connection] = true
 		}
-		return Pass
+		return tap.Pass
 	}
 	r.wait(5 * time.Minute)
 	if len(connections) < 3 {
@@ -116,18 +117,18 @@ func TestReplyTable(t *testing.T) {
 	lost := outcome{false, map[Stat]int64{DocsWritten: 1, DocsFailedCRTarget: 1}}
 	lookedUpAgain := outcome{true, map[Stat]int64{DocsWritten: 1, AddDocsCASChanged: 1}}
 	backfilled := outcome{true, map[Stat]int64{DocsWritten: 0}}
-	for verdict, outcomes := range map[Verdict][2]outcome{
-		Refuse(memd.StatusKeyExists):         {lost, lookedUpAgain},
-		Refuse(memd.StatusKeyNotFound):       {settled, lookedUpAgain},
-		Refuse(mcbp.StatusCASInvalid):        {settled, settled},
-		Refuse(memd.StatusTmpFail):           {retried, retried},
-		Refuse(lastGuardrail):                {retried, retried},
-		Refuse(memd.StatusLocked):            {retried, retried},
-		Refuse(memd.StatusNotMyVBucket):      {retried, retried},
-		Refuse(memd.StatusInternalError):     {retried, retried},
-		Refuse(memd.StatusCollectionUnknown): {backfilled, backfilled},
-		Drop:                                 {retried, retried},
-		Cut:                                  {retried, retried},
+	for verdict, outcomes := range map[tap.Verdict][2]outcome{
+		tap.Refuse(memd.StatusKeyExists):         {lost, lookedUpAgain},
+		tap.Refuse(memd.StatusKeyNotFound):       {settled, lookedUpAgain},
+		tap.Refuse(mcbp.StatusCASInvalid):        {settled, settled},
+		tap.Refuse(memd.StatusTmpFail):           {retried, retried},
+		tap.Refuse(lastGuardrail):                {retried, retried},
+		tap.Refuse(memd.StatusLocked):            {retried, retried},
+		tap.Refuse(memd.StatusNotMyVBucket):      {retried, retried},
+		tap.Refuse(memd.StatusInternalError):     {retried, retried},
+		tap.Refuse(memd.StatusCollectionUnknown): {backfilled, backfilled},
+		tap.Drop:                                 {retried, retried},
+		tap.Cut:                                  {retried, retried},
 	} {
 		for i, how := range []AbsentKey{PlainSet, LockingAdd} {
 			t.Run(fmt.Sprintf("%v locking=%t", verdict, how == LockingAdd), func(t *testing.T) {
@@ -154,13 +155,13 @@ func TestRefusedStreamIsRequestedAgainAlone(t *testing.T) {
 	replication := r.replicate(r.a, r.b, settings)
 	key := at(0, "k")
 	var requests [rigVBuckets]int
-	replication.Tap = func(frame Frame) Verdict {
+	replication.Tap = func(frame Frame) tap.Verdict {
 		if request, _ := mcbp.Decode(frame.Bytes); request.Opcode == memd.CmdDcpStreamReq && !frame.FromBucket {
 			if requests[request.VBucket]++; request.VBucket == key.VBucket && requests[key.VBucket] < 3 {
-				return Refuse(memd.StatusTmpFail)
+				return tap.Refuse(memd.StatusTmpFail)
 			}
 		}
-		return Pass
+		return tap.Pass
 	}
 	replication.Resume()
 	r.a.set(key, "1")
@@ -177,12 +178,12 @@ func TestSilenceBringsResendsAndThenANewConnection(t *testing.T) {
 	replication := r.replicate(r.a, r.b, DefaultSettings())
 	start := r.sim.Now()
 	var sent []string
-	replication.Tap = func(frame Frame) Verdict {
+	replication.Tap = func(frame Frame) tap.Verdict {
 		if !isWrite(frame) {
-			return Pass
+			return tap.Pass
 		}
 		sent = append(sent, fmt.Sprintf("%v:%d", r.sim.Now().Sub(start).Round(time.Second), frame.Connection))
-		return Hold
+		return tap.Hold
 	}
 	r.a.set(at(0, "k"), "1")
 	r.wait(63500 * time.Millisecond)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -189,15 +190,15 @@ func (s *site) expectValue(address kv.Address, want string) {
 func isWrite(frame Frame) bool { return frame.Link == WriteLink && !frame.FromBucket }
 
 // onFirstWrite is a tap that passes everything else.
-func onFirstWrite(verdict Verdict) Tap {
+func onFirstWrite(verdict tap.Verdict) Tap {
 	done := false
-	return func(frame Frame) Verdict {
+	return func(frame Frame) tap.Verdict {
 		if done || !isWrite(frame) {
-			return Pass
+			return tap.Pass
 		}
 		done = true
 		return verdict
 	}
 }
 
-func passAll(Frame) Verdict { return Pass }
+func passAll(Frame) tap.Verdict { return tap.Pass }

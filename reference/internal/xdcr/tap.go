@@ -3,9 +3,8 @@ package xdcr
 import (
 	"slices"
 
-	"github.com/couchbase/gocbcore/v10/memd"
-
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 )
 
 // Link is the purpose of a connection.
@@ -32,39 +31,7 @@ type Frame struct {
 
 // Tap sees every frame but those of handshakes and keep-alives, and decides its
 // fate. It must neither keep the bytes nor call the replication.
-type Tap func(Frame) Verdict
-
-// Verdict is the fate of a frame.
-type Verdict struct {
-	action action
-	status memd.StatusCode
-}
-
-type action int
-
-const (
-	pass action = iota
-	hold
-	drop
-	cut
-	refuse
-)
-
-var (
-	// Pass delivers the frame.
-	Pass = Verdict{action: pass}
-	// Hold keeps it for Release, or until its connection closes. Later frames
-	// overtake it, unless it comes from the source.
-	Hold = Verdict{action: hold}
-	// Drop loses it. On a stream's connection, which has no resends, that is Cut.
-	Drop = Verdict{action: drop}
-	// Cut loses it along with its connection.
-	Cut = Verdict{action: cut}
-)
-
-// Refuse puts a reply with this status in the frame's place. A request is not
-// delivered, and the tap sees the reply like any other.
-func Refuse(status memd.StatusCode) Verdict { return Verdict{refuse, status} }
+type Tap func(Frame) tap.Verdict
 
 type heldFrame struct {
 	link *link
@@ -105,23 +72,19 @@ func (l *link) admit(raw []byte, fromBucket bool) bool {
 }
 
 // obey reports whether a verdict is to deliver a frame, and if not carries it out.
-func (l *link) obey(verdict Verdict, frame Frame) bool {
-	switch verdict.action {
-	case hold:
+func (l *link) obey(verdict tap.Verdict, frame Frame) bool {
+	switch status, refused := verdict.Refusal(); {
+	case verdict == tap.Hold:
 		frame.Bytes = slices.Clone(frame.Bytes)
 		l.r.held = append(l.r.held, heldFrame{l, frame})
 		l.blocked = l.blocked || frame.FromBucket && frame.Link == StreamLink
-	case refuse:
+	case refused:
 		// The replicator made the frame, or has split it off its connection.
 		original, _ := mcbp.Decode(frame.Bytes)
-		reply := original.Reply(verdict.status)
+		reply := original.Reply(status)
 		l.queue = append(l.queue, queuedFrame{bytes: reply.Append(nil), seen: frame.FromBucket})
-	case cut:
+	case verdict == tap.Cut || verdict == tap.Drop && frame.Link == StreamLink:
 		l.close()
-	case drop:
-		if frame.Link == StreamLink {
-			l.close()
-		}
 	}
-	return verdict.action == pass
+	return verdict == tap.Pass
 }

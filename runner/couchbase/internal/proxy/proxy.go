@@ -4,7 +4,6 @@ package proxy
 
 import (
 	"context"
-	"io"
 	"net"
 	"sync"
 
@@ -34,9 +33,7 @@ func (p *Proxy) Close() { p.group.Close() }
 
 // Forward opens a port whose bytes go to an address unread.
 func (p *Proxy) Forward(address string) (port int, err error) {
-	return p.listen(address, func(client, server net.Conn) (up, down func()) {
-		return func() { _, _ = io.Copy(server, client) }, func() { _, _ = io.Copy(client, server) }
-	})
+	return p.listen(address, wire.Unread)
 }
 
 // Intercept opens a port whose frames go to a node's KV address. Those on a
@@ -48,29 +45,11 @@ func (p *Proxy) Intercept(address string) (port int, err error) {
 	})
 }
 
-// carrier returns the two loops that serve a connection, one each way.
-type carrier func(client, server net.Conn) (up, down func())
-
-func (p *Proxy) listen(address string, carry carrier) (int, error) {
+func (p *Proxy) listen(address string, carry wire.Carrier) (int, error) {
 	listener, err := new(net.ListenConfig).Listen(p.group.Context(), "tcp", net.JoinHostPort(p.host, "0"))
 	if err != nil {
 		return 0, err
 	}
-	p.group.Accept(listener, func(client net.Conn) { p.join(client, address, carry) })
+	p.group.Relay(listener, func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, address) }, carry)
 	return listener.Addr().(*net.TCPAddr).Port, nil
-}
-
-// join ends both sides of a connection when either ends.
-func (p *Proxy) join(client net.Conn, address string, carry carrier) {
-	server, err := p.dial(p.group.Context(), address)
-	if err != nil {
-		_ = client.Close()
-		return
-	}
-	hangUp := func() { _, _ = client.Close(), server.Close() }
-	defer context.AfterFunc(p.group.Context(), hangUp)()
-	up, down := carry(client, server)
-	p.group.Go(func() { down(); hangUp() })
-	up()
-	hangUp()
 }

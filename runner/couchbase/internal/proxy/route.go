@@ -10,8 +10,8 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance/xdcr"
-	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/tap"
 )
 
 const (
@@ -21,10 +21,10 @@ const (
 	maxHeldBytes = 32 << 20
 )
 
-// Tap decides what becomes of each frame. A *driver.Tap is one.
+// Tap decides what becomes of each frame. The XDCR driver's is one.
 type Tap interface {
-	Inspect(link xdcr.Link, fromBucket bool, raw []byte) driver.Verdict
-	Reinspect(link xdcr.Link, raw []byte) driver.Verdict
+	Inspect(link xdcr.Link, fromBucket bool, raw []byte) tap.Verdict
+	Reinspect(link xdcr.Link, raw []byte) tap.Verdict
 }
 
 // Route is the traffic to one bucket.
@@ -72,7 +72,7 @@ func (r *Route) Release() {
 
 // judge asks the tap and holds the request in one move, so that no Release can
 // come between them and miss it.
-func (r *Route) judge(on *connection, link xdcr.Link, frame *mcbp.Frame, again bool) (verdict driver.Verdict) {
+func (r *Route) judge(on *connection, link xdcr.Link, frame *mcbp.Frame, again bool) (verdict tap.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if again {
@@ -80,11 +80,11 @@ func (r *Route) judge(on *connection, link xdcr.Link, frame *mcbp.Frame, again b
 	} else {
 		verdict = r.tap.Inspect(link, false, frame.Raw)
 	}
-	if verdict.Action != driver.Hold {
+	if verdict != tap.Hold {
 		return verdict
 	}
 	if r.heldBytes+len(frame.Raw) > maxHeldBytes {
-		return driver.Verdict{Action: driver.Cut}
+		return tap.Cut
 	}
 	r.held, r.heldBytes = append(r.held, heldRequest{on, frame.Clone()}), r.heldBytes+len(frame.Raw)
 	return verdict
@@ -154,12 +154,12 @@ func (c *connection) selectBucket(name string) {
 func (c *connection) request(frame *mcbp.Frame, again bool) {
 	c.toServer.Lock()
 	defer c.toServer.Unlock()
-	var verdict driver.Verdict
+	var verdict tap.Verdict
 	if t := c.tapped.Load(); t != nil {
 		verdict = t.route.judge(c, t.link, frame, again)
 	}
-	if verdict.Action == driver.Refuse {
-		refusal := frame.Reply(verdict.Status)
+	if status, refused := verdict.Refusal(); refused {
+		refusal := frame.Reply(status)
 		c.reply(refusal.Append(nil))
 	}
 	c.obey(verdict, c.server, frame.Raw)
@@ -168,16 +168,16 @@ func (c *connection) request(frame *mcbp.Frame, again bool) {
 func (c *connection) reply(raw []byte) {
 	c.toClient.Lock()
 	defer c.toClient.Unlock()
-	var verdict driver.Verdict
+	var verdict tap.Verdict
 	if t := c.tapped.Load(); t != nil {
 		verdict = t.route.tap.Inspect(t.link, true, raw)
 	}
 	c.obey(verdict, c.client, raw)
 }
 
-func (c *connection) obey(verdict driver.Verdict, to net.Conn, raw []byte) {
-	cut := verdict.Action == driver.Cut
-	if verdict.Action == driver.Pass {
+func (c *connection) obey(verdict tap.Verdict, to net.Conn, raw []byte) {
+	cut := verdict == tap.Cut
+	if verdict == tap.Pass {
 		_ = to.SetWriteDeadline(time.Now().Add(writeLimit))
 		_, err := to.Write(raw)
 		cut = err != nil
