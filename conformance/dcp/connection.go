@@ -31,9 +31,10 @@ func (t *terms) opened(flag memd.DcpOpenFlag) bool { return t.open&flag != 0 }
 // Connection judges the frames of one DCP connection, from its HELLO on, and
 // passes them to the history.
 type Connection struct {
-	judge *Judge
-	name  string
-	terms terms
+	judge  *Judge
+	name   string
+	number int
+	terms  terms
 
 	unanswered []*mcbp.Frame
 	// streams has every stream that was requested, and open those that may
@@ -54,13 +55,16 @@ type Connection struct {
 
 // Connect starts on a connection. Its name is its client's in the history.
 func (j *Judge) Connect(name string) *Connection {
-	c := &Connection{judge: j, name: name, streams: map[uint32]*Feed{}}
+	defer conformance.Log(j.history, connected{name})()
+	c := &Connection{judge: j, name: name, number: j.connected, streams: map[uint32]*Feed{}}
+	j.connected++
 	j.connections = append(j.connections, c)
 	return c
 }
 
 // Close says that the connection is gone, and its streams with it.
 func (c *Connection) Close() {
+	defer conformance.Log(c.judge.history, disconnected{c.number})()
 	c.reportWrongAnswer()
 	for len(c.open) > 0 {
 		c.open[0].enter(ended)
@@ -90,6 +94,7 @@ func (c *Connection) exercise(rules ...*conformance.Rule) {
 
 // Sent takes a frame from the consumer.
 func (c *Connection) Sent(client, server string, raw []byte) {
+	defer conformance.Log(c.judge.history, conformance.Frame{Client: client, Server: server, Bytes: raw})()
 	c.judge.history.Sent(client, server, raw)
 	frame, err := mcbp.Decode(raw)
 	switch {
@@ -110,6 +115,7 @@ func (c *Connection) Sent(client, server string, raw []byte) {
 
 // Received takes a frame from the producer.
 func (c *Connection) Received(client, server string, raw []byte) {
+	defer conformance.Log(c.judge.history, conformance.Frame{Client: client, Server: server, FromServer: true, Bytes: raw})()
 	c.judge.history.Received(client, server, raw)
 	frame, err := mcbp.Decode(raw)
 	switch {
@@ -130,11 +136,13 @@ func (c *Connection) Received(client, server string, raw []byte) {
 
 // Garbled says that the producer's bytes could not be read.
 func (c *Connection) Garbled(cause error) {
+	defer conformance.Log(c.judge.history, garbled{c.number, cause.Error()})()
 	c.fail(negotiatedFormat, "the producer sent bytes that break the protocol's layouts", "a well-formed frame", cause.Error())
 }
 
 // OutOfTurn says that a request was followed by something else than its response.
 func (c *Connection) OutOfTurn(cause error) {
+	defer conformance.Log(c.judge.history, outOfTurn{c.number, cause.Error()})()
 	c.fail(oneResponse, "a frame came that no request was waiting for", "a response with the request's opcode and opaque", cause.Error())
 }
 
@@ -227,6 +235,7 @@ func (c *Connection) message(frame *mcbp.Frame) {
 
 // Unanswered says that the wait for a response is over.
 func (c *Connection) Unanswered(waited time.Duration) {
+	defer conformance.Log(c.judge.history, unanswered{c.number, waited})()
 	for _, request := range c.unanswered {
 		c.fail(oneResponse, mcbp.OpcodeName(request.Opcode)+" got no response", "a response", fmt.Sprintf("none in %v", waited))
 	}
@@ -235,6 +244,7 @@ func (c *Connection) Unanswered(waited time.Duration) {
 // HungUp says that the producer closed the connection, and how long the
 // consumer's longest silence had been.
 func (c *Connection) HungUp(silence time.Duration) {
+	defer conformance.Log(c.judge.history, hungUp{c.number, silence})()
 	actual := fmt.Sprintf("closed, after a silence of at most %v", silence.Round(time.Second))
 	switch {
 	case c.terms.noops && silence >= earliestHangup:
@@ -248,6 +258,7 @@ func (c *Connection) HungUp(silence time.Duration) {
 
 // StillOpen says that the connection has outlived a silence of the consumer.
 func (c *Connection) StillOpen(silence time.Duration) {
+	defer conformance.Log(c.judge.history, stillOpen{c.number, silence})()
 	if c.terms.noops && silence > latestHangup {
 		c.fail(noop, "the producer kept a silent consumer connected",
 			fmt.Sprintf("a disconnection after %v", idleTimeout), fmt.Sprintf("still open after %v", silence.Round(time.Second)))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 )
@@ -63,6 +64,7 @@ func (f *Feed) Documents() []Key {
 // ObserveDocuments records what the consumer has, for the comparison with the
 // reference, unless the protocol leaves that open.
 func (f *Feed) ObserveDocuments(name string) {
+	defer conformance.Log(f.judge.history, caughtUp{f.connection.number, f.opaque, name})()
 	upToDate := f.phase == flowing && f.end == mcbp.NoEnd && f.debt() == settled ||
 		f.outcome.End == "ok" && f.end >= f.judge.high && !f.branched && f.acceptedIn.branches == f.judge.branches
 	if !upToDate || f.flagged(mcbp.StreamIgnorePurgedTombstones) || f.presentedPurge != 0 {

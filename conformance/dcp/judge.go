@@ -31,14 +31,18 @@ type Judge struct {
 	log      mcbp.FailoverLog
 	branches int
 
+	// connections are the open ones among so many.
 	connections []*Connection
+	connected   int
 }
 
 // NewJudge starts from a vbucket that has no documents. Tombstones can be purged
 // at any moment, so readPurge is asked for the purge seqno whenever a verdict
 // hangs on it.
 func NewJudge(history *conformance.History, profile Capabilities, number uint16, start VBucket, readPurge func() uint64) *Judge {
-	j := &Judge{history: history, profile: profile, number: number, readPurge: readPurge, ledger: newLedger(start.High)}
+	defer conformance.Log(history, started{profile, number, start})()
+	j := &Judge{history: history, profile: profile, number: number, ledger: newLedger(start.High)}
+	j.readPurge = func() uint64 { return history.Consult(readPurge) }
 	j.adopt(start)
 	return j
 }
@@ -51,6 +55,7 @@ func (j *Judge) adopt(now VBucket) {
 
 // Changed records the vbucket's next change.
 func (j *Judge) Changed(change Change) {
+	defer conformance.Log(j.history, changed{change})()
 	if j.add(change); len(j.entries) < j.nextTrim {
 		return
 	}
@@ -60,18 +65,23 @@ func (j *Judge) Changed(change Change) {
 }
 
 // Purged records the vbucket's purge seqno.
-func (j *Judge) Purged(through uint64) { j.purge = through }
+func (j *Judge) Purged(through uint64) {
+	defer conformance.Log(j.history, purged{through})()
+	j.purge = through
+}
 
 // purgedThrough reports whether the purge seqno has reached a seqno.
 func (j *Judge) purgedThrough(seqno uint64) bool {
 	if j.purge < seqno {
-		j.purge = j.readPurge()
+		// A mere question of the driver's can lead here, so this must be logged.
+		j.Purged(j.readPurge())
 	}
 	return j.purge >= seqno
 }
 
 // Branched records a change of state or a failover. Both end every stream.
 func (j *Judge) Branched(now VBucket) {
+	defer conformance.Log(j.history, branched{now})()
 	lost := now.High < j.high
 	if lost {
 		j.cut(now.High)

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance"
 )
 
 // debt is what a stream has yet to send.
@@ -44,7 +46,10 @@ func (c *Connection) Undecided() *Feed {
 }
 
 // InMemory settles the question that Undecided raised.
-func (f *Feed) InMemory(yes bool) { f.source = source{tested: true, inMemory: yes, after: f.last} }
+func (f *Feed) InMemory(yes bool) {
+	defer conformance.Log(f.judge.history, probed{f.connection.number, f.opaque, yes})()
+	f.source = source{tested: true, inMemory: yes, after: f.last}
+}
 
 func (f *Feed) debt() debt {
 	switch {
@@ -115,6 +120,7 @@ func (f *Feed) outstanding() *entry {
 // Stalled says that nothing more is coming, although the window is open and
 // the connection has just answered a request.
 func (c *Connection) Stalled() {
+	defer conformance.Log(c.judge.history, stalled{c.number})()
 	c.judge.purge = c.judge.readPurge()
 	for _, stream := range c.open {
 		stream.stalled()
@@ -148,6 +154,7 @@ func (f *Feed) stalled() {
 // Woke says that the producer was silent with some bytes unacknowledged and the
 // window open, and went on as soon as they were acknowledged.
 func (c *Connection) Woke(unacknowledged int) {
+	defer conformance.Log(c.judge.history, woke{c.number, unacknowledged})()
 	c.fail(flowControl, "the producer waited for an acknowledgement although the consumer's buffer had room",
 		fmt.Sprintf("messages while fewer than %d bytes are unacknowledged", c.terms.buffer), fmt.Sprintf("silence with %d unacknowledged", unacknowledged))
 }

@@ -14,6 +14,7 @@ var Protocol = &conformance.Protocol{
 	Port:      11210,
 	Spec:      rules,
 	NewVetter: newVetter,
+	Replay:    replay,
 	Describe:  mcbp.Describe,
 	Kinds: []conformance.StepKind{
 		{Zero: Bucket{}, Role: conformance.Setting, Summary: "Chooses a persistent or an ephemeral bucket, and the size of its backfill buffer."},

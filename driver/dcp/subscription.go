@@ -13,6 +13,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
@@ -138,8 +139,10 @@ func (c *consumer) step(step conformance.Step) error {
 		return c.acknowledge(cmp.Or(step.Bytes, math.MaxInt))
 	case dcp.Listen:
 		return c.listen(step)
+	case dcp.Connect:
+		return nil
 	}
-	return nil
+	return target.Unhandled(step)
 }
 
 func (c *consumer) stream(step dcp.Stream) error {

@@ -39,6 +39,8 @@ type writer struct {
 	writes, ttls int
 	newest       dcp.Change
 	value        []byte
+	// returned ends the latest change in the record.
+	returned func()
 }
 
 func newWriter(p *player, client *kv.Client) *writer {
@@ -61,6 +63,7 @@ func (w *writer) step(step conformance.Step) error {
 		return w.store(w.client.Add, step.Key, dcp.Set{}, 0)
 	case dcp.Delete:
 		at := w.address(step.Key)
+		w.returned = w.history.Call(writerName)
 		result, err := w.client.Delete(w.ctx, at)
 		return w.record(step.Key, at, dcp.Change{Kind: dcp.Deleted}, result, err)
 	case dcp.Touch:
@@ -113,6 +116,7 @@ type storeFunc = func(ctx context.Context, at kv.Address, store mcbp.Store, valu
 
 func (w *writer) store(operation storeFunc, key dcp.Key, step dcp.Set, ttl time.Duration) error {
 	at, value := w.address(key), w.nextValue(step)
+	w.returned = w.history.Call(writerName)
 	result, err := operation(w.ctx, at, mcbp.Store{Flags: step.Flags, Expiry: uint32(ttl / time.Second)}, value)
 	return w.record(key, at, dcp.Change{Kind: dcp.Written, Value: value, Flags: step.Flags, TTL: ttl}, result, err)
 }
@@ -123,6 +127,7 @@ func (w *writer) touch(step dcp.Touch, filler bool) error {
 		opcode = memd.CmdGAT
 	}
 	at, ttl := w.address(step.Key), w.ttl(true)
+	w.returned = w.history.Call(writerName)
 	result, err := w.client.Touch(w.ctx, opcode, at, uint32(ttl/time.Second))
 	return w.record(step.Key, at, dcp.Change{Kind: dcp.Touched, TTL: ttl, Filler: filler}, result, err)
 }
@@ -174,6 +179,7 @@ func (w *writer) commit(change dcp.Change) error {
 		return w.abandon("one change took the vbucket from seqno %d to %d, so something else is writing to it", before, change.Seqno)
 	}
 	w.vbucket.High, w.newest = change.Seqno, change
+	w.returned()
 	w.judge.Changed(change)
 	if w.site.Hooks == nil {
 		return nil
@@ -184,6 +190,7 @@ func (w *writer) commit(change dcp.Change) error {
 func (w *writer) changeManifest(step conformance.Step) error {
 	var change dcp.Change
 	var err error
+	w.returned = w.history.Call(writerName)
 	switch target := w.site.Target; step := step.(type) {
 	case dcp.CreateScope:
 		change = dcp.Change{Kind: dcp.ScopeCreated, Name: step.Name}
