@@ -170,11 +170,12 @@ func (j *Judge) Places() []Place {
 	return places
 }
 
-// Sampled takes in stats read between two settles, which only illustrate a
-// later failure.
+// Sampled takes in stats read between two settles. They show a backfill while
+// it lasts, and illustrate a later failure.
 func (j *Judge) Sampled(stats Stats) {
 	defer conformance.Log(j.history, sampled{stats})()
 	const longestBacklog = 12
+	j.noteBackfills(stats[Source])
 	for side, nodes := range stats {
 		main, backfill := totals(nodes)
 		left, backlog := main.ChangesLeft+backfill.ChangesLeft, j.window.backlog[side]

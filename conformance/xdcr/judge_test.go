@@ -197,6 +197,13 @@ func TestABackfillThatWasNeverSeenMayStillBeToCome(t *testing.T) {
 	s.ends(t, "inconclusive neither the stats nor the target show")
 }
 
+func TestABackfillCountsAlthoughItsCountersAreGoneByTheSettle(t *testing.T) {
+	s := begin(Buckets{}, Replicate{}, Pause{}, Resume{})
+	s.Sampled(oneNode(Counters{}, Counters{Received: 2, Filtered: 2}))
+	s.settle(Counters{})
+	s.ends(t, "its backfill pipeline received 2 events")
+}
+
 func TestAPausedReplicationThatHidesItsCheckpointsProvesNothing(t *testing.T) {
 	s := begin(Buckets{}, Replicate{}, Checkpoint{}, Pause{})
 	s.Resuming(oneNode(Counters{Processed: 1}, Counters{}))

@@ -31,6 +31,8 @@ type replays struct {
 
 	// streams are the backfill streams of this window that had no cause.
 	streams []stream
+	// counted has the most that each node's backfill showed to have received in this window.
+	counted map[string]int64
 	// stragglers arrived in this window and were written in an earlier one.
 	stragglers []*version
 	// repeats were looked up or sent in this window, which has no write of their keys.
@@ -107,7 +109,19 @@ func (j *Judge) checkReplays(stats Stats) {
 	if stats.Idle() {
 		j.checkFloors(stats)
 	}
-	j.replays.streams, j.replays.stragglers, j.replays.repeats = nil, nil, nil
+	j.replays.streams, j.replays.counted, j.replays.stragglers, j.replays.repeats = nil, nil, nil, nil
+}
+
+func (j *Judge) noteBackfills(nodes []NodeStats) {
+	for _, node := range nodes {
+		if !j.backfilled(node) {
+			continue
+		}
+		if j.replays.counted == nil {
+			j.replays.counted = map[string]int64{}
+		}
+		j.replays.counted[node.Node] = max(j.replays.counted[node.Node], node.Backfill.Received)
+	}
 }
 
 // backfilled reports whether a node's backfill counters have moved since the
@@ -131,7 +145,7 @@ func (j *Judge) proveBackfill(nodes []NodeStats) {
 		j.history.Doubt(r.unseen)
 	}
 	for _, node := range nodes {
-		if j.backfilled(node) {
+		if r.counted[node.Node] > 0 {
 			r.sawRun(node.Node)
 		}
 	}
@@ -171,8 +185,8 @@ func (j *Judge) checkNoBackfill(nodes []NodeStats) {
 		}
 		if signs != nil {
 			signs = []string{"it streamed " + strings.Join(signs, " and ")}
-		} else if j.backfilled(node) {
-			signs = []string{"its backfill pipeline received " + text.Count(int(node.Backfill.Received), "event")}
+		} else if received := j.replays.counted[node.Node]; received > 0 {
+			signs = []string{"its backfill pipeline received " + text.Count(int(received), "event")}
 		}
 		leaked, repeated := ofNode(j.replays.stragglers, node), ofNode(j.replays.repeats, node)
 		// Otherwise an older checkpoint, a rollback or a restream may have sent them.

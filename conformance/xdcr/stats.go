@@ -76,6 +76,11 @@ func (s Stats) Idle() bool {
 	return true
 }
 
+// Backfilling reports whether any node shows a backfill pipeline's counters.
+func (s Stats) Backfilling() bool {
+	return slices.ContainsFunc(slices.Concat(s[:]...), func(node NodeStats) bool { return node.Backfill != Counters{} })
+}
+
 // Checkpointed reports whether the checkpoints cover all that was processed.
 func (s Stats) Checkpointed() bool {
 	return !slices.ContainsFunc(slices.Concat(s[:]...), func(node NodeStats) bool { return node.Main.Checked < node.Main.Processed })

@@ -30,6 +30,8 @@ type player struct {
 	settled bool
 	// lag is how long the steps since the last settle may take to act.
 	lag time.Duration
+	// mayBackfill says that one of them could start a backfill.
+	mayBackfill bool
 
 	writes     int
 	lastWriter xdcr.Side
@@ -93,6 +95,7 @@ func (p *player) closingSteps() []conformance.Step {
 
 func (p *player) play(ctx context.Context, step conformance.Step) error {
 	p.settled = p.settled && xdcr.Protocol.RoleOf(step) == conformance.Expectation
+	p.mayBackfill = p.mayBackfill || p.couldBackfill(step)
 	p.readTap()
 	if err := p.perform(ctx, step); err != nil {
 		return err
@@ -100,6 +103,19 @@ func (p *player) play(ctx context.Context, step conformance.Step) error {
 	p.judge.Did(step)
 	p.readTap()
 	return context.Cause(ctx)
+}
+
+func (p *player) couldBackfill(step conformance.Step) bool {
+	switch step := step.(type) {
+	case xdcr.Change:
+		return step.Map != nil
+	case xdcr.CreateCollection, xdcr.Failover:
+		return true
+	case xdcr.Resume, xdcr.Restart:
+		// A peer may hand back a task.
+		return p.buckets.Nodes > 1
+	}
+	return false
 }
 
 func (p *player) perform(ctx context.Context, step conformance.Step) error {

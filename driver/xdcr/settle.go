@@ -22,12 +22,22 @@ func (p *player) settle(ctx context.Context) error {
 		return err
 	}
 	began := p.site.Now()
+	calmAt := began
+	if p.mayBackfill {
+		calmAt = began.Add(p.timing.Lag)
+	}
 	for done := false; !done; {
 		previous, waited := stats, p.site.Now().Sub(began)
 		if stats, err = p.statsAfter(ctx, max(p.timing.Refresh, waited/4)); err != nil {
 			return err
 		}
-		steady := stats.Idle() && slices.Equal(stats[xdcr.Source], previous[xdcr.Source]) && slices.Equal(stats[xdcr.Target], previous[xdcr.Target])
+		// A backfill shows no changes left well before it ends, and one cause may
+		// bring several in a row.
+		if stats.Backfilling() {
+			p.judge.Sampled(stats)
+			calmAt = p.site.Now().Add(p.timing.Lag)
+		}
+		steady := stats.Idle() && !p.site.Now().Before(calmAt) && slices.Equal(stats[xdcr.Source], previous[xdcr.Source]) && slices.Equal(stats[xdcr.Target], previous[xdcr.Target])
 		if done = waited >= p.timing.Patience; !steady && !done {
 			continue
 		}
@@ -39,7 +49,7 @@ func (p *player) settle(ctx context.Context) error {
 	p.readTap()
 	p.judge.Settled(stats)
 	p.disarm()
-	p.settled, p.lag = true, 0
+	p.settled, p.lag, p.mayBackfill = true, 0, false
 	if p.history.Failed() {
 		return errOver
 	}

@@ -182,6 +182,23 @@ func TestXDCRAResumeThatCannotBeCheckedIsInconclusive(t *testing.T) {
 	requireInOrder(t, judgeXDCR(t, xdcrCase(t, "checkpoints/resume"), inprocess.Options{}, stale.view), "inconclusive docs_checked never caught up")
 }
 
+// The second backfill follows the first after a gap with no counters.
+func TestXDCRSettleOutlastsBackfillsThatComeInARow(t *testing.T) {
+	var lied int
+	shown := []int64{3, 3, 3, 0, 0, 4, 4}
+	scenario := xdcrCase(t, "backfill/filtered")
+	twice := liar{stats: func(n *xdcr.NodeStats) {
+		if n.Finished.Received > 0 && lied < len(shown) {
+			n.Backfill.Received = shown[lied]
+			lied++
+		}
+	}}
+	requireInOrder(t, judgeXDCR(t, scenario.With(append(slices.Clone(scenario.Steps), xdcr.Settle{})), inprocess.Options{}, twice.view), "pass")
+	if lied < len(shown) {
+		t.Errorf("only %d readings were taken", lied)
+	}
+}
+
 // liar is a site whose stats and replies are tampered with.
 type liar struct {
 	driver.Site
