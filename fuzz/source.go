@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/runner"
 )
@@ -13,9 +14,11 @@ import (
 const (
 	inProcessWave = 128
 	unbatchedWave = 8
-	// A batching target gets this many skeletons in a wave, each filling a batch.
-	loneSkeletons    = 4
-	clusterSkeletons = 2
+	// A batching target gets some skeletons in a wave, each filling a batch. Small
+	// batches mostly wait, so a wave on lone servers has more of them.
+	loneWave                           = 800
+	fewestSkeletons, mostLoneSkeletons = 4, 16
+	clusterSkeletons                   = 2
 	// The first wave on clusters is a trial, with small batches that have one
 	// fault if possible, since a full batch takes long to say anything.
 	trialSkeletons = 3
@@ -50,7 +53,7 @@ type source struct {
 type specimen struct {
 	recipe   generate.Recipe
 	scenario *conformance.Scenario
-	batch    string
+	plan     target.Plan
 }
 
 // wave is empty only if hardly any scenario of the protocol is acceptable. The
@@ -60,7 +63,7 @@ func (s *source) wave() (wave []specimen, trial bool) {
 	if s.session.Info().BatchSize == 1 {
 		return s.loose(), false
 	}
-	cluster := s.waves%wavesPerClusterWave == firstClusterWave
+	cluster := !s.generator.Lone && s.waves%wavesPerClusterWave == firstClusterWave
 	if wave = s.batches(cluster); len(wave) == 0 {
 		cluster = !cluster
 		wave = s.batches(cluster)
@@ -87,7 +90,8 @@ func (s *source) loose() []specimen {
 }
 
 func (s *source) batches(cluster bool) []specimen {
-	wanted, size, trial := loneSkeletons, s.session.Info().BatchSize, cluster && !s.metCluster
+	size, trial := s.session.Info().BatchSize, cluster && !s.metCluster
+	wanted := min(max(loneWave/size, fewestSkeletons), mostLoneSkeletons)
 	switch {
 	case trial:
 		wanted, size = trialSkeletons, min(size, trialBatch)
@@ -119,18 +123,27 @@ func countFaults(scenario *conformance.Scenario) (faults int) {
 func (s *source) batch(skeleton generate.Skeleton, size int) []specimen {
 	byPlan := map[string][]specimen{}
 	var fullest []specimen
-	for tries := 0; len(fullest) < size && tries < size*recipeTries; tries++ {
+	for tries := 0; trialsOf(fullest) < size && tries < size*recipeTries; tries++ {
 		recipe := s.pool.Next(s.dice, skeleton)
 		recipe.Skeleton = skeleton
 		if next, ok := s.write(recipe); ok {
-			if byPlan[next.batch] = append(byPlan[next.batch], next); len(byPlan[next.batch]) > len(fullest) {
-				fullest = byPlan[next.batch]
+			key := next.plan.Batch
+			if byPlan[key] = append(byPlan[key], next); len(byPlan[key]) > len(fullest) {
+				fullest = byPlan[key]
 			}
 		} else if fullest == nil && tries >= hopelessTries {
 			break
 		}
 	}
 	return fullest
+}
+
+// trialsOf counts a race once for each attempt at it.
+func trialsOf(batch []specimen) int {
+	if len(batch) == 0 {
+		return 0
+	}
+	return len(batch) * max(batch[0].plan.Attempts, 1)
 }
 
 func (s *source) write(recipe generate.Recipe) (specimen, bool) {
@@ -140,5 +153,5 @@ func (s *source) write(recipe generate.Recipe) (specimen, bool) {
 		return specimen{}, false
 	}
 	plan := s.session.Plan(scenario)
-	return specimen{recipe, scenario, plan.Batch}, plan.Skip == ""
+	return specimen{recipe, scenario, plan}, plan.Skip == ""
 }

@@ -15,8 +15,6 @@ import (
 // The others have to be given checkpoints that one write fills.
 func closesCheckpoints(version cluster.Version) bool { return !version.AtLeast("7.6") }
 
-var tinyCheckpoints = parameter{mcbp.ParamCheckpoint, "checkpoint_max_size", "1", "0"}
-
 func (s *sharedBucket) closeCheckpoint(ctx context.Context, client *kv.Client, vbucket uint16) error {
 	if !closesCheckpoints(s.cluster.Version) {
 		return nil

@@ -25,14 +25,17 @@ const maxBatchBytes = cluster.BucketMegabytes << 20 / 4
 
 // dcpBucket is what scenarios must agree on to share a bucket.
 type dcpBucket struct {
-	ephemeral, evicting, ballast bool
-	backfillBuffer               int
+	ephemeral, tinyCheckpoints, ballast bool
+	backfillBuffer                      int
 }
 
-func dcpBucketOf(scenario *conformance.Scenario) dcpBucket {
+func (o offer) dcpBucketOf(scenario *conformance.Scenario) dcpBucket {
 	bucket := dcp.BucketOf(scenario)
-	ballast := scenario.Has(conformance.Shape{"hold-backfills", "drop-cursors.during"})
-	return dcpBucket{bucket.Ephemeral(), ballast || scenario.Has(conformance.Shape{"evict"}), ballast, bucket.BackfillBuffer}
+	return dcpBucket{
+		ephemeral: bucket.Ephemeral(), backfillBuffer: bucket.BackfillBuffer,
+		tinyCheckpoints: !closesCheckpoints(o.dcpVersion) && scenario.Has(conformance.Shape{"evict|drop-cursors"}),
+		ballast:         scenario.Has(conformance.Shape{"hold-backfills", "drop-cursors.during"}),
+	}
 }
 
 // playDCP spreads a batch over as few buckets as hold its documents.
@@ -68,7 +71,7 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		return
 	}
 	defer lease.end()
-	shared, err := t.openShared(ctx, lease, dcpBucketOf(trials[0].Scenario))
+	shared, err := t.openShared(ctx, lease, t.offer.dcpBucketOf(trials[0].Scenario))
 	if err != nil {
 		failAll(err)
 		return

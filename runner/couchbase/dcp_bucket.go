@@ -99,8 +99,8 @@ func resizesBackfillBuffer(version cluster.Version) bool { return version.AtLeas
 
 func (s *sharedBucket) settings() (settings []parameter) {
 	version := s.cluster.Version
-	if s.kind.evicting && !closesCheckpoints(version) {
-		settings = append(settings, tinyCheckpoints)
+	if s.kind.tinyCheckpoints {
+		settings = append(settings, parameter{family: mcbp.ParamCheckpoint, name: "checkpoint_max_size", value: "1"})
 	}
 	if s.kind.backfillBuffer > 0 && resizesBackfillBuffer(version) {
 		settings = append(settings, parameter{family: mcbp.ParamDCP, name: cluster.BackfillBufferField, value: strconv.Itoa(s.kind.backfillBuffer)})

@@ -3,6 +3,7 @@ package couchbase
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
@@ -20,7 +21,7 @@ func (o offer) dcpCapabilities() dcp.Capabilities {
 func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 	// Eviction affects one vbucket, so nobody has to meet for it.
 	meetings := slices.DeleteFunc(slices.Clone(scenario.Steps), func(step conformance.Step) bool { return step == dcp.Evict{} })
-	plan := target.Plan{Skip: o.whyNotDCP(scenario), Batch: fmt.Sprint(dcpBucketOf(scenario), target.Faults(scenario.With(meetings)))}
+	plan := target.Plan{Skip: o.whyNotDCP(scenario), Batch: fmt.Sprint(o.dcpBucketOf(scenario), listensLong(scenario), target.Faults(scenario.With(meetings)))}
 	if scenario.Has(conformance.Shape{"drop-cursors.during"}) {
 		plan.Attempts = dcpAttempts
 	}
@@ -47,6 +48,17 @@ func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
 
 func (o offer) refusesStreamsDuringHold(scenario *conformance.Scenario) bool {
 	return o.dcpVersion.AtLeast("7.6") && scenario.Has(conformance.Shape{"hold-backfills"})
+}
+
+// listensLong keeps a scenario out of a batch that would have to wait for it.
+func listensLong(scenario *conformance.Scenario) bool {
+	var total time.Duration
+	for _, step := range scenario.Steps {
+		if listen, ok := step.(dcp.Listen); ok {
+			total += listen.For
+		}
+	}
+	return total > 5*time.Second
 }
 
 func dropsIdleCursor(scenario *conformance.Scenario) bool {

@@ -129,7 +129,7 @@ func (p *dcpPlace) replaceByReplica(ctx context.Context, lose int) error {
 	return p.awaitReplica(ctx, uint64(len(r.changes)))
 }
 
-// addStream plays a producer that has no options, until the server has its
+// addStream plays a producer that agrees to everything, until the server has its
 // stream. It returns that stream's opaque.
 func (p *dcpPlace) addStream(ctx context.Context, consumer *kv.Client, log mcbp.FailoverLog) (opaque uint32, err error) {
 	err = consumer.Send(&mcbp.Frame{Opcode: memd.CmdDcpAddStream, VBucket: p.vbucket, Extras: mcbp.Uint32(uint32(0))})
@@ -146,7 +146,7 @@ func (p *dcpPlace) addStream(ctx context.Context, consumer *kv.Client, log mcbp.
 			opaque, reply.Value = frame.Opaque, log.Append(nil)
 			err = consumer.Send(&reply)
 		default:
-			err = consumer.Send(new(frame.Reply(memd.StatusInvalidArgs)))
+			err = consumer.Send(new(frame.Reply(memd.StatusSuccess)))
 		}
 	}
 	return 0, err

@@ -11,6 +11,7 @@ import (
 // Generator is a Grammar with its model's type out of sight.
 type Generator struct {
 	Protocol *conformance.Protocol
+	Lone     bool
 
 	start    func(*Draft) (play func(move int))
 	moves    []share
@@ -24,7 +25,7 @@ type share struct {
 
 // New returns the generator of a grammar.
 func New[M any](grammar Grammar[M]) *Generator {
-	g := &Generator{Protocol: grammar.Protocol, maxMoves: grammar.MaxMoves}
+	g := &Generator{Protocol: grammar.Protocol, Lone: grammar.Lone, maxMoves: grammar.MaxMoves}
 	for _, move := range grammar.Moves {
 		g.moves = append(g.moves, share{max(1, move.Weight), move.Always})
 	}
@@ -126,7 +127,7 @@ func (g *Generator) Write(recipe Recipe) *conformance.Scenario {
 	next := 0
 	for at := range len(recipe.turns) + 1 {
 		for ; next < len(places) && places[next] == at; next++ {
-			draft.Add(draft.faults[next])
+			draft.faults[next]()
 		}
 		if at < len(recipe.turns) {
 			draft.reseed(recipe.turns[at].seed)

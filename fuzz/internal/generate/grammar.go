@@ -23,6 +23,8 @@ type Grammar[M any] struct {
 	Moves []Move[M]
 	// MaxMoves bounds the moves of a scenario. Short ones are the likelier.
 	MaxMoves int
+	// Lone says that no scenario has several nodes, whatever Draft.Cluster asks.
+	Lone bool
 }
 
 // Move is one way to go on. It mostly adds one step, but may add none, or a few
@@ -47,7 +49,7 @@ type Draft struct {
 	Cluster bool
 
 	steps    []conformance.Step
-	faults   []conformance.Step
+	faults   []func()
 	vet      func(conformance.Step) error
 	features uint64
 }
@@ -64,7 +66,20 @@ func (d *Draft) Add(step conformance.Step) bool {
 // Schedule has steps placed among the moves: anywhere, but in this order. Start
 // calls it for the steps at which a batch meets, drawn from Shared.
 func (d *Draft) Schedule(faults ...conformance.Step) {
-	d.faults = append(d.faults, faults...)
+	for _, fault := range faults {
+		d.ScheduleAfter(nil, fault)
+	}
+}
+
+// ScheduleAfter is Schedule for a fault that strikes only in a certain state.
+// Just before it, prepare gets to add steps that bring that state about.
+func (d *Draft) ScheduleAfter(prepare func(d *Draft), fault conformance.Step) {
+	d.faults = append(d.faults, func() {
+		if prepare != nil {
+			prepare(d)
+		}
+		d.Add(fault)
+	})
 }
 
 // Uses says whether this scenario uses an optional feature, such as one

@@ -30,6 +30,7 @@ var Generator = generate.New(generate.Grammar[*model]{
 		{Play: (*model).failOver},
 	},
 	MaxMoves: 30,
+	Lone:     true,
 })
 
 // start rolls the shared dice for the bucket, its collections and its faults,
@@ -48,13 +49,13 @@ func start(d *generate.Draft) *model {
 	if !d.OneIn(4) {
 		m.connect(d)
 	}
-	if !d.OneIn(3) {
+	if d.NextBool() {
 		m.scheduleFaults(d, manifestChanges)
 		return m
 	}
 	// This consumer is there from the start, but away while the faults happen.
 	m.set(d)
-	m.stream(d)
+	m.subscribe(d)
 	d.Schedule(dcp.Read{}, dcp.Disconnect{})
 	m.scheduleFaults(d, manifestChanges)
 	d.Schedule(dcp.Resume{Name: generate.Pick(d, m.streams...)})
@@ -85,34 +86,4 @@ func (m *model) createManifest(d *generate.Draft) (later []conformance.Step) {
 	}
 	drops := []conformance.Step{dcp.DropCollection{Name: "a"}, dcp.DropCollection{Name: "b"}, dcp.DropScope{Name: "s"}}
 	return append(later, drops[:dice.Below(len(drops)+1)]...)
-}
-
-func (m *model) scheduleFaults(d *generate.Draft, manifestChanges []conformance.Step) {
-	dice := d.Shared
-	held := false
-	for range dice.Between(0, 5) {
-		switch roll := dice.Below(12); {
-		case roll < 3:
-			d.Schedule(dcp.Evict{})
-		case roll < 4:
-			d.Schedule(dcp.Purge{})
-		case roll < 7:
-			// On a server, old tombstones go with old checkpoints.
-			d.Schedule(dcp.Evict{}, dcp.Purge{})
-		case roll < 10:
-			// Only a stream that happens to be backfilling can prove more.
-			d.Schedule(dcp.DropCursors{During: generate.Maybe(dice, 100, "backfill")})
-		case roll == 10 && held:
-			d.Schedule(dcp.ReleaseBackfills{})
-			held = false
-		case roll == 10:
-			d.Schedule(dcp.HoldBackfills{})
-			held = true
-		}
-		if len(manifestChanges) > 0 && dice.NextBool() {
-			d.Schedule(manifestChanges[0])
-			manifestChanges = manifestChanges[1:]
-		}
-	}
-	d.Schedule(manifestChanges...)
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/conform/conform/fuzz/internal/generate"
 )
 
+// tightWindow is shut by a marker and one mutation.
+const tightWindow = 100
+
 func (m *model) connect(d *generate.Draft) {
 	step := dcp.Connect{
 		Legacy:     d.OneIn(6),
@@ -26,8 +29,28 @@ func (m *model) connect(d *generate.Draft) {
 	if d.OneIn(6) {
 		step.Noop = new(generate.Pick(d, 0, 1, 1, 5, 360))
 	}
+	m.connectWith(d, step)
+}
+
+func (m *model) connectWith(d *generate.Draft, step dcp.Connect) {
 	if d.Add(step) {
 		m.connection = step
+	}
+}
+
+// subscribe mostly asks as an ordinary consumer does: for all that there is, of
+// everything or of one collection.
+func (m *model) subscribe(d *generate.Draft) {
+	if d.OneIn(3) {
+		m.stream(d)
+		return
+	}
+	step := dcp.Stream{}
+	if !m.connection.Legacy {
+		step.Filter = generate.Maybe(d, 2, []string{generate.Pick(d, m.collections...)})
+	}
+	if d.Add(step) {
+		m.streams = append(m.streams, step.Name)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"time"
 
@@ -92,10 +91,11 @@ func (n *Node) start(ctx context.Context, program string, options Options) (err 
 	if n.management, err = child.ClaimPort(); err != nil {
 		return err
 	}
-	// The format of the password file must be chosen before the version is known.
-	err = n.launch(ctx, program, firstPasswordFormat, options)
-	if err != nil && strings.Contains(err.Error(), secondFormatMark) {
-		err = n.launch(ctx, program, secondPasswordFormat, options)
+	// The dialect must be chosen before the version is known.
+	for _, d := range dialects {
+		if err = n.launch(ctx, program, d, options); err == nil || !tooOldADialect.MatchString(err.Error()) {
+			break
+		}
 	}
 	if err != nil {
 		return err
@@ -110,8 +110,8 @@ func (n *Node) start(ctx context.Context, program string, options Options) (err 
 }
 
 // launch leaves no process running if it fails.
-func (n *Node) launch(ctx context.Context, program string, passwords passwordFormat, options Options) (err error) {
-	if err := n.writeConfig(passwords); err != nil {
+func (n *Node) launch(ctx context.Context, program string, d dialect, options Options) (err error) {
+	if err := n.writeConfig(d); err != nil {
 		return err
 	}
 	command := exec.Command(program, "-C", n.path(configFile))
