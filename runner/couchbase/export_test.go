@@ -21,3 +21,6 @@ func GiveUpAfter(t target.Target, limit time.Duration) {
 
 // AwaitProofsFor cuts the wait for the proof of a DCP fault.
 func AwaitProofsFor(t target.Target, limit time.Duration) { t.(*live).patience.Provocation = limit }
+
+// AwaitStartFor cuts the wait for a memcached that does not start.
+func AwaitStartFor(t target.Target, limit time.Duration) { t.(*engine).options.StartLimit = limit }

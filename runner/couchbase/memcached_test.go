@@ -1,0 +1,162 @@
+//go:build unix
+
+package couchbase_test
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/runner"
+	"github.com/conform/conform/runner/couchbase"
+)
+
+// memcachedAt also checks, when the test ends, that every process which has left
+// a note beside the program is gone, and its folder too.
+func memcachedAt(t *testing.T, path string, settings ...string) target.Target {
+	t.Helper()
+	t.Cleanup(func() {
+		notes, _ := filepath.Glob(path + ".*")
+		if len(notes) == 0 {
+			t.Error("the program was never started")
+		}
+		for _, note := range notes {
+			pid, _ := strconv.Atoi(filepath.Ext(note)[1:])
+			dir, _ := os.ReadFile(note)
+			if _, err := os.Stat(strings.TrimSpace(string(dir))); !errors.Is(err, fs.ErrNotExist) || syscall.Kill(pid, 0) == nil {
+				t.Errorf("process %d or its folder %s is left", pid, dir)
+			}
+		}
+	})
+	engine, err := couchbase.Memcached(path, settings...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return engine
+}
+
+func standInMemcached(t *testing.T, name string, settings ...string) target.Target {
+	t.Helper()
+	self, err := os.Executable()
+	path := filepath.Join(t.TempDir(), "memcached_"+name)
+	if err := errors.Join(err, os.Symlink(self, path)); err != nil {
+		t.Fatal(err)
+	}
+	return memcachedAt(t, path, settings...)
+}
+
+func TestAMemcachedOfEachDialectPasses(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"6.0", "7.6"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			report := run(t, standInMemcached(t, version, "chk_remover_stime: 2"), "dcp/purge/consumer-behind", "dcp/failover/nothing-lost", "dcp/cursor-drop/in-memory")
+			if skipped := checkPassed(t, report); len(skipped) > 0 {
+				t.Errorf("skipped: %v", skipped)
+			}
+			if got := report.Targets[0]; !strings.HasPrefix(got.Version, version+".") || strings.Join(got.Flags, " ") != "--server-setting chk_remover_stime=2" {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}
+
+func TestAMemcachedWithTheRollbackLoopFailsItsRule(t *testing.T) {
+	t.Parallel()
+	report := run(t, standInMemcached(t, "7.0_dcp-ephemeral-rollback-loop"), "dcp/rollback-loop/{ephemeral,persistent}")
+	if len(report.Cases) != 2 || !strings.Contains(describe(report.Cases[0]), "dcp/no-rollback-loop") || report.Cases[1].Verdict != conformance.Pass {
+		t.Errorf("got %+v, %+v", report.Targets, report.Cases)
+	}
+}
+
+func TestAProgramThatIsNoMemcachedGetsOneMessageWithItsLastLines(t *testing.T) {
+	t.Parallel()
+	for script, want := range map[string]string{
+		"echo one; echo no libfoo.so >&2; exit 127": "it exited by itself (exit status 127); its last lines:\n    one\n    no libfoo.so",
+		"echo warming up; exec sleep 600":           "(it was not ready within 2s); its last lines:\n    warming up",
+	} {
+		path := filepath.Join(t.TempDir(), "memcached")
+		// Written by another process, it cannot be busy in a child that this one forks.
+		writeScript(t, path, `pwd > "$0.$$"; `+script)
+		engine := memcachedAt(t, path)
+		couchbase.AwaitStartFor(engine, 2*time.Second)
+		if report := run(t, engine, "dcp/basics/empty-vbucket"); !strings.HasSuffix(report.Targets[0].Error, want) || len(report.Cases) > 0 {
+			t.Errorf("%s: got %q and %d cases, want %q", script, report.Targets[0].Error, len(report.Cases), want)
+		}
+	}
+}
+
+func TestAMistypedSettingOfAMemcachedIsNamed(t *testing.T) {
+	t.Parallel()
+	report := run(t, standInMemcached(t, "7.0", "chk_remover_time=2"), "dcp/basics/empty-vbucket")
+	if got := report.Targets[0].Error; !strings.Contains(got, `did you mean "chk_remover_stime"`) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMemcachedThatDiesIsReplacedUntilItKeepsDying(t *testing.T) {
+	t.Parallel()
+	session, err := runner.Open(t.Context(), standInMemcached(t, "7.0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = session.Close() }()
+	for i, key := range []string{fatalKey, "harmless", fatalKey, fatalKey, fatalKey} {
+		scenario, _ := conformance.Parse("written.scn", []byte("protocol dcp\nset "+key+"\nstream\n"), runner.Protocols()...)
+		outcomes, lost := session.Play(t.Context(), []*conformance.Scenario{scenario}, runner.Hooks{})
+		const death = "(exit status 134); its last lines:\n    starting\n    CRITICAL caught an exception"
+		switch outcome := outcomes[0]; {
+		case i == 4 && lost != nil && strings.Contains(lost.Error(), death):
+		case i < 4 && lost == nil && (key == fatalKey && strings.HasSuffix(outcome.Reason, death) || key != fatalKey && outcome.Verdict == conformance.Pass):
+		default:
+			t.Fatalf("scenario %d: got %+v, %v", i, outcome, lost)
+		}
+	}
+}
+
+func TestAnInterruptedRunLeavesNoMemcached(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	options := runner.Options{Progress: func(p runner.Progress) {
+		if p.Done > 0 {
+			interrupt()
+		}
+	}}
+	report := runWith(ctx, t, standInMemcached(t, "7.0"), options, "dcp/rollback-loop/first-stream", "dcp/noop/*")
+	if !report.Interrupted || report.Targets[0].Error != "" {
+		t.Errorf("got %+v", report.Targets)
+	}
+}
+
+// CONFORM_MEMCACHED lists real builds, as PATH lists folders.
+func TestARealMemcachedFailsOnlyAsIsKnown(t *testing.T) {
+	paths := filepath.SplitList(os.Getenv("CONFORM_MEMCACHED"))
+	if len(paths) == 0 {
+		t.Skip("CONFORM_MEMCACHED names no build of kv_engine")
+	}
+	known, err := fixtures.Known()
+	for _, path := range paths {
+		engine, failure := couchbase.Memcached(path)
+		if err := errors.Join(err, failure); err != nil {
+			t.Fatal(err)
+		}
+		report := runWith(t.Context(), t, engine, runner.Options{Known: known}, "dcp/**", "memcached-frames/**")
+		for i := range report.Cases {
+			if report.Cases[i].Verdict == conformance.Known {
+				report.Cases[i].Verdict = conformance.Pass
+			}
+		}
+		checkPassed(t, report)
+	}
+}
