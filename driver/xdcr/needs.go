@@ -14,6 +14,9 @@ type Needs struct {
 	Filters, FilterBinary, ExplicitMapping bool
 	// Versioning says that cross-cluster versioning is on, from the start or later.
 	Versioning bool
+	// Upsets, if not empty, names what is done to a node, for which the kit must
+	// have started it.
+	Upsets string
 	// Internals, if not empty, names something that only the reference offers.
 	Internals string
 	// Race says that the outcome turns on the order of a push and a pull between
@@ -54,17 +57,12 @@ func NeedsOf(scenario *conformance.Scenario) Needs {
 			remapped = remapped || step.Map != nil && !settings.SkipPull
 		case xdcr.Resume:
 			needs.Race = needs.Race || remapped && BucketsOf(scenario).Nodes > 1
-		case xdcr.Hold, xdcr.Lose:
+		case xdcr.Hold, xdcr.Lose, xdcr.Refuse:
 			needs.Frames = true
-		case xdcr.Refuse:
-			needs.Frames = true
-			if step.Status == "not-my-vbucket" {
-				needs.Internals = "a vbucket that moves"
-			}
 		case xdcr.Restart:
-			needs.Internals = "a restart of a node's replicator"
+			needs.Upsets = "a restart of a node's replicator"
 		case xdcr.Failover:
-			needs.Internals = "a failover"
+			needs.Upsets = "a failover"
 		case xdcr.ExpectStats:
 			if step.Backfill {
 				needs.Internals = "the counters of a finished backfill"

@@ -50,6 +50,10 @@ func Play(ctx context.Context, site Site, tap *Tap, scenario *conformance.Scenar
 		history.Skip("needs " + needs.Internals)
 		return nil
 	}
+	if _, offered := site.(Upsetter); needs.Upsets != "" && !offered {
+		history.Skip("needs " + needs.Upsets)
+		return nil
+	}
 	if needs.Frames && tap == nil {
 		history.Skip("needs the replicator's frames")
 		return nil
@@ -156,9 +160,9 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	case xdcr.Release:
 		p.release()
 	case xdcr.Restart:
-		p.upset(step.Owner, "replicator killed and started", Internals.Restart)
+		return p.upset(ctx, step.Owner, "replicator killed and started", Upsetter.Restart)
 	case xdcr.Failover:
-		p.upset(step.Owner, "failed over", Internals.Failover)
+		return p.upset(ctx, step.Owner, "failed over", Upsetter.Failover)
 	case xdcr.Wait:
 		return p.wait(ctx, step.For)
 	case xdcr.Settle:
@@ -227,11 +231,11 @@ func (p *player) turnOver(ctx context.Context, step conformance.Step, collection
 	return act(p.site.Bucket(xdcr.Target), ctx, collection)
 }
 
-func (p *player) upset(key, what string, act func(Internals, string)) {
+func (p *player) upset(ctx context.Context, key, what string, act func(Upsetter, context.Context, string) error) error {
 	_, node := p.site.Bucket(xdcr.Source).Locate(key)
 	p.history.Note(node, what)
 	p.lag = max(p.lag, p.timing.Lag)
-	act(p.site.(Internals), key)
+	return act(p.site.(Upsetter), ctx, key)
 }
 
 func (p *player) wait(ctx context.Context, d time.Duration) error {

@@ -32,8 +32,7 @@ type Site interface {
 	// Change gives it new settings (POST /settings/replications/ID). A changed
 	// filter expression restreams.
 	Change(ctx context.Context, from xdcr.Side, settings xdcr.Replicate) error
-	// SetPaused returns once every node reports the new state (pauseRequested,
-	// then xdcr_pipeline_status or /pools/default/tasks).
+	// SetPaused returns once every node has stopped or started (pauseRequested).
 	SetPaused(ctx context.Context, from xdcr.Side, paused bool) error
 	// Stats reads every node of the side, always in the same order and under
 	// the names that Bucket.Locate uses (GET /metrics). What a node does not
@@ -73,13 +72,17 @@ type Versioner interface {
 	EnableVersioning(ctx context.Context) error
 }
 
+// Upsetter is a Site whose nodes are the kit's own.
+type Upsetter interface {
+	// Restart kills and starts the replicator on the source node that owns a key.
+	Restart(ctx context.Context, key string) error
+	// Failover promotes the replicas of that node's vbuckets.
+	Failover(ctx context.Context, key string) error
+}
+
 // Internals is what a Site offers beyond a server's public interface. Only
 // scenarios that need Internals use it.
 type Internals interface {
-	// Restart kills and starts the replicator on the source node that owns a key.
-	Restart(key string)
-	// Failover promotes the replicas of that node's vbuckets.
-	Failover(key string)
 	// Conflicts returns the conflict log of the replication from the source.
 	Conflicts() []xdcr.Conflict
 }

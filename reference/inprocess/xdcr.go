@@ -149,13 +149,15 @@ func countersOf(stats replicator.Stats) (counters xdcr.Counters) {
 	return counters
 }
 
-func (s *xdcrSite) Restart(key string) {
+func (s *xdcrSite) Restart(_ context.Context, key string) error {
 	s.replications[xdcr.Source].RestartNode(s.buckets[xdcr.Source].owner(key))
+	return nil
 }
 
-func (s *xdcrSite) Failover(key string) {
+func (s *xdcrSite) Failover(_ context.Context, key string) error {
 	source := s.buckets[xdcr.Source]
 	source.cluster.FailOver(source.owner(key))
+	return nil
 }
 
 func (s *xdcrSite) Conflicts() (log []xdcr.Conflict) {

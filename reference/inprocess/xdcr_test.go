@@ -138,7 +138,7 @@ func TestXDCRHeadlineFailuresExplainThemselves(t *testing.T) {
 func TestXDCRSuiteNeedsOnlyPublicFactsOrSaysSo(t *testing.T) {
 	for _, scenario := range xdcrSuite(t) {
 		expected := conformance.Pass
-		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals != "" {
+		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals+needs.Upsets != "" {
 			expected = conformance.Skipped
 		}
 		for seed := range uint64(4) {
@@ -157,7 +157,7 @@ func TestXDCRRaisesNoFalseAlarmWithoutFrames(t *testing.T) {
 	parameters := gopter.DefaultGenParameters().CloneWithSeed(1)
 	for played := 0; played < *generatedXDCR; {
 		scenario := scenarios(parameters).Result.(*conformance.Scenario)
-		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals != "" {
+		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals+needs.Upsets != "" {
 			continue
 		}
 		played++

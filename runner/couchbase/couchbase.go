@@ -56,7 +56,7 @@ func New(options Options) (target.Target, error) {
 }
 
 func newLive(options Options) (*live, error) {
-	t := &live{options: options, names: newNames(), patience: dcpPatience, timing: xdcrTiming, longestLag: longestLag}
+	t := &live{options: options, names: newNames(), patience: dcpPatience, timing: xdcrTiming, longestLag: longestLag, stateLimit: stateLimit}
 	var err error
 	if t.addresses[xdcr.Source], err = cluster.ParseAddress(options.URL); err != nil {
 		return nil, err
@@ -85,6 +85,7 @@ type live struct {
 	patience   dcpdriver.Patience
 	timing     xdcrdriver.Timing
 	longestLag time.Duration
+	stateLimit time.Duration
 	// owned is nil unless the kit started the clusters, around a goxdcr.
 	owned *owned
 
@@ -96,6 +97,7 @@ type live struct {
 	capacity int
 	watch    *watch
 
+	stalls  stalls
 	linking sync.Mutex
 	links   [2]*link
 }
@@ -191,10 +193,10 @@ func (t *live) Play(ctx context.Context, trials []*target.Trial) error {
 	defer release()
 	if trials[0].Scenario.Protocol == dcp.Protocol {
 		t.playDCP(ctx, trials)
-	} else {
-		t.playXDCR(ctx, trials)
+		return t.watch.lost()
 	}
-	return t.watch.lost()
+	stuck := t.playXDCR(ctx, trials)
+	return cmp.Or(t.watch.lost(), stuck)
 }
 
 // conclude records how a trial ended. What a cluster did as it died is not

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -42,7 +41,7 @@ type replicator struct {
 	program   *goxdcr.Program
 	offer     offer
 	processes *semaphore.Weighted
-	deaths    atomic.Int32
+	stalls    stalls
 }
 
 // Goxdcr returns a goxdcr binary as a target, which runs between buckets of the
@@ -76,7 +75,7 @@ func (t *replicator) Open(ctx context.Context) (info target.Info, err error) {
 	if t.program, err = goxdcr.Examine(ctx, t.path, t.settings, t.firstStart); err != nil {
 		return info, err
 	}
-	t.offer = offer{xdcrVersion: cluster.Version(t.program.ClusterVersion), enterprise: true, nodes: mostNodes}
+	t.offer = offer{xdcrVersion: cluster.Version(t.program.ClusterVersion), enterprise: true, nodes: mostNodes, ownsReplicator: true}
 	t.processes = semaphore.NewWeighted(int64(processesPerCore * runtime.GOMAXPROCS(0)))
 	info = target.Info{Product: "couchbase", Version: string(t.program.Version), Protocols: []string{xdcr.Protocol.Name}, Parallel: parallelScenarios}
 	for _, name := range slices.Sorted(maps.Keys(t.settings)) {
@@ -94,10 +93,8 @@ func (t *replicator) Play(ctx context.Context, trials []*target.Trial) error {
 		if err := t.play(ctx, trial); err != nil {
 			trial.Err = err
 		}
-		if !errors.Is(trial.Err, goxdcr.ErrDown) {
-			t.deaths.Store(0)
-		} else if t.deaths.Add(1) >= mostDeathsInARow {
-			return trial.Err
+		if err := t.stalls.count(trial.Err); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -113,6 +110,7 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 	}
 	defer t.processes.Release(int64(nodes * origins))
 	var servers [2]*reference.Server
+	owned := &owned{plainSources: t.program.PlainSources, pinned: t.settings}
 	for side := range origins {
 		started, failure := t.program.Start(ctx, nodes, nodes)
 		if failure != nil {
@@ -123,6 +121,7 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 		defer release()
 		defer func() { err = cmp.Or(started.Down(), err) }()
 		ctx, servers[side] = bound, started.Server
+		owned.source = cmp.Or(owned.source, started)
 	}
 	if servers[xdcr.Target] == nil {
 		if servers[xdcr.Target], err = t.program.Serve(nodes, nodes); err != nil {
@@ -130,11 +129,11 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 		}
 		defer servers[xdcr.Target].Close()
 	}
-	return t.playBetween(ctx, servers, trial)
+	return t.playBetween(ctx, servers, owned, trial)
 }
 
 // playBetween treats the two sides as it would any running clusters.
-func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Server, trial *target.Trial) error {
+func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Server, owned *owned, trial *target.Trial) error {
 	source, remote := servers[xdcr.Source], servers[xdcr.Target]
 	clusters, err := newLive(Options{
 		URL: source.CouchbaseURL, Username: source.Username, Password: source.Password,
@@ -143,18 +142,10 @@ func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Serv
 	if err != nil {
 		return err
 	}
-	clusters.timing, clusters.owned = t.timing, &owned{plainSources: t.program.PlainSources, pinned: t.settings}
-	clusters.longestLag = t.timing.Lag
+	// These buckets need no warming up, so that says nothing of the replicator.
+	clusters.timing, clusters.longestLag, clusters.owned = t.timing, t.timing.Lag, owned
 	if _, err = clusters.Open(ctx); err == nil {
 		err = clusters.Play(ctx, []*target.Trial{trial})
 	}
 	return errors.Join(err, clusters.Close())
-}
-
-// owned is what the kit knows and may do when the clusters are its own, and end
-// with the scenario.
-type owned struct {
-	plainSources bool
-	// pinned are the settings that the user has made.
-	pinned url.Values
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/conform/conform/internal/text"
@@ -89,7 +88,7 @@ func (f *finder) findBuckets(ctx context.Context, c *cluster.Cluster) error {
 
 func (f *finder) findReplications(ctx context.Context, c *cluster.Cluster) error {
 	all, err := c.Replications(ctx)
-	for _, r := range slices.SortedFunc(maps.Keys(all), func(a, b cluster.Replication) int { return cmp.Compare(a.Source, b.Source) }) {
+	for _, r := range slices.SortedFunc(slices.Values(all), func(a, b cluster.Replication) int { return cmp.Compare(a.Source, b.Source) }) {
 		if f.is(r.Source, sourceRole, targetRole) && f.is(r.Target, sourceRole, targetRole) {
 			f.replications = append(f.replications, target.Leftover{
 				What:   "replication from " + r.Source + " to " + r.Target,

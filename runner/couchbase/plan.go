@@ -32,6 +32,8 @@ type offer struct {
 	nodes                   int
 	// ownsEngine says that the kit is the cluster manager of a memcached.
 	ownsEngine bool
+	// ownsReplicator says that the kit has started XDCR's processes.
+	ownsReplicator bool
 	// noProxy, if not empty, says why XDCR's frames are out of reach, and noLink
 	// why no replication can start from a side.
 	noProxy string
@@ -61,6 +63,8 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 	switch {
 	case needs.Internals != "":
 		return "needs " + needs.Internals
+	case needs.Upsets != "" && !o.ownsReplicator:
+		return "needs " + needs.Upsets
 	case !version.AtLeast(oldestXDCR):
 		return "needs XDCR's per-node stats (from " + oldestXDCR + ".0)"
 	case !o.enterprise && enterpriseFeatures(scenario) != "":

@@ -141,6 +141,10 @@ func (b *xdcrBucket) clientFor(ctx context.Context, vbucket uint16) (*kv.Client,
 	if err != nil {
 		return nil, err
 	}
+	return b.clientOn(ctx, node)
+}
+
+func (b *xdcrBucket) clientOn(ctx context.Context, node cluster.Node) (*kv.Client, error) {
 	if b.clients[node.KV] == nil {
 		client, err := b.Connect(ctx, node.KV, memd.FeatureCollections, memd.FeatureXattr, memd.FeatureJSON)
 		if err != nil {

@@ -38,6 +38,11 @@ func changeForm(before, after xdcr.Replicate) url.Values {
 	return form
 }
 
+// restartsPipelines reports whether a change does so in every release.
+func restartsPipelines(change url.Values) bool {
+	return change.Has("colMappingRules") || change.Has("collectionsExplicitMapping") || change.Has("filterExpression")
+}
+
 func differences(before, after xdcr.Replicate) url.Values {
 	form, old := formOf(after), formOf(before)
 	for name := range form {

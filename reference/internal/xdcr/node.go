@@ -28,6 +28,8 @@ type node struct {
 	// find something to do.
 	started                         time.Time
 	restartAt, checkpointAt, pushAt time.Time
+
+	pipelinesStarted int
 }
 
 type stopMode bool

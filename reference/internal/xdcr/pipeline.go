@@ -43,7 +43,12 @@ type pipeline struct {
 	reopenAt time.Time
 }
 
+// feedPrefixes start the names of DCP connections, which differ for every run of
+// a pipeline. That is how stats on the source show a restart.
+var feedPrefixes = [...]string{Main: "xdcr:dcp_", Backfill: "xdcr:dcp_backfill_"}
+
 func newPipeline(n *node, kind Pipeline) *pipeline {
+	n.pipelinesStarted++
 	p := &pipeline{
 		r: n.r, node: n, kind: kind, counters: &n.counters[kind],
 		streams: map[uint16]*stream{}, requested: map[uint32]*stream{}, inFlight: map[uint32]*change{},
@@ -53,7 +58,7 @@ func newPipeline(n *node, kind Pipeline) *pipeline {
 	}
 	open := mcbp.Frame{
 		Opcode: memd.CmdDcpOpenConnection,
-		Key:    fmt.Appendf(nil, "xdcr:%s:%s:%s:%d", p.r.source.ID, p.r.target.ID, kind, n.id),
+		Key:    fmt.Appendf(nil, "%s%s/%s_%d:%d", feedPrefixes[kind], p.r.source.ID, p.r.target.ID, n.id, n.pipelinesStarted),
 		Extras: mcbp.AppendOpen(nil, memd.DcpOpenFlagProducer|memd.DcpOpenFlagIncludeXattrs|memd.DcpOpenFlagIncludeDeleteTimes),
 	}
 	p.links = []*link{p.r.dial(p.r.Source, Frame{Node: n.id, Peer: n.id, Pipeline: kind, Link: StreamLink}, open,

@@ -141,7 +141,7 @@ func (b *Bucket) Compacting(ctx context.Context) (bool, error) {
 	return slices.ContainsFunc(tasks, func(t task) bool { return t.Type == "bucket_compaction" && t.Bucket == b.Name }), err
 }
 
-type task struct{ Type, ID, Status, Bucket string }
+type task struct{ Type, ID, Bucket string }
 
 func (c *Cluster) tasks(ctx context.Context) (tasks []task, err error) {
 	err = c.call(ctx, get("/pools/default/tasks"), &tasks)

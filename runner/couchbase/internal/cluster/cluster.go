@@ -13,6 +13,7 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/connstr"
 	"github.com/couchbase/gocbcore/v10/memd"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -43,12 +44,14 @@ type Cluster struct {
 	seed, management string
 	network          string
 	metrics          map[string]*sharedReading
+	// creating is held while a replication is created.
+	creating *semaphore.Weighted
 }
 
 // Connect logs in and learns the cluster's version, edition and nodes. It
 // changes nothing.
 func Connect(ctx context.Context, address Address, access Access) (*Cluster, error) {
-	c := &Cluster{address: address, access: access, network: address.network}
+	c := &Cluster{address: address, access: access, network: address.network, creating: semaphore.NewWeighted(1)}
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return c.Dial(ctx, address) }
 	c.http = &http.Client{
 		Timeout:       requestLimit,
@@ -175,6 +178,14 @@ func (c *Cluster) Check(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Without returns the cluster as it is once a node has been failed over.
+func (c *Cluster) Without(gone Node) *Cluster {
+	rest := *c
+	rest.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(node Node) bool { return node.KV == gone.KV })
+	rest.seed, rest.management = rest.Nodes[0].KV, rest.Nodes[0].Management
+	return &rest
 }
 
 // nodeAt returns the data node with a KV address.

@@ -3,9 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,7 +50,7 @@ func (c *Cluster) CreateReference(ctx context.Context, name string, remote *Clus
 		form.Set("secureType", "full")
 		form.Set("certificate", string(remote.access.RootsPEM))
 	}
-	err := c.change(ctx, post(referencesPath, form))
+	err := c.changeFor(ctx, post(referencesPath, form), new(Reference))
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		refused.message = remote.quote(refused.message)
 	}
@@ -89,7 +92,8 @@ type Replication struct{ RemoteUUID, Source, Target string }
 
 func (r Replication) id() string { return r.RemoteUUID + "/" + r.Source + "/" + r.Target }
 
-// CreateReplication starts a replication through a reference.
+// CreateReplication starts a replication through a reference. Callers take
+// turns: XDCR needs seconds for each, and serves nothing else meanwhile.
 func (c *Cluster) CreateReplication(ctx context.Context, reference string, r Replication, settings url.Values) error {
 	form := url.Values{
 		"fromBucket": {r.Source}, "toCluster": {reference}, "toBucket": {r.Target},
@@ -98,12 +102,21 @@ func (c *Cluster) CreateReplication(ctx context.Context, reference string, r Rep
 	for name, values := range settings {
 		form[name] = values
 	}
-	return c.change(ctx, post("/controller/createReplication", form))
+	if err := c.creating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.creating.Release(1)
+	var created struct{ ID string }
+	request := post("/controller/createReplication", form)
+	if err := c.changeFor(ctx, request, &created); err != nil || created.ID == r.id() {
+		return err
+	}
+	return fmt.Errorf("%v: the reply has the id %q, not %q", request, c.quote(created.ID), r.id())
 }
 
 // ChangeReplication changes some settings of a replication.
 func (c *Cluster) ChangeReplication(ctx context.Context, r Replication, settings url.Values) error {
-	return c.call(ctx, post("/settings/replications/"+url.PathEscape(r.id()), settings), nil)
+	return c.call(ctx, post("/settings/replications/"+url.PathEscape(r.id()), settings), new(json.RawMessage))
 }
 
 // PauseReplication asks for a replication to be paused or resumed.
@@ -111,29 +124,32 @@ func (c *Cluster) PauseReplication(ctx context.Context, r Replication, paused bo
 	return c.ChangeReplication(ctx, r, url.Values{"pauseRequested": {strconv.FormatBool(paused)}})
 }
 
-// DeleteReplication removes a replication if it exists.
+// DeleteReplication removes a replication if it exists, and gives every node time
+// to act on that. One that loses a bucket first can hang for good.
 func (c *Cluster) DeleteReplication(ctx context.Context, r Replication) error {
-	err := c.call(ctx, remove("/controller/cancelXDCR/"+url.PathEscape(r.id())), nil)
-	// Versions differ in how they say that there is none.
-	if isRefusal(err) {
-		if all, listErr := c.Replications(ctx); listErr == nil && all[r] == "" {
-			return nil
+	if err := c.call(ctx, remove("/controller/cancelXDCR/"+url.PathEscape(r.id())), new(json.RawMessage)); err != nil {
+		// Versions differ in how they say that there is none.
+		if all, listErr := c.Replications(ctx); listErr != nil || slices.Contains(all, r) {
+			return err
 		}
 	}
-	return err
+	// A node whose metrics cannot be read, or never change, must not stop a removal.
+	_, _ = wire.Poll(ctx, wire.RealTime{}, requestLimit, func() (bool, error) {
+		return !slices.ContainsFunc(c.Nodes, func(node Node) bool {
+			pipelines, _ := c.ReadPipelines(ctx, node)
+			return pipelines[Pipeline{Replication: r}] != nil
+		}), nil
+	})
+	return nil
 }
 
-// Replications returns the status of each: running, paused or notRunning.
-func (c *Cluster) Replications(ctx context.Context) (map[Replication]string, error) {
+// Replications lists those that start from this cluster.
+func (c *Cluster) Replications(ctx context.Context) (all []Replication, err error) {
 	tasks, err := c.tasks(ctx)
-	if err != nil {
-		return nil, err
-	}
-	statuses := map[Replication]string{}
 	for _, task := range tasks {
 		if parts := strings.Split(task.ID, "/"); task.Type == "xdcr" && len(parts) == 3 {
-			statuses[Replication{parts[0], parts[1], parts[2]}] = task.Status
+			all = append(all, Replication{parts[0], parts[1], parts[2]})
 		}
 	}
-	return statuses, nil
+	return all, err
 }

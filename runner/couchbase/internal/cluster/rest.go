@@ -65,11 +65,14 @@ func isRefusal(err error) bool {
 
 // change sends a request that creates or alters something. Once sent it is
 // seen through, or it might take effect after the run has cleaned up.
-func (c *Cluster) change(ctx context.Context, r request) error {
+func (c *Cluster) change(ctx context.Context, r request) error { return c.changeFor(ctx, r, nil) }
+
+// changeFor is change for a request whose reply is wanted.
+func (c *Cluster) changeFor(ctx context.Context, r request, reply any) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return c.call(context.WithoutCancel(ctx), r, nil)
+	return c.call(context.WithoutCancel(ctx), r, reply)
 }
 
 // call sends a request and decodes its reply into a pointer, unless that is nil.
@@ -77,6 +80,9 @@ func (c *Cluster) call(ctx context.Context, r request, reply any) error {
 	body, err := c.fetch(ctx, r)
 	if err != nil || reply == nil {
 		return err
+	}
+	if len(body) == 0 {
+		return fmt.Errorf("%v: the reply is empty, as when XDCR drops a request that has queued for 30 s", r)
 	}
 	if err := json.Unmarshal(body, reply); err != nil {
 		return fmt.Errorf("%v: the reply is not what Couchbase Server sends: %w", r, err)
