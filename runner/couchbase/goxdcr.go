@@ -144,8 +144,9 @@ func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Serv
 	}
 	// These buckets need no warming up, so that says nothing of the replicator.
 	clusters.timing, clusters.longestLag, clusters.owned = t.timing, t.timing.Lag, owned
+	defer clusters.hangUp()
 	if _, err = clusters.Open(ctx); err == nil {
 		err = clusters.Play(ctx, []*target.Trial{trial})
 	}
-	return errors.Join(err, clusters.Close())
+	return err
 }

@@ -23,7 +23,7 @@ func (t *live) Leftovers(ctx context.Context) ([]target.Leftover, error) {
 // sweep removes all that is left of this run. It goes by the clusters' own
 // lists, so it also finds what was created by a request that seemed to fail.
 func (t *live) sweep() error {
-	if !t.names.used() || t.owned != nil {
+	if !t.names.used() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), removalLimit)
