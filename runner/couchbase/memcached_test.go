@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -87,7 +88,11 @@ func TestAProgramThatIsNoMemcachedGetsOneMessageWithItsLastLines(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "memcached")
 		// Written by another process, it cannot be busy in a child that this one forks.
-		writeScript(t, path, `pwd > "$0.$$"; `+script)
+		write := exec.Command("sh", "-c", `cat > "$0" && chmod +x "$0"`, path)
+		write.Stdin = strings.NewReader("#!/bin/sh\npwd > \"$0.$$\"\n" + script)
+		if err := write.Run(); err != nil {
+			t.Fatal(err)
+		}
 		engine := memcachedAt(t, path)
 		couchbase.AwaitStartFor(engine, 2*time.Second)
 		if report := run(t, engine, "dcp/basics/empty-vbucket"); !strings.HasSuffix(report.Targets[0].Error, want) || len(report.Cases) > 0 {
