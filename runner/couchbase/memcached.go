@@ -1,10 +1,12 @@
 package couchbase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,8 +31,10 @@ type engine struct {
 
 	// replacing keeps batches off the process while it is replaced.
 	replacing sync.RWMutex
-	current   *engineRun
-	deaths    atomic.Int32
+	// current is nil once gaveUp says why no more is started.
+	current *engineRun
+	gaveUp  error
+	deaths  atomic.Int32
 }
 
 // engineRun is one process, and the cluster that it is taken for.
@@ -98,23 +102,17 @@ func (t *engine) Plan(scenario *conformance.Scenario) target.Plan {
 }
 
 func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
-	t.replacing.RLock()
-	run := t.current
-	var lost error
-	if run == nil {
-		lost = errors.New("it could not be started again")
-	} else {
-		lost = run.cluster.Play(ctx, trials)
-	}
-	t.replacing.RUnlock()
-	if lost == nil {
-		t.deaths.Store(0)
-	}
-	if lost == nil || run == nil || ctx.Err() != nil {
+	run, lost := t.playOnCurrent(ctx, trials)
+	if run == nil || ctx.Err() != nil {
 		return lost
 	}
-	if down := run.node.Down(time.Second); down != nil {
-		lost = down
+	// A dying process can still accept the connection that checks on it.
+	if lost != nil || slices.ContainsFunc(trials, func(trial *target.Trial) bool { return trial.Err != nil }) {
+		lost = cmp.Or(run.node.Down(), lost)
+	}
+	if lost == nil {
+		t.deaths.Store(0)
+		return nil
 	}
 	for _, trial := range trials {
 		if trial.Err != nil || !trial.History.Finished() && !trial.History.Failed() {
@@ -124,20 +122,28 @@ func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 	return t.replace(ctx, run, lost)
 }
 
+func (t *engine) playOnCurrent(ctx context.Context, trials []*target.Trial) (*engineRun, error) {
+	t.replacing.RLock()
+	defer t.replacing.RUnlock()
+	if t.current == nil {
+		return nil, t.gaveUp
+	}
+	return t.current, t.current.cluster.Play(ctx, trials)
+}
+
 // replace starts a new process, unless another batch has done so.
 func (t *engine) replace(ctx context.Context, dead *engineRun, cause error) error {
 	t.replacing.Lock()
 	defer t.replacing.Unlock()
 	if t.current != dead {
-		return nil
+		return t.gaveUp
 	}
 	if err := t.Close(); err != nil || t.deaths.Add(1) >= mostDeathsInARow {
-		return errors.Join(cause, err)
+		t.gaveUp = errors.Join(cause, err)
+	} else if _, err := t.start(ctx); err != nil {
+		t.gaveUp = errors.Join(fmt.Errorf("%w\nand when started again: %w", cause, err), t.Close())
 	}
-	if _, err := t.start(ctx); err != nil {
-		return errors.Join(fmt.Errorf("%w\nand then: %w", cause, err), t.Close())
-	}
-	return nil
+	return t.gaveUp
 }
 
 func (t *engine) Close() error {

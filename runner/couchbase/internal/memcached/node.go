@@ -126,7 +126,7 @@ func (n *Node) launch(ctx context.Context, program string, d dialect, options Op
 	limited, cancel := context.WithTimeoutCause(ctx, options.StartLimit, fmt.Errorf("it was not ready within %v", options.StartLimit))
 	defer cancel()
 	_, err = wire.PollEvery(limited, wire.RealTime{}, 2*options.StartLimit, 20*time.Millisecond, func() (bool, error) {
-		return n.kv.IsListening(), n.Down(0)
+		return n.kv.IsListening(), n.exit()
 	})
 	if err == nil {
 		err = n.examine(limited, options.Settings)
@@ -134,7 +134,7 @@ func (n *Node) launch(ctx context.Context, program string, d dialect, options Op
 	if _, isUsers := errors.AsType[settingError](err); err == nil || isUsers || ctx.Err() != nil {
 		return err
 	}
-	if down := n.Down(dyingTime); down != nil {
+	if down := n.Down(); down != nil {
 		return down
 	}
 	n.process.Kill()
@@ -142,15 +142,17 @@ func (n *Node) launch(ctx context.Context, program string, d dialect, options Op
 	return fmt.Errorf("it does not work as Couchbase's memcached does (%w); its last lines:%s", err, n.process.Output.Tail())
 }
 
-// dyingTime is how long after its connections a process may end.
-const dyingTime = time.Second
-
-// Down says how the process ended, if it has or does within a time.
-func (n *Node) Down(within time.Duration) error {
+// Down says how the process ended, or nil if it has not. It allows a second for
+// one whose connections are the first to go.
+func (n *Node) Down() error {
 	select {
 	case <-n.process.Exited():
-	case <-time.After(within):
+	case <-time.After(time.Second):
 	}
+	return n.exit()
+}
+
+func (n *Node) exit() error {
 	select {
 	case <-n.process.Exited():
 		return fmt.Errorf("it exited by itself (%s); its last lines:%s", n.process.Status(), n.process.Output.Tail())
