@@ -88,8 +88,10 @@ type (
 func (h *History) handlers() []Handler {
 	// A history tells rules apart by their addresses.
 	rule := func(saved Rule) *Rule {
-		if at := slices.IndexFunc(h.exercised, func(r *Rule) bool { return r.ID == saved.ID }); at >= 0 {
-			return h.exercised[at]
+		for _, known := range slices.Concat(h.scenario.Protocol.Spec, h.exercised) {
+			if known.ID == saved.ID {
+				return known
+			}
 		}
 		return &saved
 	}

@@ -1,9 +1,12 @@
 package inprocess
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/driver/dcp"
 	"github.com/conform/conform/internal/kv"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -31,6 +35,11 @@ const (
 // DCPAgent, which only counts them. Writing them is not timed. The kit's time
 // includes connecting, and gocbcore's does not.
 func BenchmarkDCPConsumer(b *testing.B) {
+	b.Run("judging", func(b *testing.B) { raceDCP(b, false) })
+	b.Run("and-recording", func(b *testing.B) { raceDCP(b, true) })
+}
+
+func raceDCP(b *testing.B, recording bool) {
 	r := newRace(b)
 	steps := []conformance.Step{dcp.Set{Key: "k", Count: racedMutations, Size: 100}, dcp.Checkpoint{}}
 	for range b.N {
@@ -39,6 +48,14 @@ func BenchmarkDCPConsumer(b *testing.B) {
 	steps = append(steps, dcp.Expect{End: "ok", Count: new(racedMutations)}, dcp.Disconnect{})
 	scenario := &conformance.Scenario{Protocol: dcp.Protocol, Steps: steps}
 	history := conformance.NewHistory(scenario, nil)
+	if r.onStart = func() {}; recording {
+		// Each turn has a record of its own, or they would reach the limit of one.
+		r.onStart = func() {
+			file := must.Get(os.Create(filepath.Join(b.TempDir(), "record")))
+			b.Cleanup(func() { _ = file.Close() })
+			history.Record(bufio.NewWriterSize(file, 128<<10), conformance.Origin{}, time.Now)
+		}
+	}
 	err := driver.Play(b.Context(), driver.Site{
 		Target: r, Hooks: r, Clock: wire.RealTime{}, Offers: dcp.Collections | dcp.Hooks,
 		VBuckets: 1, Name: "kit",
@@ -63,6 +80,7 @@ type race struct {
 	host    *wire.Host
 	address string
 	dialed  bool
+	onStart func()
 
 	started  time.Time
 	kit, sdk time.Duration
@@ -124,6 +142,7 @@ func (r *race) Checkpoint(context.Context) error {
 			return err
 		}
 	}
+	r.onStart()
 	r.started = time.Now()
 	return nil
 }
