@@ -12,9 +12,12 @@ type Need string
 // Needs is what a scenario asks for, or what a target offers.
 type Needs []Need
 
+// Has reports whether a need is among them.
+func (n Needs) Has(need Need) bool { return slices.Contains(n, need) }
+
 // With adds a need if a condition holds.
 func (n Needs) With(need Need, when bool) Needs {
-	if !when || slices.Contains(n, need) {
+	if !when || n.Has(need) {
 		return n
 	}
 	return append(slices.Clip(n), need)
@@ -25,7 +28,7 @@ func (n Needs) With(need Need, when bool) Needs {
 func (n Needs) Unmet(offers Needs) string {
 	var missing []string
 	for _, need := range n {
-		if !slices.Contains(offers, need) {
+		if !offers.Has(need) {
 			missing = append(missing, string(need))
 		}
 	}

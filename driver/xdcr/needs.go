@@ -3,26 +3,26 @@ package xdcr
 import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/driver/target"
 )
 
-// Needs is what a scenario asks of a Site, beyond the buckets that BucketsOf
+// What a scenario may need, beyond its faults and the buckets that BucketsOf
 // describes.
-type Needs struct {
-	// Frames says that the replication from the source must pass a Tap.
-	Frames bool
-	// Filters, FilterBinary and ExplicitMapping are Enterprise settings.
-	Filters, FilterBinary, ExplicitMapping bool
-	// Versioning says that cross-cluster versioning is on, from the start or later.
-	Versioning bool
-	// Upsets, if not empty, names what is done to a node, for which the kit must
-	// have started it.
-	Upsets string
-	// Internals, if not empty, names something that only the reference offers.
-	Internals string
-	// Race says that the outcome turns on the order of a push and a pull between
-	// peers, so that a Site which cannot force it should play it several times.
-	Race bool
-}
+const (
+	// Frames is met if the replication from the source passes a Tap.
+	Frames target.Need = "the replicator's frames"
+
+	// These are settings, which every Site takes and a cluster may refuse.
+	Versioning      target.Need = "cross-cluster versioning"
+	Filters         target.Need = "filters"
+	FilterBinary    target.Need = "filterBinary"
+	ExplicitMapping target.Need = "explicit mapping"
+
+	// These take a Site with Internals.
+	choices          target.Need = "a choice that the replicator makes for itself"
+	backfillCounters target.Need = "the counters of a finished backfill"
+	conflictLog      target.Need = "the reference's conflict log"
+)
 
 // BucketsOf returns the buckets that a scenario plays on.
 func BucketsOf(scenario *conformance.Scenario) xdcr.Buckets {
@@ -35,45 +35,61 @@ func BucketsOf(scenario *conformance.Scenario) xdcr.Buckets {
 }
 
 // NeedsOf says what a scenario needs.
-func NeedsOf(scenario *conformance.Scenario) Needs {
-	var (
-		needs    Needs
-		settings xdcr.Replicate
-		remapped bool
-	)
+func NeedsOf(scenario *conformance.Scenario) (needs target.Needs) {
+	var settings xdcr.Replicate
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
 		case xdcr.Buckets:
-			needs.Versioning = step.Versioning
+			needs = needs.With(Versioning, step.Versioning)
 		case xdcr.EnableVersioning:
-			needs.Versioning = true
+			needs = needs.With(Versioning, true)
+		case xdcr.Replicate:
+			settings, needs = step, needs.With(choices, step.AbsentKey != "" || step.PeerOrder != "")
+		case xdcr.Change:
+			settings = settings.After(step)
+		case xdcr.Hold, xdcr.Lose, xdcr.Refuse:
+			needs = needs.With(Frames, true)
+		case xdcr.ExpectStats:
+			needs = needs.With(backfillCounters, step.Backfill)
+		case xdcr.ExpectConflict:
+			needs = needs.With(conflictLog, true)
+		}
+		if f, _ := faultOf(step); f != nil {
+			needs = needs.With(f.need, true)
+		}
+		filters := settings.FilterBinary || settings.FilterDeletion || settings.FilterExpiration || settings.BypassExpiry || settings.KeyPrefix != ""
+		needs = needs.With(Filters, filters).With(FilterBinary, settings.FilterBinary).With(ExplicitMapping, settings.Map != nil)
+	}
+	return needs
+}
+
+func offersOf(site Site, tapped bool) target.Needs {
+	_, open := site.(Internals)
+	offers := target.Needs{Versioning, Filters, FilterBinary, ExplicitMapping}.With(Frames, tapped).
+		With(choices, open).With(backfillCounters, open).With(conflictLog, open)
+	for _, f := range faults {
+		offers = offers.With(f.need, f.offeredBy(site))
+	}
+	return offers
+}
+
+// Races reports whether the outcome turns on the order of a push and a pull
+// between peers, so that a Site which cannot force it should play it several times.
+func Races(scenario *conformance.Scenario) bool {
+	var settings xdcr.Replicate
+	remapped := false
+	for _, step := range scenario.Steps {
+		switch step := step.(type) {
 		case xdcr.Replicate:
 			settings = step
-			if step.AbsentKey != "" || step.PeerOrder != "" {
-				needs.Internals = "a choice that the replicator makes for itself"
-			}
 		case xdcr.Change:
 			settings = settings.After(step)
 			remapped = remapped || step.Map != nil && !settings.SkipPull
 		case xdcr.Resume:
-			needs.Race = needs.Race || remapped && BucketsOf(scenario).Nodes > 1
-		case xdcr.Hold, xdcr.Lose, xdcr.Refuse:
-			needs.Frames = true
-		case xdcr.Restart:
-			needs.Upsets = "a restart of a node's replicator"
-		case xdcr.Failover:
-			needs.Upsets = "a failover"
-		case xdcr.ExpectStats:
-			if step.Backfill {
-				needs.Internals = "the counters of a finished backfill"
+			if remapped {
+				return BucketsOf(scenario).Nodes > 1
 			}
-		case xdcr.ExpectConflict:
-			needs.Internals = "the reference's conflict log"
 		}
-		needs.FilterBinary = needs.FilterBinary || settings.FilterBinary
-		needs.ExplicitMapping = needs.ExplicitMapping || settings.Map != nil
-		needs.Filters = needs.Filters || settings.FilterBinary || settings.FilterDeletion || settings.FilterExpiration ||
-			settings.BypassExpiry || settings.KeyPrefix != ""
 	}
-	return needs
+	return false
 }

@@ -45,17 +45,8 @@ type player struct {
 // Play runs a scenario on a site and judges it into its history. The tap is nil
 // if the site cannot show the replicator's frames.
 func Play(ctx context.Context, site Site, tap *Tap, scenario *conformance.Scenario, history *conformance.History) error {
-	needs := NeedsOf(scenario)
-	if _, offered := site.(Internals); needs.Internals != "" && !offered {
-		history.Skip("needs " + needs.Internals)
-		return nil
-	}
-	if _, offered := site.(Upsetter); needs.Upsets != "" && !offered {
-		history.Skip("needs " + needs.Upsets)
-		return nil
-	}
-	if needs.Frames && tap == nil {
-		history.Skip("needs the replicator's frames")
+	if unmet := NeedsOf(scenario).Unmet(offersOf(site, tap != nil)); unmet != "" {
+		history.Skip(unmet)
 		return nil
 	}
 	p := &player{
@@ -123,6 +114,9 @@ func (p *player) couldBackfill(step conformance.Step) bool {
 }
 
 func (p *player) perform(ctx context.Context, step conformance.Step) error {
+	if f, key := faultOf(step); f != nil {
+		return p.upset(ctx, f, key)
+	}
 	switch step := step.(type) {
 	case xdcr.EnableVersioning:
 		return p.enableVersioning(ctx)
@@ -159,10 +153,6 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 		return p.await(ctx, step.Key)
 	case xdcr.Release:
 		p.release()
-	case xdcr.Restart:
-		return p.upset(ctx, step.Owner, "replicator killed and started", Upsetter.Restart)
-	case xdcr.Failover:
-		return p.upset(ctx, step.Owner, "failed over", Upsetter.Failover)
 	case xdcr.Wait:
 		return p.wait(ctx, step.For)
 	case xdcr.Settle:
@@ -229,13 +219,6 @@ func (p *player) turnOver(ctx context.Context, step conformance.Step, collection
 	}
 	clear(p.readings)
 	return act(p.site.Bucket(xdcr.Target), ctx, collection)
-}
-
-func (p *player) upset(ctx context.Context, key, what string, act func(Upsetter, context.Context, string) error) error {
-	_, node := p.site.Bucket(xdcr.Source).Locate(key)
-	p.history.Note(node, what)
-	p.lag = max(p.lag, p.timing.Lag)
-	return act(p.site.(Upsetter), ctx, key)
 }
 
 func (p *player) wait(ctx context.Context, d time.Duration) error {

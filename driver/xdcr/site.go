@@ -72,14 +72,6 @@ type Versioner interface {
 	EnableVersioning(ctx context.Context) error
 }
 
-// Upsetter is a Site whose nodes are the kit's own.
-type Upsetter interface {
-	// Restart kills and starts the replicator on the source node that owns a key.
-	Restart(ctx context.Context, key string) error
-	// Failover promotes the replicas of that node's vbuckets.
-	Failover(ctx context.Context, key string) error
-}
-
 // Internals is what a Site offers beyond a server's public interface. Only
 // scenarios that need Internals use it.
 type Internals interface {

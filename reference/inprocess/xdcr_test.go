@@ -15,6 +15,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/driver/target"
 	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz"
@@ -28,6 +29,8 @@ var generatedXDCR = flag.Int("xdcr-scenarios", 500, "play this many generated XD
 type xdcrView func(driver.Site, *driver.Tap) (driver.Site, *driver.Tap)
 
 func everything(site driver.Site, tap *driver.Tap) (driver.Site, *driver.Tap) { return site, tap }
+
+var public = target.Needs{driver.Versioning, driver.Filters, driver.FilterBinary, driver.ExplicitMapping}
 
 // publicOnly leaves what any cluster offers: contents and stats.
 func publicOnly(site driver.Site, _ *driver.Tap) (driver.Site, *driver.Tap) {
@@ -138,7 +141,7 @@ func TestXDCRHeadlineFailuresExplainThemselves(t *testing.T) {
 func TestXDCRSuiteNeedsOnlyPublicFactsOrSaysSo(t *testing.T) {
 	for _, scenario := range xdcrSuite(t) {
 		expected := conformance.Pass
-		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals+needs.Upsets != "" {
+		if driver.NeedsOf(scenario).Unmet(public) != "" {
 			expected = conformance.Skipped
 		}
 		for seed := range uint64(4) {
@@ -157,7 +160,7 @@ func TestXDCRRaisesNoFalseAlarmWithoutFrames(t *testing.T) {
 	parameters := gopter.DefaultGenParameters().CloneWithSeed(1)
 	for played := 0; played < *generatedXDCR; {
 		scenario := scenarios(parameters).Result.(*conformance.Scenario)
-		if needs := driver.NeedsOf(scenario); needs.Frames || needs.Internals+needs.Upsets != "" {
+		if driver.NeedsOf(scenario).Unmet(public) != "" {
 			continue
 		}
 		played++

@@ -50,7 +50,7 @@ func (o offer) plan(scenario *conformance.Scenario) target.Plan {
 func (o offer) planXDCR(scenario *conformance.Scenario) target.Plan {
 	// Scenarios share nothing, so each is a batch, and is reported as it ends.
 	plan := target.Plan{Skip: o.whyNotXDCR(scenario), Batch: scenario.String()}
-	if xdcrdriver.NeedsOf(scenario).Race {
+	if xdcrdriver.Races(scenario) {
 		plan.Attempts = xdcrAttempts
 	}
 	return plan
@@ -60,22 +60,22 @@ func (o offer) planXDCR(scenario *conformance.Scenario) target.Plan {
 func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 	needs, buckets, version := xdcrdriver.NeedsOf(scenario), xdcrdriver.BucketsOf(scenario), o.xdcrVersion
 	hasFilterBinary := version.AtLeast("7.2.1") || version.AtLeast("7.1.5") && !version.AtLeast("7.2")
-	switch {
-	case needs.Internals != "":
-		return "needs " + needs.Internals
-	case needs.Upsets != "" && !o.ownsReplicator:
-		return "needs " + needs.Upsets
+	// The cases after the first say why this cluster lacks one of these.
+	offers := target.Needs{xdcrdriver.Frames, xdcrdriver.Versioning, xdcrdriver.Filters, xdcrdriver.FilterBinary, xdcrdriver.ExplicitMapping}
+	switch unmet := needs.Unmet(offers.With(xdcrdriver.Restarts, o.ownsReplicator).With(xdcrdriver.Failovers, o.ownsReplicator)); {
+	case unmet != "":
+		return unmet
 	case !version.AtLeast(oldestXDCR):
 		return "needs XDCR's per-node stats (from " + oldestXDCR + ".0)"
 	case !o.enterprise && enterpriseFeatures(scenario) != "":
 		return "needs the Enterprise edition for " + enterpriseFeatures(scenario)
-	case needs.Versioning && !version.AtLeast("7.6.6"):
+	case needs.Has(xdcrdriver.Versioning) && !version.AtLeast("7.6.6"):
 		return "needs cross-cluster versioning (from 7.6.6)"
-	case needs.FilterBinary && !hasFilterBinary:
+	case needs.Has(xdcrdriver.FilterBinary) && !hasFilterBinary:
 		return "needs filterBinary (from 7.1.5 and 7.2.1)"
 	case buckets.Nodes > o.nodes:
 		return fmt.Sprintf("needs %d data nodes", buckets.Nodes)
-	case needs.Frames && o.noProxy != "":
+	case needs.Has(xdcrdriver.Frames) && o.noProxy != "":
 		return o.noProxy
 	case o.noLink[xdcr.Source] == "" && isTwoWay(scenario):
 		return o.noLink[xdcr.Target]
@@ -86,16 +86,16 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 func enterpriseFeatures(scenario *conformance.Scenario) string {
 	var features []string
 	needs := xdcrdriver.NeedsOf(scenario)
-	if needs.Versioning {
+	if needs.Has(xdcrdriver.Versioning) {
 		features = append(features, "cross-cluster versioning")
 	}
 	if xdcrdriver.BucketsOf(scenario).Resolution == "lww" {
 		features = append(features, "timestamp conflict resolution")
 	}
-	if needs.Filters {
+	if needs.Has(xdcrdriver.Filters) {
 		features = append(features, "filters")
 	}
-	if needs.ExplicitMapping {
+	if needs.Has(xdcrdriver.ExplicitMapping) {
 		features = append(features, "explicit mapping")
 	}
 	return strings.Join(features, " and ")

@@ -45,7 +45,7 @@ func (t *live) playPair(ctx context.Context, lease *lease, trial *target.Trial) 
 	if err != nil {
 		return err
 	}
-	needsFrames := driver.NeedsOf(trial.Scenario).Frames
+	needsFrames := driver.NeedsOf(trial.Scenario).Has(driver.Frames)
 	if needsFrames && forward.proxy == nil {
 		return lacking(forward.noProxy)
 	}
