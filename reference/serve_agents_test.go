@@ -79,8 +79,8 @@ func (w writer) remove(key string) {
 // hasStreams reports whether the stats of any node list a stream.
 func (w writer) hasStreams() bool {
 	for _, node := range must.Get(await(w.Stats, gocbcore.StatsOptions{Key: "dcp"})).Servers {
-		for name := range node.Stats {
-			if strings.Contains(name, ":stream_") {
+		for name, state := range node.Stats {
+			if strings.HasSuffix(name, "_state") && state != "dead" {
 				return true
 			}
 		}

@@ -19,6 +19,7 @@ type Capabilities uint32
 const (
 	Collections Capabilities = 1 << iota
 	expirationMessages
+	// LaterFlags is the ignore-purged flag, and the refusal of undefined ones.
 	LaterFlags
 	purgeSeqnos
 
@@ -32,6 +33,11 @@ const (
 	// state and failover.
 	Hooks
 
+	// More features follow here, since the values above have been released.
+	advanceAfterOSO
+	// latestFlags is the from-latest flag, and a to-latest that heeds the filter.
+	latestFlags
+
 	// Provocations are all that the reference can be made to do.
 	Provocations = Hooks<<1 - Evicting
 )
@@ -42,7 +48,9 @@ var capabilities = []struct {
 }{
 	{Collections, "7.0.0", "collections"},
 	{expirationMessages, "6.5.0", "the expiration message"},
-	{LaterFlags, "7.2.0", "the from-latest and ignore-purged-tombstones flags"},
+	{advanceAfterOSO, "7.1.0", "seqno-advanced in out-of-order snapshots"},
+	{LaterFlags, "7.2.0", "the ignore-purged-tombstones flag, or the refusal of undefined flags"},
+	{latestFlags, "7.6.0", "the from-latest flag"},
 	{purgeSeqnos, "8.0.0", "purge seqnos in markers and requests"},
 	{Evicting, "", "a way to discard checkpoints"},
 	{Purging, "", "a way to purge tombstones"},
@@ -111,11 +119,11 @@ func stepNeeds(step conformance.Step) Capabilities {
 	case Connect:
 		noopsOff := step.Noop != nil && *step.Noop == 0
 		return Collections.when(step.StreamIDs || step.OSO != "" || noopsOff && !step.Legacy) |
-			expirationMessages.when(step.Expirations) | purgeSeqnos.when(step.PurgeMarkers)
+			expirationMessages.when(step.Expirations) | advanceAfterOSO.when(step.OSO == "advanced") | purgeSeqnos.when(step.PurgeMarkers)
 	case Stream:
 		return Collections.when(step.Filter != nil || step.Scope != "" || step.Flaw != "") |
-			LaterFlags.when(slices.Contains(step.Flags, "ignore-purged") || slices.Contains(step.Flags, "from-latest")) |
-			purgeSeqnos.when(step.PurgeSeqno != "")
+			LaterFlags.when(slices.Contains(step.Flags, "ignore-purged") || slices.Contains(step.Flags, "undefined")) |
+			latestFlags.when(slices.Contains(step.Flags, "from-latest")) | purgeSeqnos.when(step.PurgeSeqno != "")
 	}
 	return 0
 }

@@ -179,16 +179,16 @@ func (t *terms) grant(hello []byte) {
 }
 
 func (t *terms) control(key, value string) {
-	on := value != "false"
+	on := value == "true"
 	switch key {
 	case "enable_noop":
 		t.noops = on
 	case "enable_stream_id":
 		t.streamIDs = on
 	case "send_stream_end_on_client_close_stream":
-		t.endOnClose = on
+		t.endOnClose = t.endOnClose || on
 	case "enable_out_of_order_snapshots":
-		t.oso = on
+		t.oso = true
 	case "enable_expiry_opcode":
 		t.expirations = on && t.opened(memd.DcpOpenFlagIncludeDeleteTimes)
 	case "max_marker_version":

@@ -33,12 +33,18 @@ func (f *Feed) flagged(flag memd.DcpStreamAddFlag) bool { return f.request.Flags
 // a stream of the same id. It returns the first that fails.
 func (f *Feed) read(frame *mcbp.Frame) answer {
 	defined := memd.DcpStreamAddFlagDiskOnly | memd.DcpStreamAddFlagLatest | memd.DcpStreamAddFlagActiveOnly | memd.DcpStreamAddFlagStrictVBUUID
-	if f.judge.profile.Has(LaterFlags) {
-		defined |= mcbp.StreamFromLatest | mcbp.StreamIgnorePurgedTombstones
+	if f.judge.profile.Has(latestFlags) {
+		defined |= mcbp.StreamFromLatest
 	}
 	var err error
 	f.request, err = mcbp.ParseStreamRequest(frame.Extras)
 	request, judge := &f.request, f.judge
+	if judge.profile.Has(LaterFlags) {
+		defined |= mcbp.StreamIgnorePurgedTombstones
+	} else {
+		// Such a release does not look at the other bits.
+		request.Flags &= defined
+	}
 	if f.flagged(mcbp.StreamFromLatest) {
 		request.Start, request.SnapStart, request.SnapEnd = judge.high, judge.high, judge.high
 		if request.UUID == 0 && len(judge.log) > 0 {
@@ -48,8 +54,6 @@ func (f *Feed) read(frame *mcbp.Frame) answer {
 	switch {
 	case err != nil || f.flagged(^defined) || len(frame.Value) > 0 && !f.terms.collections:
 		return answer{status: memd.StatusInvalidArgs, because: "it has an undefined flag, or JSON without collections"}
-	case judge.state == "dead" || judge.state != "active" && f.flagged(memd.DcpStreamAddFlagActiveOnly):
-		return answer{status: memd.StatusNotMyVBucket, because: "the vbucket is " + judge.state}
 	case !f.terms.noops && (f.terms.collections || f.terms.opened(memd.DcpOpenFlagIncludeXattrs)):
 		return answer{status: memd.StatusNotSupported, because: "collections and xattrs need noops"}
 	case request.Start > request.End:
@@ -75,9 +79,11 @@ func (f *Feed) resolveEnd() uint64 {
 	switch {
 	case f.flagged(memd.DcpStreamAddFlagDiskOnly):
 		return f.judge.high
-	case f.flagged(memd.DcpStreamAddFlagLatest):
+	case f.flagged(memd.DcpStreamAddFlagLatest) && f.judge.profile.Has(latestFlags):
 		end, _ := f.filterHigh()
 		return end
+	case f.flagged(memd.DcpStreamAddFlagLatest):
+		return f.judge.high
 	}
 	return f.request.End
 }
@@ -101,13 +107,9 @@ func (f *Feed) decideRollback() answer {
 	if request.Start > 0 && request.Start < judge.purge && !exempt {
 		return answer{status: memd.StatusRollback, because: fmt.Sprintf("it starts at %d, below the purge seqno %d", request.Start, judge.purge)}
 	}
-	branch := f.branch()
-	if branch < 0 {
+	branchEnd, known := f.branchEnd()
+	if !known {
 		return answer{status: memd.StatusRollback, because: "its uuid is not in the failover log"}
-	}
-	branchEnd := judge.high
-	if branch > 0 {
-		branchEnd = judge.log[branch-1].Seqno
 	}
 	// A consumer at either edge of a snapshot has none of it, or all of it.
 	if request.Start == request.SnapStart || request.Start == request.SnapEnd {
@@ -119,9 +121,16 @@ func (f *Feed) decideRollback() answer {
 	return answer{memd.StatusRollback, min(branchEnd, request.SnapStart), fmt.Sprintf("its branch of history ends at %d", branchEnd)}
 }
 
-// branch returns the place of the request's uuid in the failover log, or -1.
-func (f *Feed) branch() int {
-	return slices.IndexFunc(f.judge.log, func(entry mcbp.Token) bool { return entry.UUID == f.request.UUID })
+// branchEnd returns how far the vbucket's history is that of the request's uuid.
+func (f *Feed) branchEnd() (seqno uint64, known bool) {
+	seqno = f.judge.high
+	for _, entry := range f.judge.log {
+		if entry.UUID == f.request.UUID {
+			return seqno, true
+		}
+		seqno = entry.Seqno
+	}
+	return 0, false
 }
 
 func (f *Feed) answered(response *mcbp.Frame) {
@@ -142,11 +151,17 @@ func (f *Feed) answered(response *mcbp.Frame) {
 	if !f.judgeAnswer(actual, rival) {
 		return
 	}
-	switch actual.status {
-	case memd.StatusSuccess:
-		f.accept(response.Value, rival)
-	case memd.StatusKeyExists:
+	switch {
+	case rival == nil || f.flaw.status != memd.StatusSuccess:
+	case actual.status == memd.StatusKeyExists:
 		rival.challenged = true
+	default:
+		// To find the place free, the server has let go of the stream that had
+		// ended there, and of its unsent STREAM_END.
+		rival.enter(discarded)
+	}
+	if actual.status == memd.StatusSuccess {
+		f.accept(response.Value)
 	}
 }
 
@@ -158,6 +173,11 @@ func (c *Connection) holder(id uint16) *Feed {
 		}
 	}
 	return nil
+}
+
+// servable reports whether the vbucket's state allows the stream.
+func (f *Feed) servable() bool {
+	return f.judge.state == "active" || f.judge.state != "dead" && !f.flagged(memd.DcpStreamAddFlagActiveOnly)
 }
 
 func (f *Feed) judgeAnswer(actual answer, rival *Feed) bool {
@@ -174,7 +194,13 @@ func (f *Feed) judgeAnswer(actual answer, rival *Feed) bool {
 			expected = f.decide()
 		}
 	}
-	if rival == nil && f.flaw.status == memd.StatusSuccess {
+	switch {
+	case !f.servable():
+		// Releases differ in whether the state or another cause is named first.
+		if expected.status == memd.StatusSuccess || !expected.equals(actual) {
+			expected = answer{status: memd.StatusNotMyVBucket, because: "the vbucket is " + f.judge.state}
+		}
+	case rival == nil && f.flaw.status == memd.StatusSuccess:
 		f.observeAnswer(actual)
 	}
 	switch {
@@ -207,8 +233,9 @@ func (c *Connection) reportWrongAnswer() {
 	c.wrongAnswer = nil
 }
 
-// Where a consumer stands is partly the producer's choice, so the name holds
-// all that the answer depends on: only like requests are compared.
+// Where a consumer stands and where a branch ends are partly the producer's
+// choice, so the name holds all that the answer depends on: only like requests
+// are compared.
 func (f *Feed) observeAnswer(actual answer) {
 	value := mcbp.StatusName(actual.status)
 	if actual.status == memd.StatusRollback {
@@ -218,20 +245,20 @@ func (f *Feed) observeAnswer(actual answer) {
 }
 
 func (f *Feed) description() string {
-	judge, request := f.judge, f.request
-	return fmt.Sprintf("a request for %s from %s (snapshot %s to %s, branch %d, flags %#x, purge seqno %s, presented %s) to %s",
+	judge, request, branch := f.judge, f.request, "an unknown branch"
+	if end, known := f.branchEnd(); known {
+		branch = "a branch up to " + judge.label(end)
+	}
+	return fmt.Sprintf("a request for %s from %s (snapshot %s to %s, on %s, flags %#x, purge seqno %s, presented %s) to %s",
 		f.filter.label(&judge.ledger), judge.label(request.Start), judge.label(request.SnapStart), judge.label(request.SnapEnd),
-		f.branch(), uint32(request.Flags), judge.label(judge.purge), judge.label(f.presentedPurge), judge.label(request.End))
+		branch, uint32(request.Flags), judge.label(judge.purge), judge.label(f.presentedPurge), judge.label(f.end))
 }
 
-func (f *Feed) accept(value []byte, rival *Feed) {
+func (f *Feed) accept(value []byte) {
 	log, err := mcbp.ParseFailoverLog(value)
 	if err != nil || len(log) == 0 || !slices.Equal(log, f.judge.log) {
 		f.connection.fail(requestDecision, "an accepted stream request did not return the vbucket's failover log", fmt.Sprint(f.judge.log), fmt.Sprint(log))
 		return
-	}
-	if rival != nil {
-		rival.enter(discarded)
 	}
 	f.position.UUID = log[0].UUID
 	f.acceptedIn = f.judge.moment()

@@ -1,6 +1,8 @@
 package dcp
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -118,7 +120,7 @@ const (
 	sawOSO
 )
 
-var sightingNames = []string{"disk-marker", "memory-marker", "mutation", "deletion", "expiration", "system-event", "seqno-advanced"}
+var sightingNames = []string{"disk-marker", "memory-marker", "mutation", "deletion", "expiration", "system-event", "seqno-advanced", "oso-snapshot"}
 
 // Saw reports whether a kind of message has come, named as in Expect.
 func (f *Feed) Saw(kind string) bool {
@@ -183,6 +185,8 @@ func (f *Feed) checkEnvelope(frame *mcbp.Frame) error {
 		return fmt.Errorf("its magic is %#x", uint8(frame.Magic))
 	case frame.VBucket != f.judge.number:
 		return fmt.Errorf("it names vbucket %d, not %d", frame.VBucket, f.judge.number)
+	case id == 0 && f.id != 0 && frame.Magic.IsFlexible() && bytes.HasPrefix(frame.Raw[mcbp.HeaderBytes:], mcbp.AppendStreamID(nil, f.id)):
+		return errors.New("its header gives the framing extras a length of 0 although the three bytes of its stream id follow, so a client reads every later field from the wrong place")
 	case id == 0 && f.id != 0:
 		return fmt.Errorf("it lacks the stream id %d", f.id)
 	case id != f.id:

@@ -106,6 +106,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 			r.open(1, 0, "")
 		},
 		"rollback to 1, because its branch": func(r *rig) { r.write("k"); r.call(request(5, 0, ""), memd.StatusRollback, mcbp.Uint64(0)) },
+		"the vbucket is dead":               func(r *rig) { r.judge.Branched(VBucket{State: "dead", Log: rigLog}); r.open(0, 0, "") },
 		"already open":                      streaming(0, func(r *rig) { r.open(0, 0, "") }),
 		"the vbucket's failover log":        func(r *rig) { r.call(request(0, 0, ""), memd.StatusSuccess, nil) },
 		"a close request":                   func(r *rig) { r.call(closeRequest(), memd.StatusSuccess, nil) },
@@ -115,11 +116,18 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"fell silent":                  streaming(0, func(r *rig) { r.call(request(0, 0, ""), memd.StatusKeyExists, nil); r.Stalled() }),
 	},
 	negotiatedFormat: {
-		"too few for a header":    func(r *rig) { r.Received("consumer", "producer", []byte{0x80}) },
-		"break the protocol":      func(r *rig) { r.call(request(1, 0, ""), memd.StatusRollback, []byte{1}) },
-		"no stream request had":   editedWrite(func(f *mcbp.Frame) { f.Opaque++ }),
-		"names vbucket 3":         editedWrite(func(f *mcbp.Frame) { f.VBucket = 3 }),
-		"has the stream id 7":     editedWrite(func(f *mcbp.Frame) { f.Framing = mcbp.AppendStreamID(nil, 7) }),
+		"too few for a header":  func(r *rig) { r.Received("consumer", "producer", []byte{0x80}) },
+		"break the protocol":    func(r *rig) { r.call(request(1, 0, ""), memd.StatusRollback, []byte{1}) },
+		"no stream request had": editedWrite(func(f *mcbp.Frame) { f.Opaque++ }),
+		"names vbucket 3":       editedWrite(func(f *mcbp.Frame) { f.VBucket = 3 }),
+		"has the stream id 7":   editedWrite(func(f *mcbp.Frame) { f.Framing = mcbp.AppendStreamID(nil, 7) }),
+		"framing extras a length of 0": func(r *rig) {
+			r.control("enable_stream_id", "true")
+			r.open(0, 0, `{"sid":1}`)
+			raw := (&mcbp.Frame{Opcode: memd.CmdDcpDeletion, Opaque: r.stream, Framing: mcbp.AppendStreamID(nil, 1)}).Append(nil)
+			raw[2] = 0
+			r.Received("consumer", "producer", raw)
+		},
 		"its magic":               editedWrite(func(f *mcbp.Frame) { f.Magic = mcbp.ServerRequest }),
 		"its datatype":            editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Xattrs }),
 		"snappy":                  editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Snappy }),
@@ -260,6 +268,16 @@ func TestLegalHistories(t *testing.T) {
 		}),
 		"two rounds of rollback":   func(r *rig) { rollBack(r, memd.StreamEndStateChanged, 2) },
 		"JSON that HELLO left out": editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.JSON }),
+		"an end lost to a refused request": streaming(3, func(r *rig) {
+			r.snapshot(0, 3, 2, 3)
+			r.call(request(9, 0, ""), memd.StatusRollback, mcbp.Uint64(3))
+			r.Stalled()
+		}),
+		"either refusal by a dead vbucket": func(r *rig) {
+			r.judge.Branched(VBucket{State: "dead", Log: rigLog})
+			r.call(request(9, 0, ""), memd.StatusRollback, mcbp.Uint64(0))
+			r.call(request(9, 0, ""), memd.StatusNotMyVBucket, nil)
+		},
 		"temporary failures": func(r *rig) {
 			r.call(request(0, 0, ""), memd.StatusTmpFail, []byte("busy"))
 			r.call(request(0, 0, ""), memd.StatusOutOfMemory, nil)
@@ -316,5 +334,53 @@ func TestConsumersWithDifferentValuesDifferFromTheReference(t *testing.T) {
 	}
 	if findings := holding("x").Judge(holding("y")).Findings; len(findings) != 1 || findings[0].Rule != "dcp/matches-reference" {
 		t.Errorf("different values: %+v", findings)
+	}
+}
+
+// The releases are those whose tags in kv_engine first have each feature.
+func TestProfilesFollowTheReleaseTags(t *testing.T) {
+	for _, test := range []struct {
+		step          conformance.Step
+		without, with string
+	}{
+		{Connect{Expirations: true}, "6.0.5", "6.5.0"},
+		{Connect{OSO: "plain"}, "6.6.5", "7.0.0"},
+		{Connect{OSO: "advanced"}, "7.0.5", "7.1.0"},
+		{Stream{Flags: []string{"undefined"}}, "7.1.6", "7.2.0"},
+		{Stream{Flags: []string{"ignore-purged"}}, "7.1.6", "7.2.0"},
+		{Stream{Flags: []string{"from-latest"}}, "7.2.9", "7.6.0"},
+		{Stream{Flags: []string{"from-latest"}}, "7.2.10", "7.10.0"},
+		{Connect{PurgeMarkers: true}, "7.6.12", "8.0.0"},
+	} {
+		if needs := stepNeeds(test.step); Profile(test.without).Has(needs) || !Profile(test.with).Has(needs) {
+			t.Errorf("%+v needs %v, but came with %s", test.step, needs, test.with)
+		}
+	}
+}
+
+func TestAnswersThatDependOnTheRelease(t *testing.T) {
+	for _, test := range []struct {
+		version string
+		flags   memd.DcpStreamAddFlag
+		want    memd.StatusCode
+	}{
+		{"7.1.6", 0x08, memd.StatusSuccess},
+		{"7.2.0", 0x08, memd.StatusInvalidArgs},
+		{"7.2.9", mcbp.StreamFromLatest, memd.StatusInvalidArgs},
+		{"7.6.0", mcbp.StreamFromLatest, memd.StatusSuccess},
+		{"7.2.9", memd.DcpStreamAddFlagLatest, memd.StatusSuccess},
+		{"7.6.0", memd.DcpStreamAddFlagLatest, memd.StatusRangeError},
+	} {
+		for _, status := range []memd.StatusCode{memd.StatusSuccess, memd.StatusInvalidArgs, memd.StatusRangeError} {
+			r := newRig(Profile(test.version))
+			r.createA()
+			r.write("other")
+			pastA := request(2, 0, onlyA)
+			pastA.Extras[3] = byte(test.flags)
+			r.call(pastA, status, rigLog)
+			if r.Close(); r.history.Failed() == (status == test.want) {
+				t.Errorf("%+v, answered %s: %+v", test, mcbp.StatusName(status), r.history.Judge(nil))
+			}
+		}
 	}
 }

@@ -19,7 +19,7 @@ var (
 		ID:          "dcp/request-decision",
 		Requirement: "A stream request is accepted, refused or rolled back as its arguments, the failover log and the purge seqno dictate.",
 		Detail: "The judge works out the answer from the request and the vbucket's public stats, and compares status, rollback seqno and failover log. " +
-			"Close requests are judged likewise. Temporary failures are retried. If a purge overlaps the request, the answers from before and after it both pass.",
+			"A request that the vbucket's state rules out may be refused for any other true cause. Close requests are judged likewise. Temporary failures are retried. If a purge overlaps the request, the answers from before and after it both pass.",
 	}
 	requestIsolation = &conformance.Rule{
 		ID:          "dcp/request-isolation",
@@ -72,7 +72,7 @@ var (
 		ID:          "dcp/stream-end-arrives",
 		Requirement: "A stream whose end seqno exists gets STREAM_END, after every change up to that seqno.",
 		Detail: "Before the message counts as missing, the consumer acknowledges every byte, has a request answered on the same connection, and waits again. " +
-			"Events past the end are legal. A filtered stream whose backfill had nothing to send may wait for a later write.",
+			"A new request for a stream that has ended may discard its unsent STREAM_END, whatever the answer. Events past the end are legal. A filtered stream whose backfill had nothing to send may wait for a later write.",
 	}
 	cleanEnding = &conformance.Rule{
 		ID:          "dcp/clean-ending",

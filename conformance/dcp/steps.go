@@ -203,7 +203,8 @@ type Expect struct {
 	// Holds lists the documents that it has, and Count counts them.
 	Holds []Key `scn:"holds"`
 	Count *int  `scn:"count"`
-	// Saw lists kinds of message that must have come.
-	Saw        []string `scn:"saw,oneof=disk-marker|memory-marker|mutation|deletion|expiration|system-event|seqno-advanced|noop"`
+	// Saw lists kinds of message that must have come. A server is free to send
+	// no out-of-order snapshot, so the lack of one only leaves the scenario in doubt.
+	Saw        []string `scn:"saw,oneof=disk-marker|memory-marker|mutation|deletion|expiration|system-event|seqno-advanced|oso-snapshot|noop"`
 	Connection string   `scn:"connection,oneof=open|closed"`
 }

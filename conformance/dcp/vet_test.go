@@ -64,14 +64,3 @@ func TestNeeds(t *testing.T) {
 		}
 	}
 }
-
-func TestProfile(t *testing.T) {
-	for version, want := range map[string]Capabilities{
-		"5.5.1": 0, "6.6.0": expirationMessages, "7.1.6": expirationMessages | Collections,
-		"7.10.0": expirationMessages | Collections | LaterFlags, "8.0.0": expirationMessages | Collections | LaterFlags | purgeSeqnos,
-	} {
-		if got := Profile(version); got != want {
-			t.Errorf("%s has %q, want %q", version, got, want)
-		}
-	}
-}

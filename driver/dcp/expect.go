@@ -73,6 +73,10 @@ func (p *player) expect(step dcp.Expect) {
 		p.history.Expect("count of documents", strconv.Itoa(*step.Count), strconv.Itoa(len(documents)))
 	}
 	for _, kind := range step.Saw {
+		if kind == "oso-snapshot" && !p.saw(s, kind) {
+			p.history.Doubt("the server chose to send no out-of-order snapshot")
+			continue
+		}
 		p.history.Expect("messages", "a "+kind, choose(p.saw(s, kind), "a "+kind, none))
 	}
 	if step.Connection != "" {

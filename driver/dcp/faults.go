@@ -49,11 +49,12 @@ func (p *player) evict() error {
 		return nil
 	}
 	after := p.vbucket.High - 2
-	if !p.site.Offers.Has(dcp.LaterFlags) {
-		// The probe cannot ask to start below the purge seqno.
-		after = max(after, p.vbucket.Purge)
-	}
 	_, err := p.await(fmt.Sprintf("no stream from seqno %d began with a disk marker", after), func() (bool, error) {
+		if !p.site.Offers.Has(dcp.LaterFlags) {
+			// The probe cannot ask to start below the purge seqno, which an
+			// ephemeral bucket moves by itself.
+			after = max(after, p.readPurge())
+		}
 		marker, err := p.probe(after)
 		newest := p.writer.newest
 		if err == nil && marker == memoryMarker && (newest.Kind == dcp.Written || newest.Kind == dcp.Touched) {

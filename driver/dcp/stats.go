@@ -73,9 +73,12 @@ func (p *player) readStreams() ([]streamStats, error) {
 	}
 	stats, err := p.writer.client.Stats(p.ctx, "dcp")
 	var streams []streamStats
-	prefix := "eq_dcpq:" + p.consumer.name + ":"
+	prefix := "eq_dcpq:" + p.consumer.name
+	if p.consumer.streamIDs {
+		prefix += "sid"
+	}
 	for name, state := range stats {
-		if stream, ok := strings.CutSuffix(name, "_state"); ok && strings.HasPrefix(name, prefix) && state != "dead" {
+		if stream, ok := strings.CutSuffix(name, "_state"); ok && strings.HasPrefix(name, prefix+":") && state != "dead" {
 			streams = append(streams, streamStats{state == "backfilling", stats[stream+"_cursor_registered"] == "true"})
 		}
 	}

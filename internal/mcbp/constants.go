@@ -25,7 +25,6 @@ const StatusCASInvalid memd.StatusCode = 0x0f
 const (
 	OpenNoValueWithDatatype memd.DcpOpenFlag = 0x40
 	OpenDeletedUserXattrs   memd.DcpOpenFlag = 0x100
-	OpenSkipDeletes         memd.DcpOpenFlag = 0x200
 )
 
 // Flags of a stream request.
@@ -33,7 +32,6 @@ const (
 	StreamTakeover               memd.DcpStreamAddFlag = 0x01
 	StreamFromLatest             memd.DcpStreamAddFlag = 0x40
 	StreamIgnorePurgedTombstones memd.DcpStreamAddFlag = 0x80
-	StreamCacheTransfer          memd.DcpStreamAddFlag = 0x100
 )
 
 // Reasons for a stream's end.

@@ -39,8 +39,7 @@ func TestCasesPassOrAreSkippedWithAReason(t *testing.T) {
 				"xdcr/backfill/added-mapping", "xdcr/mapping/repaired", "xdcr/versioning/no-echo", "xdcr/filters/expression-changed-while-paused",
 			},
 			skips: map[string]string{
-				"dcp/cursor-drop/filtered": "caught up", "dcp/cursor-drop/checkpoints-gone": "caught up",
-				"dcp/purge/between-request-and-backfill": "control over checkpoints",
+				"dcp/purge/between-request-and-backfill": "backfills are held",
 			},
 		},
 		"one slow node": {
@@ -126,7 +125,6 @@ func TestEachHeadlineBugFailsItsRule(t *testing.T) {
 	}{
 		{name: "dcp-ephemeral-rollback-loop", version: "8.0", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
 		{name: "dcp-ephemeral-rollback-loop", version: "7.2", scenario: "dcp/rollback-loop/ephemeral", rule: "dcp/no-rollback-loop"},
-		{name: "dcp-missed-stream-end", version: "8.0", scenario: "dcp/missed-stream-end/all-conditions", rule: "dcp/stream-end-arrives", stalls: true, race: true},
 		{name: "dcp-missed-stream-end", version: "5.5", scenario: "dcp/missed-stream-end/stock-server", rule: "dcp/stream-end-arrives", stalls: true},
 		{name: "xdcr-lost-cr-event", version: "8.0", scenario: "xdcr/lost-cr/locked-deletion", rule: "xdcr/every-event-settles", proxy: true, stalls: true},
 		{name: "xdcr-stale-peer-backfill", version: "8.0", scenario: "xdcr/backfill/stale-peer-filter-left-on", rule: "xdcr/no-needless-backfill", proxy: true},

@@ -34,6 +34,8 @@ type backfill struct {
 
 func (st *stream) advanceBackfill() {
 	switch bf := st.backfill; {
+	case st.vb.bucket.tooFullToBackfill():
+		st.vb.bucket.snoozeBackfills()
 	case bf.phase == opening && st.vb.hold != BeforeScan:
 		st.openScan(bf)
 	case bf.phase == scanning:
@@ -72,6 +74,9 @@ func (st *stream) openScan(bf *backfill) {
 	}
 	bf.phase, bf.end = scanning, vb.high
 	st.collect(bf, from)
+	if st.filter.kind == defaultOnly && vb.bucket.spec.Ephemeral && st.knobs.Has(bugLegacyBackfillStopsShort) {
+		st.lastRead = max(from, bf.last)
+	}
 	switch {
 	case st.filter.kind == defaultOnly && len(bf.items) == 0:
 		// Such a client could not be told that an empty snapshot is over.
@@ -85,15 +90,18 @@ func (st *stream) openScan(bf *backfill) {
 		if st.filter.kind == defaultOnly && !vb.bucket.spec.Ephemeral {
 			bf.end = vb.collectionHighs[0]
 		}
-		st.mark(from+1, bf.end, mcbp.MarkerDisk|mcbp.MarkerCheckpoint)
+		flags := mcbp.MarkerDisk
+		if st.producer.cluster.since(V65) {
+			flags |= mcbp.MarkerCheckpoint
+		}
+		st.mark(from+1, bf.end, flags)
 	}
 }
 
 func (st *stream) collect(bf *backfill, after uint64) {
-	skipDeletes := after == 0 && st.producer.has(mcbp.OpenSkipDeletes)
 	unfiltered := st.knobs.Has(bugBackfillIgnoresFilter) && st.filter.kind != defaultOnly
 	for _, it := range st.vb.between(after, st.vb.high) {
-		if it.stored() && (st.filter.read(it) || unfiltered) && (!it.deleted || !skipDeletes) {
+		if it.stored() && (st.filter.read(it) || unfiltered) {
 			bf.items, bf.last = append(bf.items, it), it.seqno
 		}
 	}
@@ -103,8 +111,15 @@ func (st *stream) collect(bf *backfill, after uint64) {
 func inKeyOrder(a, b *item) int { return cmp.Compare(a.key.name, b.key.name) }
 
 func (st *stream) mayGoOutOfOrder() bool {
+	b := st.vb.bucket
+	switch {
+	case !st.producer.outOfOrder || b.spec.Ephemeral || b.params.inOrderOnly:
+		return false
+	case st.filter.kind == someCollections && len(st.filter.collections) == 1:
+		return true
+	}
 	filtered := st.filter.kind == someCollections || st.filter.kind == oneScope
-	return st.producer.outOfOrder && filtered && !st.vb.bucket.spec.Ephemeral && !st.producer.cluster.sometimes(4)
+	return filtered && b.cluster.since(V76) && !b.cluster.sometimes(4)
 }
 
 // maySkipBackfill reports whether the filter rules out every item unread.

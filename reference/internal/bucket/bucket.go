@@ -57,7 +57,7 @@ type Bucket struct {
 	cursorsDropped []int
 	versionedSince uint64
 
-	remover, closer, pager, purger, purgeAgeReset timer
+	remover, sweeper, closer, pager, purger, purgeAgeReset, backfillSnooze timer
 }
 
 func newBucket(c *Cluster, spec Spec) *Bucket {

@@ -9,7 +9,8 @@ var Bugs = []*knobs.Bug{
 	bugStreamIDUncounted, bugSeqnoAdvancedWithoutStreamID, bugOutOfOrderScanRestarts, bugGapAfterCursorDrop,
 	bugItemsAfterStreamEnd, bugMarkerStartGoesBack, bugEphemeralDeleteTimeLost, bugNoEndWithStreamIDs,
 	bugResumeRepeatsStart, bugNoDeduplication, bugBackfillIgnoresFilter, bugNoopsPileUp,
-	bugIdleNeverClosed,
+	bugIdleNeverClosed, bugExpiryKeptAsDeleteTime, bugDeletionFramingUnsized, bugLegacyBackfillStopsShort,
+	bugPurgedTombstoneUnlinked,
 }
 
 var (
@@ -72,6 +73,22 @@ var (
 	bugEphemeralDeleteTimeLost = &knobs.Bug{
 		ID: "dcp-ephemeral-delete-time-lost", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-34262",
 		Summary: "An ephemeral backfill does not copy a tombstone's delete time.",
+	}
+	bugExpiryKeptAsDeleteTime = &knobs.Bug{
+		ID: "dcp-expiry-kept-as-delete-time", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-33919",
+		Summary: "A tombstone gets a delete time only if its document had no expiry time.",
+	}
+	bugDeletionFramingUnsized = &knobs.Bug{
+		ID: "dcp-deletion-framing-unsized", Rule: "dcp/negotiated-format", Upstream: "Couchbase kv_engine connection.cc (seen on 7.0.5)",
+		Summary: "The header of a deletion with a delete time leaves out the length of its framing extras.",
+	}
+	bugLegacyBackfillStopsShort = &knobs.Bug{
+		ID: "dcp-legacy-backfill-stops-short", Rule: "dcp/stream-end-arrives", Upstream: "Couchbase MB-56084",
+		Summary: "An ephemeral backfill without collections counts as read only what it has sent.",
+	}
+	bugPurgedTombstoneUnlinked = &knobs.Bug{
+		ID: "dcp-purged-tombstone-unlinked", Rule: "dcp/key-once-per-snapshot", Upstream: "Couchbase kv_engine ephemeral_tombstone_purger.cc (seen on 6.0.5 and 7.0.5)",
+		Summary: "An ephemeral purge forgets the key of the newest tombstone but keeps the item, so the key's next write does not replace it.",
 	}
 	bugNoEndWithStreamIDs = &knobs.Bug{
 		ID: "dcp-no-end-with-stream-ids", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-42309",

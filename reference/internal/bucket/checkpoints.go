@@ -11,6 +11,7 @@ type checkpoints struct {
 	// closed has the last seqno of each closed checkpoint.
 	closed               []uint64
 	openItems, openBytes int
+	everClosed           int
 }
 
 // append gives an item the next seqno and tells the streams.
@@ -25,7 +26,7 @@ func (vb *vbucket) append(it *item) {
 	b.checkpointBytes += it.bytes()
 	switch {
 	case vb.openItems >= b.params.checkpointItems || (b.params.checkpointBytes > 0 && vb.openBytes >= b.params.checkpointBytes):
-		vb.dropCheckpoints()
+		vb.retireCheckpoint()
 	case b.cluster.sometimes(5):
 		vb.closeCheckpoint()
 	}
@@ -39,6 +40,7 @@ func (vb *vbucket) closeCheckpoint() {
 	if vb.openItems > 0 {
 		vb.closed = append(vb.closed, vb.high)
 		vb.openItems, vb.openBytes = 0, 0
+		vb.everClosed++
 	}
 }
 
@@ -50,10 +52,41 @@ func (vb *vbucket) checkpointEnd(after uint64) uint64 {
 	return vb.high
 }
 
+func (vb *vbucket) checkpointStartsAfter(seqno uint64) bool {
+	_, closedThere := slices.BinarySearch(vb.closed, seqno)
+	return closedThere || seqno == vb.memoryStart
+}
+
+// checkpointID numbers the checkpoint that follows a seqno.
+func (vb *vbucket) checkpointID(after uint64) int {
+	passed, _ := slices.BinarySearch(vb.closed, after+1)
+	return vb.everClosed - len(vb.closed) + passed + 1
+}
+
+// retireCheckpoint closes the open checkpoint, to be freed once no cursor needs it.
+func (vb *vbucket) retireCheckpoint() {
+	vb.closeCheckpoint()
+	vb.sweepCheckpoints()
+}
+
+func (vb *vbucket) sweepCheckpoints() {
+	vb.freeCheckpoints()
+	if b := vb.bucket; len(vb.closed) > 0 && !b.sweeper.armed() {
+		b.cluster.arm(&b.sweeper, snoozeDelay)
+	}
+}
+
 // dropCheckpoints closes the open checkpoint and frees all that no cursor needs.
 func (vb *vbucket) dropCheckpoints() {
 	vb.closeCheckpoint()
-	upTo := vb.high
+	vb.freeCheckpoints()
+}
+
+func (vb *vbucket) freeCheckpoints() {
+	if len(vb.closed) == 0 {
+		return
+	}
+	upTo := vb.closed[len(vb.closed)-1]
 	for _, st := range vb.streams {
 		if st.hasCursor {
 			upTo = min(upTo, st.cursor)

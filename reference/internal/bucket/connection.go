@@ -23,8 +23,8 @@ var connectionCommands = []command{
 // offeredFeatures has the first release of each feature that HELLO can grant.
 var offeredFeatures = map[memd.HelloFeature]Version{
 	memd.FeatureTCPNoDelay: V55, memd.FeatureSeqNo: V55, memd.FeatureXattr: V55, memd.FeatureXerror: V55,
-	memd.FeatureSelectBucket: V55, memd.FeatureSnappy: V55, memd.FeatureJSON: V55,
-	memd.FeatureUnorderedExec: V65, memd.FeatureAltRequests: V65, memd.FeatureCollections: V70,
+	memd.FeatureSelectBucket: V55, memd.FeatureSnappy: V55, memd.FeatureJSON: V55, memd.FeatureUnorderedExec: V55,
+	memd.FeatureAltRequests: V65, memd.FeatureCollections: V70,
 }
 
 type featureSet uint64

@@ -36,28 +36,30 @@ type controlKey struct {
 	apply func(p *producer, value string) memd.StatusCode
 }
 
-var (
-	onlyTrue    = []string{"true"}
-	trueOrFalse = []string{"true", "false"}
-)
+var onlyTrue = []string{"true"}
 
 var controlKeys = map[string]controlKey{
-	"enable_noop":             {values: trueOrFalse, apply: enableNoop},
+	"enable_noop":             {apply: enableNoop},
 	"set_noop_interval":       {apply: setNoopInterval},
 	"connection_buffer_size":  {apply: setWindow},
 	"set_priority":            {values: []string{"high", "medium", "low"}},
-	"backfill_order":          {since: V65, values: []string{"round-robin", "sequential"}},
+	"backfill_order":          {since: V66, values: []string{"round-robin", "sequential"}},
 	"v7_dcp_status_codes":     {since: V70, values: onlyTrue},
-	"force_value_compression": {values: trueOrFalse, apply: forceCompression},
+	"force_value_compression": {apply: forceCompression},
 	"max_marker_version":      {since: V80, values: []string{"2.2"}, apply: raiseMarkerVersion},
 
-	"supports_cursor_dropping": {values: trueOrFalse, apply: toggle(func(p *producer) *bool { return &p.allowsCursorDrop })},
-	"enable_stream_id":         {since: V65, values: onlyTrue, apply: toggle(func(p *producer) *bool { return &p.streamIDs })},
-	"enable_expiry_opcode":     {since: V65, values: trueOrFalse, apply: toggle(func(p *producer) *bool { return &p.expirations })},
+	"supports_cursor_dropping":        {apply: allowCursorDrop},
+	"supports_cursor_dropping_vulcan": {apply: allowCursorDrop},
+	"supports_hifi_MFU":               {},
+	"consumer_name":                   {since: V65},
+	"include_deleted_user_xattrs":     {since: V66, values: onlyTrue, apply: confirmDeletedUserXattrs},
+
+	"enable_stream_id":     {since: V65, values: onlyTrue, apply: toggle(func(p *producer) *bool { return &p.streamIDs })},
+	"enable_expiry_opcode": {since: V65, apply: toggle(func(p *producer) *bool { return &p.expirations })},
 
 	"flatbuffers_system_events":              {since: V72, values: onlyTrue, apply: toggle(func(p *producer) *bool { return &p.flatEvents })},
-	"send_stream_end_on_client_close_stream": {values: trueOrFalse, apply: toggle(func(p *producer) *bool { return &p.endsOnClose })},
-	"enable_out_of_order_snapshots":          {since: V70, values: []string{"true", "true_with_seqno_advanced", "false"}, apply: enableOutOfOrder},
+	"send_stream_end_on_client_close_stream": {apply: enableEndOnClose},
+	"enable_out_of_order_snapshots":          {since: V70, values: []string{"true", "true_with_seqno_advanced"}, apply: enableOutOfOrder},
 
 	"stream_buffer_size": {apply: refuseControl},
 	"enable_sync_writes": {since: V65, apply: refuseControl},
@@ -84,6 +86,22 @@ func toggle(field func(*producer) *bool) func(*producer, string) memd.StatusCode
 	}
 }
 
+var allowCursorDrop = toggle(func(p *producer) *bool { return &p.allowsCursorDrop })
+
+// enableEndOnClose cannot be undone.
+func enableEndOnClose(p *producer, value string) memd.StatusCode {
+	p.endsOnClose = p.endsOnClose || value == "true"
+	return memd.StatusSuccess
+}
+
+// confirmDeletedUserXattrs only tells whether the open had that flag.
+func confirmDeletedUserXattrs(p *producer, _ string) memd.StatusCode {
+	if !p.has(mcbp.OpenDeletedUserXattrs) {
+		return memd.StatusInvalidArgs
+	}
+	return memd.StatusSuccess
+}
+
 func refuseControl(*producer, string) memd.StatusCode { return memd.StatusNotSupported }
 
 func enableNoop(p *producer, value string) memd.StatusCode {
@@ -95,7 +113,7 @@ func enableNoop(p *producer, value string) memd.StatusCode {
 func setNoopInterval(p *producer, value string) memd.StatusCode {
 	const shortest = 0.1
 	interval, ok := parseQuantity(value)
-	if !ok || interval < shortest || (interval != math.Trunc(interval) && !p.cluster.since(V80)) {
+	if !ok || interval < shortest || (interval != math.Trunc(interval) && !p.cluster.since(V76)) {
 		return memd.StatusInvalidArgs
 	}
 	p.noopInterval = seconds(interval)
@@ -131,6 +149,10 @@ func raiseMarkerVersion(p *producer, _ string) memd.StatusCode {
 }
 
 func enableOutOfOrder(p *producer, value string) memd.StatusCode {
-	p.outOfOrder, p.advancesAfterOSO = value != "false", value == "true_with_seqno_advanced"
+	advances := value != "true"
+	if advances && !p.cluster.since(V71) {
+		return memd.StatusInvalidArgs
+	}
+	p.outOfOrder, p.advancesAfterOSO = true, advances
 	return memd.StatusSuccess
 }

@@ -22,6 +22,10 @@ const (
 func (b *Bucket) HoldBackfills(id uint16, at Stage) {
 	vb := b.vbucket(id)
 	vb.hold = at
+	vb.scheduleStreams()
+}
+
+func (vb *vbucket) scheduleStreams() {
 	for _, st := range vb.streams {
 		st.schedule()
 	}

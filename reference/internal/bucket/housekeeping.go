@@ -7,6 +7,7 @@ import (
 
 const (
 	removerDelay = 20 * time.Millisecond
+	snoozeDelay  = 100 * time.Millisecond
 	// baseMemoryBytes is what an empty bucket uses.
 	baseMemoryBytes = 4 << 20
 )
@@ -15,6 +16,16 @@ func (b *Bucket) runTimers() {
 	c := b.cluster
 	if c.fired(&b.remover) {
 		b.recoverMemory()
+	}
+	if c.fired(&b.sweeper) {
+		for _, vb := range b.inUse {
+			vb.sweepCheckpoints()
+		}
+	}
+	if c.fired(&b.backfillSnooze) {
+		for _, vb := range b.inUse {
+			vb.scheduleStreams()
+		}
 	}
 	if c.fired(&b.closer) {
 		for _, vb := range b.inUse {
@@ -74,12 +85,23 @@ func (b *Bucket) memoryUsed() int {
 // full reports whether the bucket must refuse writes, having nowhere to evict to.
 func (b *Bucket) full() bool { return b.memoryUsed() > b.spec.QuotaBytes }
 
+// tooFullToBackfill stops every backfill of the bucket, at whatever stage.
+func (b *Bucket) tooFullToBackfill() bool {
+	return float64(b.memoryUsed()) >= float64(b.spec.QuotaBytes)*b.params.backfillThreshold/100
+}
+
+func (b *Bucket) snoozeBackfills() {
+	if !b.backfillSnooze.armed() {
+		b.cluster.arm(&b.backfillSnooze, snoozeDelay)
+	}
+}
+
 func (b *Bucket) shortOfMemory() bool {
-	if !b.cluster.since(V71) && b.memoryUsed() > b.params.lowWatermark {
+	share := float64(b.checkpointBytes) / float64(b.spec.QuotaBytes*len(b.homes))
+	if !b.cluster.since(V71) && b.memoryUsed() > b.params.lowWatermark && share*100 >= b.params.cursorDropMark {
 		return true
 	}
-	allowance := float64(b.spec.QuotaBytes*len(b.homes)) * b.params.checkpointRatio * b.params.recoveryMark
-	return float64(b.checkpointBytes) >= allowance
+	return share >= b.params.checkpointRatio*b.params.recoveryMark
 }
 
 // watchMemory must follow whatever could raise the pressure or add a cursor.
@@ -90,7 +112,7 @@ func (b *Bucket) watchMemory() {
 }
 
 // recoverMemory frees checkpoints, and if that is not enough, drops the cursors
-// of the streams that are not keeping up.
+// that closed ones hold. A cursor in the only checkpoint is never dropped.
 func (b *Bucket) recoverMemory() {
 	for _, vb := range b.inUse {
 		vb.dropCheckpoints()
@@ -99,7 +121,7 @@ func (b *Bucket) recoverMemory() {
 		return
 	}
 	for _, vb := range b.inUse {
-		vb.dropCursors(func(st *stream) bool { return st.state == backfilling || st.cursor < vb.high })
+		vb.dropCursors(func(st *stream) bool { return st.cursor < vb.high })
 		vb.dropCheckpoints()
 	}
 }

@@ -37,6 +37,7 @@ func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
 		first, last = items[0].seqno, items[len(items)-1].seqno
 	}
 	end := st.memorySnapshotEnd(last, checkpointEnd)
+	st.checkpointBegun = st.checkpointBegun || st.vb.checkpointStartsAfter(st.cursor)
 	st.cursor, st.lastRead = checkpointEnd, checkpointEnd
 	if end == 0 {
 		st.knobs.Reach("dcp/checkpoint-filtered-out")
@@ -50,9 +51,10 @@ func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
 		st.marked = false
 	}
 	flags := mcbp.MarkerMemory
-	if !st.producer.cluster.sometimes(3) {
+	if st.checkpointBegun != st.producer.cluster.sometimes(3) {
 		flags |= mcbp.MarkerCheckpoint
 	}
+	st.checkpointBegun = false
 	st.mark(first, end, flags)
 	for _, it := range items {
 		st.enqueue(message{item: it})

@@ -8,6 +8,9 @@ import (
 	"github.com/conform/conform/internal/mcbp"
 )
 
+// freshNRU is how warm a document is that nobody has read.
+const freshNRU = 2
+
 // message waits in a ready queue. It is an item, or else has an opcode.
 type message struct {
 	item         *item
@@ -61,7 +64,7 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 		deletion := st.deletionOf(m)
 		frame.Opcode, scratch.extras = deletion.Layout.Opcode(), deletion.Append(scratch.extras[:0])
 	} else {
-		mutation := mcbp.Mutation{Seqno: it.seqno, Rev: it.rev, Flags: it.flags, Expiry: it.expiry, NRU: uint8(st.knobs.Choose(4))}
+		mutation := mcbp.Mutation{Seqno: it.seqno, Rev: it.rev, Flags: it.flags, Expiry: it.expiry, NRU: uint8(freshNRU ^ st.knobs.Choose(4))}
 		if m.fromBackfill && st.scansKeysOnly() && p.cluster.sometimes(2) {
 			frame.CAS, mutation.Flags, mutation.Expiry = 0, 0, 0
 		}

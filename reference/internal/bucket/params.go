@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,6 +22,9 @@ type params struct {
 	purgeAge, managedPurgeAge        time.Duration
 	purgeInterval, pagerInterval     time.Duration
 	checkpointPeriod                 time.Duration
+	// These are percentages of the quota.
+	backfillThreshold, cursorDropMark float64
+	inOrderOnly                       bool
 }
 
 func defaultParams(spec Spec) params {
@@ -28,6 +32,7 @@ func defaultParams(spec Spec) params {
 	return params{
 		checkpointItems: 10_000, checkpointRatio: 0.2, recoveryMark: 0.9,
 		lowWatermark: spec.QuotaBytes / 4 * 3, backfillBytes: spec.BackfillBytes,
+		backfillThreshold: 96, cursorDropMark: 50,
 		purgeAge: purgeAge, managedPurgeAge: purgeAge,
 		purgeInterval: time.Minute, pagerInterval: 10 * time.Minute,
 	}
@@ -47,11 +52,14 @@ type parameter struct {
 	since, before Version
 	// set is nil for a parameter that changes nothing here.
 	set func(b *Bucket, value float64)
+	// A parameter with choices takes one of them, and set gets its index.
+	choices []string
 }
 
 var parameters = map[string]parameter{
-	"chk_expel_enabled": {family: mcbp.ParamFlush, since: V65},
-	"mem_low_wat":       {family: mcbp.ParamFlush, set: func(b *Bucket, v float64) { b.params.lowWatermark = int(v) }},
+	"chk_expel_enabled":      {family: mcbp.ParamFlush, since: V65},
+	"mem_low_wat":            {family: mcbp.ParamFlush, set: func(b *Bucket, v float64) { b.params.lowWatermark = int(v) }},
+	"backfill_mem_threshold": {family: mcbp.ParamFlush, set: func(b *Bucket, v float64) { b.params.backfillThreshold = v }},
 	"exp_pager_stime": {family: mcbp.ParamFlush, set: func(b *Bucket, v float64) {
 		b.params.pagerInterval = seconds(max(1, v))
 		b.cluster.arm(&b.pager, b.params.pagerInterval)
@@ -77,6 +85,12 @@ var parameters = map[string]parameter{
 	"checkpoint_memory_recovery_upper_mark": {family: mcbp.ParamCheckpoint, since: V71, set: func(b *Bucket, v float64) { b.params.recoveryMark = v }},
 	"checkpoint_memory_recovery_lower_mark": {family: mcbp.ParamCheckpoint, since: V71},
 
+	"cursor_dropping_checkpoint_mem_upper_mark": {family: mcbp.ParamCheckpoint, before: V71, set: func(b *Bucket, v float64) { b.params.cursorDropMark = v }},
+	"cursor_dropping_checkpoint_mem_lower_mark": {family: mcbp.ParamCheckpoint, before: V71},
+
+	"dcp_oso_backfill": {family: mcbp.ParamDCP, since: V721, choices: []string{"disabled", "enabled", "auto"}, set: func(b *Bucket, v float64) {
+		b.params.inOrderOnly = v == 0
+	}},
 	"dcp_backfill_byte_limit": {family: mcbp.ParamDCP, since: V76, set: func(b *Bucket, v float64) { b.params.backfillBytes = max(1, int(v)) }},
 }
 
@@ -92,6 +106,14 @@ func parseQuantity(text string) (float64, bool) {
 	return n, err == nil && n >= 0 && n < 1<<53
 }
 
+func (p parameter) parse(text string) (float64, bool) {
+	if p.choices == nil {
+		return parseQuantity(text)
+	}
+	index := slices.Index(p.choices, text)
+	return float64(index), index >= 0
+}
+
 func setParam(s *session, request *mcbp.Frame) mcbp.Frame {
 	family, err := mcbp.ParseUint32(request.Extras)
 	if err != nil || len(request.Key) == 0 || len(request.Value) == 0 {
@@ -102,7 +124,7 @@ func setParam(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(memd.StatusKeyNotFound)
 	}
 	if p.set != nil {
-		value, ok := parseQuantity(string(request.Value))
+		value, ok := p.parse(string(request.Value))
 		if !ok {
 			return request.Reply(memd.StatusInvalidArgs)
 		}

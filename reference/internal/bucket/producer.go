@@ -33,6 +33,8 @@ var dcpCommands = []command{
 	{opcode: mcbp.CmdDcpAbort, needs: needProducer, run: unsupported},
 }
 
+type streamKey struct{ vbucket, id uint16 }
+
 // producer is the DCP side of a connection.
 type producer struct {
 	cluster *Cluster
@@ -41,8 +43,8 @@ type producer struct {
 	flags   memd.DcpOpenFlag
 	controls
 
-	// streams are the live ones. A dead one lingers in awake until it is drained.
-	streams []*stream
+	// streams keeps a dead one too, until a request for its place discards it.
+	streams map[streamKey]*stream
 	// streamed remembers each vbucket that has had a stream.
 	streamed map[uint16]bool
 	// awake are the streams that may have something to send, in turn.
@@ -67,7 +69,7 @@ func openProducer(s *session, request *mcbp.Frame) mcbp.Frame {
 	flags, err := mcbp.ParseOpen(request.Extras)
 	name := string(request.Key)
 	switch {
-	case err != nil || name == "" || len(name) > maxNameBytes || s.producer != nil || !s.cluster.validOpenFlags(flags):
+	case err != nil || name == "" || len(name) > maxNameBytes && s.cluster.since(V65) || s.producer != nil || !s.cluster.validOpenFlags(flags):
 		return request.Reply(memd.StatusInvalidArgs)
 	case flags&memd.DcpOpenFlagProducer == 0:
 		return request.Reply(memd.StatusNotSupported)
@@ -81,7 +83,7 @@ func openProducer(s *session, request *mcbp.Frame) mcbp.Frame {
 	s.producer = &producer{
 		cluster: s.cluster, session: s, name: name, flags: flags,
 		controls: controls{noopInterval: defaultNoopInterval, allowsCursorDrop: !strings.Contains(name, "replication")},
-		streamed: map[uint16]bool{}, noopOpaque: firstNoopOpaque,
+		streams:  map[streamKey]*stream{}, streamed: map[uint16]bool{}, noopOpaque: firstNoopOpaque,
 	}
 	return request.Reply(memd.StatusSuccess)
 }
@@ -89,14 +91,11 @@ func openProducer(s *session, request *mcbp.Frame) mcbp.Frame {
 func (c *Cluster) validOpenFlags(flags memd.DcpOpenFlag) bool {
 	const bothWaysOfNoValue = memd.DcpOpenFlagNoValue | mcbp.OpenNoValueWithDatatype
 	known := memd.DcpOpenFlagProducer | memd.DcpOpenFlagIncludeXattrs | memd.DcpOpenFlagNoValue | memd.DcpOpenFlagIncludeDeleteTimes
-	if c.since(V65) {
+	if c.sinceBackport(6_00_01, 5_05_03) {
 		known |= mcbp.OpenNoValueWithDatatype
 	}
-	if c.since(V70) && flags&memd.DcpOpenFlagIncludeXattrs != 0 {
+	if c.since(V66) && flags&memd.DcpOpenFlagIncludeXattrs != 0 {
 		known |= mcbp.OpenDeletedUserXattrs
-	}
-	if c.since(V80) {
-		known |= mcbp.OpenSkipDeletes
 	}
 	return flags&^known == 0 && flags&bothWaysOfNoValue != bothWaysOfNoValue
 }
@@ -107,16 +106,10 @@ func (p *producer) close() {
 	}
 }
 
-func (p *producer) liveStream(vbucket, id uint16) *stream {
-	if !p.streamed[vbucket] {
-		return nil
-	}
-	for _, st := range p.session.bucket.vbucket(vbucket).streams {
-		if st.producer == p && st.id == id {
-			return st
-		}
-	}
-	return nil
+// forget removes a stream with whatever it has yet to send, even its STREAM_END.
+func (p *producer) forget(st *stream) {
+	st.abandon()
+	delete(p.streams, streamKey{st.vb.id, st.id})
 }
 
 func closeStream(s *session, request *mcbp.Frame) mcbp.Frame {
@@ -125,18 +118,24 @@ func closeStream(s *session, request *mcbp.Frame) mcbp.Frame {
 	if err != nil || len(request.Extras)+len(request.Key)+len(request.Value) > 0 {
 		return request.Reply(memd.StatusInvalidArgs)
 	}
-	st := p.liveStream(request.VBucket, id)
+	st := p.streams[streamKey{request.VBucket, id}]
 	switch {
 	case (id != 0) != p.streamIDs, st == nil && id != 0 && p.streamed[request.VBucket]:
 		return request.Reply(memd.StatusDCPStreamIDInvalid)
 	case st == nil:
 		return request.Reply(memd.StatusKeyNotFound)
-	case p.endsOnClose:
-		st.end(memd.StreamEndClosed)
-	default:
-		st.abandon()
 	}
-	return request.Reply(memd.StatusSuccess)
+	status := memd.StatusSuccess
+	if st.state == dead {
+		status = memd.StatusKeyNotFound
+	}
+	switch {
+	case !p.endsOnClose:
+		p.forget(st)
+	case st.state != dead:
+		st.end(memd.StreamEndClosed)
+	}
+	return request.Reply(status)
 }
 
 func acknowledge(s *session, request *mcbp.Frame) mcbp.Frame {
@@ -175,6 +174,11 @@ func (p *producer) sendNext() bool {
 func (p *producer) send(st *stream, m message) {
 	frame := st.encode(m)
 	p.session.send(&frame)
+	hasDeleteTime := m.item != nil && m.item.deleted && p.has(memd.DcpOpenFlagIncludeDeleteTimes)
+	if hasDeleteTime && st.id != 0 && st.knobs.Has(bugDeletionFramingUnsized) {
+		const framingLengthAt = 2
+		p.session.output[len(p.session.output)-frame.Size()+framingLengthAt] = 0
+	}
 	if p.window == 0 {
 		return
 	}

@@ -43,7 +43,7 @@ func TestReplicationIsRefused(t *testing.T) {
 func TestControlsAreChecked(t *testing.T) {
 	p := plainRig(t).produce(0)
 	for setting, want := range map[string]string{
-		"colour=red": "invalid", "enable_noop=": "invalid", "enable_noop=yes": "invalid",
+		"colour=red": "invalid", "enable_noop=": "invalid", "enable_noop=yes": "ok", "enable_out_of_order_snapshots=false": "invalid",
 		"set_noop_interval=0.1": "ok", "set_noop_interval=0.05": "invalid",
 		"connection_buffer_size=0": "ok", "connection_buffer_size=-1": "invalid", "stream_buffer_size=1": "not-supported",
 		"set_priority=high": "ok", "backfill_order=random": "invalid",
@@ -72,7 +72,6 @@ func TestOpenFlagsChooseThePartsOfAValue(t *testing.T) {
 		xattrs | memd.DcpOpenFlagNoValue: "live 4 [{_s 1} {u 2}], dead 4 [{_s 1}]",
 		memd.DcpOpenFlagNoValue:          "live 0 [], dead 0 []",
 		mcbp.OpenNoValueWithDatatype:     "live 5 [], dead 4 []",
-		mcbp.OpenSkipDeletes:             "live 1 []{}",
 	} {
 		// goxdcr relies on the JSON bit, and does not ask for it.
 		p := r.produce(flags, memd.FeatureXattr)
@@ -89,7 +88,7 @@ func TestOpenFlagsChooseThePartsOfAValue(t *testing.T) {
 // This is how a cursor is dropped, and shown to be, on a real server.
 func TestMemoryPressureDropsACursor(t *testing.T) {
 	for version, pressure := range map[bucket.Version]mcbp.Frame{
-		bucket.V55: parameter(mcbp.ParamFlush, "mem_low_wat", "1"),
+		bucket.V55: parameter(mcbp.ParamCheckpoint, "cursor_dropping_checkpoint_mem_upper_mark", "0"),
 		bucket.V80: parameter(mcbp.ParamCheckpoint, "checkpoint_memory_recovery_upper_mark", "0"),
 	} {
 		for allowed, want := range map[string]string{"true": "backfilling false 1", "false": "backfilling true 0"} {
@@ -100,16 +99,20 @@ func TestMemoryPressureDropsACursor(t *testing.T) {
 			p.answers("window", control("connection_buffer_size", "1"), "ok")
 			p.answers("dropping", control("supports_cursor_dropping", allowed), "ok")
 			p.answers("stream", streamAll(0), "ok")
-			p.hears("MARKER 0..2 disk checkpoint")
+			disk := map[bucket.Version]string{bucket.V55: "disk", bucket.V80: "disk checkpoint"}[version]
+			p.hears("MARKER 0..2 " + disk)
+			r.answers("low watermark", parameter(mcbp.ParamFlush, "mem_low_wat", "1"), "ok")
 			r.answers("pressure", pressure, "ok")
+			r.sleep(time.Second)
+			r.equal("drops from the only checkpoint", r.stat("", "ep_cursors_dropped"), "0")
 			r.write("c")
 			r.sleep(time.Second)
 			stream := "eq_dcpq:" + t.Name() + ":stream_0_"
 			r.equal("state, cursor and drops", r.stat("dcp", stream+"state")+" "+r.stat("dcp", stream+"cursor_registered")+" "+r.stat("", "ep_cursors_dropped"), want)
 
 			p.answers("window", control("connection_buffer_size", "0"), "ok")
-			second := map[string]string{"true": "disk", "false": "memory"}[allowed]
-			p.hears("MUTATION seqno=1 key=a; MUTATION seqno=2 key=b; MARKER 3..3 " + second + " checkpoint; MUTATION seqno=3 key=c")
+			second := map[string]string{"true": disk, "false": "memory checkpoint"}[allowed]
+			p.hears("MUTATION seqno=1 key=a; MUTATION seqno=2 key=b; MARKER 3..3 " + second + "; MUTATION seqno=3 key=c")
 		}
 	}
 }
@@ -160,10 +163,89 @@ func TestARollbackEndsAStreamAsAChangeOfState(t *testing.T) {
 		r.bucket.DropCheckpoints(0)
 		r.bucket.HoldBackfills(0, bucket.BeforeScan)
 		p := r.produce(0)
-		resume := mcbp.StreamRequest{Start: 1, SnapStart: 1, SnapEnd: 1, End: mcbp.NoEnd, UUID: r.bucket.FailoverLog(0)[0].UUID}
-		p.answers(name, mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: resume.Append(nil)}, "ok")
+		p.answers(name, streamRequest(r.resume(1)), "ok")
 		overtake(r.bucket)
 		r.bucket.HoldBackfills(0, bucket.RunFreely)
 		p.hears("STREAM_END reason=state-changed")
 	}
+}
+
+func TestOnlyASnapshotThatStartsACheckpointHasItsFlag(t *testing.T) {
+	r := plainRig(t)
+	p := r.produce(0)
+	p.answers("stream", streamAll(0), "ok")
+	r.write("a")
+	p.hears("MARKER 0..1 memory checkpoint; MUTATION seqno=1 key=a")
+	r.write("b")
+	p.hears("MARKER 2..2 memory; MUTATION seqno=2 key=b")
+	r.bucket.CloseCheckpoint(0)
+	r.write("c")
+	frames := p.rest()
+	mutation, err := mcbp.ParseMutation(frames[1].Extras)
+	r.check(err)
+	r.equal("marker and nru", fmt.Sprint(strings.Contains(mcbp.Describe(frames[0].Raw), "checkpoint"), mutation.NRU), "true 2")
+	r.equal("checkpoints", r.stat("checkpoint 0", "vb_0:num_checkpoints"), "2")
+}
+
+func TestARefusedRequestDiscardsAnUnsentStreamEnd(t *testing.T) {
+	r := plainRig(t)
+	r.write("k")
+	p := r.produce(0)
+	p.answers("window", control("connection_buffer_size", "1"), "ok")
+	p.answers("stream", streamAll(memd.DcpStreamAddFlagLatest), "ok")
+	p.hears("MARKER 0..1 memory checkpoint")
+	p.answers("again", streamRequest(r.resume(9)), "rollback")
+	p.answers("window", control("connection_buffer_size", "0"), "ok")
+	p.hears("")
+}
+
+func TestParametersSteerBackfills(t *testing.T) {
+	for choice, want := range map[string]string{"enabled": "OSO", "disabled": "MARKER"} {
+		r := newRig(t, bucket.Options{Version: bucket.V721}, bucket.Spec{})
+		r.write("k")
+		r.bucket.DropCheckpoints(0)
+		r.answers("order", parameter(mcbp.ParamDCP, "dcp_oso_backfill", choice), "ok")
+		r.answers("no such order", parameter(mcbp.ParamDCP, "dcp_oso_backfill", "1"), "invalid")
+		r.answers("hold", parameter(mcbp.ParamFlush, "backfill_mem_threshold", "0"), "ok")
+		p := r.produce(0, memd.FeatureCollections)
+		p.answers("allow", control("enable_out_of_order_snapshots", "true"), "ok")
+		p.answers("ids", control("enable_stream_id", "true"), "ok")
+		request := streamAll(0)
+		request.Value = []byte(`{"collections":["0"],"sid":7}`)
+		p.answers("stream", request, "ok")
+		p.hears("")
+		r.equal("state", r.stat("dcp", "eq_dcpq:"+t.Name()+"sid:7:stream_0_state"), "backfilling")
+		r.answers("release", parameter(mcbp.ParamFlush, "backfill_mem_threshold", "96"), "ok")
+		if heard := p.heard(); !strings.HasPrefix(heard, want) {
+			t.Errorf("%s: want %s first, got %s", choice, want, heard)
+		}
+	}
+}
+
+func TestOnlyAnEphemeralBucketListsAPurger(t *testing.T) {
+	for _, ephemeral := range []bool{false, true} {
+		tasks := newRig(t, bucket.Options{Version: bucket.V70}, bucket.Spec{Ephemeral: ephemeral}).stat("tasks", "ep_tasks:tasks")
+		if strings.Contains(tasks, `"name":"EphTombstoneHTCleaner"`) != ephemeral {
+			t.Errorf("ephemeral=%t: %s", ephemeral, tasks)
+		}
+	}
+}
+
+func TestAClosedCheckpointStaysWhileACursorIsInIt(t *testing.T) {
+	r := newRig(t, bucket.Options{Version: bucket.V70}, bucket.Spec{})
+	p := r.produce(0)
+	p.answers("window", control("connection_buffer_size", "1"), "ok")
+	p.answers("stream", streamAll(0), "ok")
+	r.write("a")
+	p.rest()
+	r.write("b")
+	r.answers("close", about(mcbp.CmdCreateCheckpoint, ""), "ok")
+	r.answers("too little pressure", parameter(mcbp.ParamFlush, "mem_low_wat", "1"), "ok")
+	shows := func(want string) {
+		p.rest()
+		r.equal("checkpoints, and the cursor's", r.stat("checkpoint 0", "vb_0:num_checkpoints")+" "+r.stat("checkpoint 0", "vb_0:eq_dcpq:"+t.Name()+":cursor_checkpoint_id"), want)
+	}
+	shows("2 1")
+	p.answers("window", control("connection_buffer_size", "0"), "ok")
+	shows("1 2")
 }

@@ -17,6 +17,7 @@ var bucketCommands = []command{
 	{opcode: memd.CmdCollectionsGetID, needs: needBucket, since: V70, run: getCollectionID},
 	{opcode: mcbp.CmdSetParam, needs: needBucket, privilege: MayManage, run: setParam},
 	{opcode: mcbp.CmdCompact, needs: needBucket, privilege: MayManage, run: compact},
+	{opcode: mcbp.CmdCreateCheckpoint, needs: needBucket, privilege: MayManage, run: createCheckpoint},
 }
 
 func getSeqnos(s *session, request *mcbp.Frame) mcbp.Frame {
@@ -74,6 +75,17 @@ func getCollectionID(s *session, request *mcbp.Frame) mcbp.Frame {
 	reply := request.Reply(memd.StatusSuccess)
 	reply.Extras = mcbp.ResolvedCollection{ManifestUID: uint64(manifest.UID), ID: uint32(collection.ID)}.Append(nil)
 	return reply
+}
+
+func createCheckpoint(s *session, request *mcbp.Frame) mcbp.Frame {
+	switch {
+	case s.cluster.since(V76):
+		return request.Reply(memd.StatusNotSupported)
+	case s.bucket.stateOn(s.node, request.VBucket) != memd.VbucketStateActive:
+		return request.Reply(memd.StatusNotMyVBucket)
+	}
+	s.bucket.vbucket(request.VBucket).retireCheckpoint()
+	return request.Reply(memd.StatusSuccess)
 }
 
 func compact(s *session, request *mcbp.Frame) mcbp.Frame {

@@ -39,7 +39,10 @@ func requestStream(s *session, frame *mcbp.Frame) mcbp.Frame {
 	if status := r.settleRange(); status != memd.StatusSuccess {
 		return frame.Reply(status)
 	}
-	if s.bucket.full() {
+	if status := p.checkAlive(r, frame); status != memd.StatusSuccess {
+		return frame.Reply(status)
+	}
+	if s.cluster.since(V76) && s.bucket.tooFullToBackfill() {
 		return frame.Reply(memd.StatusOutOfMemory)
 	}
 	if p.wasBusy = !p.wasBusy && s.cluster.sometimes(16); p.wasBusy {
@@ -52,22 +55,22 @@ func requestStream(s *session, frame *mcbp.Frame) mcbp.Frame {
 func (p *producer) checkForm(r *streamRequest, frame *mcbp.Frame) memd.StatusCode {
 	known := mcbp.StreamTakeover | memd.DcpStreamAddFlagDiskOnly | memd.DcpStreamAddFlagLatest |
 		memd.DcpStreamAddFlagActiveOnly | memd.DcpStreamAddFlagStrictVBUUID
-	if p.cluster.since(V70) {
+	if p.cluster.since(V76) {
 		known |= mcbp.StreamFromLatest
-	}
-	if p.cluster.since(V72) {
-		known |= mcbp.StreamIgnorePurgedTombstones
-	}
-	if p.cluster.since(V80) {
-		known |= mcbp.StreamCacheTransfer
 	}
 	var err error
 	r.StreamRequest, err = mcbp.ParseStreamRequest(frame.Extras)
+	if p.cluster.since(V72) {
+		known |= mcbp.StreamIgnorePurgedTombstones
+	} else {
+		// Older releases overlook the flags that they do not know.
+		r.Flags &= known
+	}
 	switch {
 	case err != nil || len(frame.Key) > 0 || frame.Datatype != 0 || r.has(^known),
 		len(frame.Value) > 0 && !p.session.hasCollections():
 		return memd.StatusInvalidArgs
-	case r.has(mcbp.StreamTakeover | mcbp.StreamCacheTransfer):
+	case r.has(mcbp.StreamTakeover):
 		return memd.StatusNotSupported
 	}
 	return memd.StatusSuccess
@@ -79,15 +82,25 @@ func (p *producer) checkVBucket(r *streamRequest, frame *mcbp.Frame) memd.Status
 		return b.warmupStatus()
 	}
 	state := b.stateOn(p.session.node, frame.VBucket)
-	if state == memd.VbucketStateDead && p.cluster.knobs.Has(bugDeadVBucketAnsweredTwice) {
-		// The state is looked at only after the request has been accepted.
-		p.session.respond(replyWith(frame, memd.StatusSuccess, b.FailoverLog(frame.VBucket).Append(nil)))
-	}
-	if state != memd.VbucketStateActive && (state != memd.VbucketStateReplica || r.has(memd.DcpStreamAddFlagActiveOnly)) {
+	if state == 0 || state != memd.VbucketStateActive && r.has(memd.DcpStreamAddFlagActiveOnly) {
 		return memd.StatusNotMyVBucket
 	}
-	r.vb = b.vbucket(frame.VBucket)
+	if r.vb = b.vbucket(frame.VBucket); p.cluster.sinceBackport(7_06_08, 7_02_08) {
+		return p.checkAlive(r, frame)
+	}
 	return memd.StatusSuccess
+}
+
+// checkAlive comes last on older releases.
+func (p *producer) checkAlive(r *streamRequest, frame *mcbp.Frame) memd.StatusCode {
+	if p.session.bucket.stateOn(p.session.node, frame.VBucket) != memd.VbucketStateDead {
+		return memd.StatusSuccess
+	}
+	if p.cluster.knobs.Has(bugDeadVBucketAnsweredTwice) {
+		// The state is looked at only after the request has been accepted.
+		p.session.respond(replyWith(frame, memd.StatusSuccess, r.vb.failovers.Append(nil)))
+	}
+	return memd.StatusNotMyVBucket
 }
 
 func (p *producer) checkRange(r *streamRequest, _ *mcbp.Frame) memd.StatusCode {
@@ -120,8 +133,13 @@ func (p *producer) checkFilter(r *streamRequest, frame *mcbp.Frame) memd.StatusC
 }
 
 func (p *producer) checkUnique(r *streamRequest, _ *mcbp.Frame) memd.StatusCode {
-	existing := p.liveStream(r.vb.id, r.id)
-	if existing == nil {
+	existing := p.streams[streamKey{r.vb.id, r.id}]
+	switch {
+	case existing == nil:
+		return memd.StatusSuccess
+	case existing.state == dead:
+		// This happens even if the request is then refused.
+		p.forget(existing)
 		return memd.StatusSuccess
 	}
 	p.cluster.knobs.Reach("dcp/duplicate-request")
@@ -187,7 +205,7 @@ func (r *streamRequest) settleRange() memd.StatusCode {
 	high := r.vb.high
 	if r.has(memd.DcpStreamAddFlagLatest) {
 		r.End = high
-		if filterHigh, defined := r.filter.high(r.vb); defined {
+		if filterHigh, defined := r.filter.high(r.vb); defined && r.vb.bucket.cluster.since(V76) {
 			r.End = filterHigh
 		}
 	}

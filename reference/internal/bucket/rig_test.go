@@ -127,11 +127,15 @@ var incidental = regexp.MustCompile(` (vb|opaque|rev|value)=\w+`)
 
 func (p peer) hears(want string) {
 	p.t.Helper()
+	p.equal("frames", p.heard(), want)
+}
+
+func (p peer) heard() string {
 	var lines []string
 	for _, frame := range p.rest() {
 		lines = append(lines, incidental.ReplaceAllString(mcbp.Describe(frame.Raw), ""))
 	}
-	p.equal("frames", strings.Join(lines, "; "), want)
+	return strings.Join(lines, "; ")
 }
 
 func about(opcode memd.CmdCode, key string) mcbp.Frame {
@@ -155,5 +159,13 @@ func parameter(family uint32, key, value string) mcbp.Frame {
 }
 
 func streamAll(flags memd.DcpStreamAddFlag) mcbp.Frame {
-	return mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: mcbp.StreamRequest{Flags: flags, End: mcbp.NoEnd}.Append(nil)}
+	return streamRequest(mcbp.StreamRequest{Flags: flags, End: mcbp.NoEnd})
+}
+
+func streamRequest(request mcbp.StreamRequest) mcbp.Frame {
+	return mcbp.Frame{Opcode: memd.CmdDcpStreamReq, Extras: request.Append(nil)}
+}
+
+func (r *rig) resume(from uint64) mcbp.StreamRequest {
+	return mcbp.StreamRequest{Start: from, SnapStart: from, SnapEnd: from, End: mcbp.NoEnd, UUID: r.bucket.FailoverLog(0)[0].UUID}
 }

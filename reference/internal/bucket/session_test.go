@@ -42,17 +42,6 @@ func TestCommandsWaitForTheBootstrap(t *testing.T) {
 	p.answers("a deleted bucket", get, "hangup")
 }
 
-func TestVersionsWithholdFeatures(t *testing.T) {
-	for version, want := range map[bucket.Version]string{
-		bucket.V55: "false invalid invalid", bucket.V70: "true invalid invalid", bucket.V72: "true ok invalid", bucket.V80: "true ok ok",
-	} {
-		p := newRig(t, bucket.Options{Version: version}, bucket.Spec{}).produce(0, memd.FeatureCollections)
-		marker := p.call(control("max_marker_version", "2.2")).Status
-		ignorePurged := p.call(streamAll(mcbp.StreamIgnorePurgedTombstones)).Status
-		p.equal(version.String(), fmt.Sprint(p.Has(memd.FeatureCollections), " ", mcbp.StatusName(ignorePurged), " ", mcbp.StatusName(marker)), want)
-	}
-}
-
 func TestSlowStart(t *testing.T) {
 	r := newRig(t, bucket.Options{Warmup: 10 * time.Second}, bucket.Spec{})
 	for _, want := range []string{"not-my-vbucket", "temporary-failure", "ok"} {

@@ -1,7 +1,10 @@
 package bucket
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +32,10 @@ func getStats(s *session, request *mcbp.Frame) mcbp.Frame {
 		w.general()
 	case "dcp":
 		w.producers()
+	case "tasks":
+		w.tasks()
+	case "checkpoint":
+		return request.Reply(w.vbuckets(argument, w.checkpoints))
 	case "vbucket-seqno":
 		return request.Reply(w.vbuckets(argument, w.seqnos))
 	case "failovers":
@@ -57,6 +64,7 @@ func (w *statWriter) general() {
 	w.add("mem_used", b.memoryUsed())
 	w.add("ep_max_size", b.spec.QuotaBytes)
 	w.add("ep_mem_low_wat", b.params.lowWatermark)
+	w.add("ep_ephemeral_metadata_purge_interval", int(b.params.purgeInterval.Seconds()))
 	w.add("ep_checkpoint_memory", b.checkpointBytes)
 	w.add("ep_cursors_dropped", b.cursorsDropped[w.node.index])
 }
@@ -104,6 +112,45 @@ func (w *statWriter) failovers(vb *vbucket) {
 	}
 }
 
+func (w *statWriter) checkpoints(vb *vbucket) {
+	// Each checkpoint has an item for its start, and a closed one for its end.
+	edges := 1 + 2*len(vb.closed)
+	w.add("open_checkpoint_id", vb.checkpointID(vb.high))
+	w.add("num_checkpoints", len(vb.closed)+1)
+	w.add("num_checkpoint_items", int(vb.high-vb.memoryStart)+edges)
+	w.add("num_open_checkpoint_items", vb.openItems)
+	w.add("mem_usage", vb.memoryBytes)
+	for _, st := range vb.streams {
+		if st.hasCursor {
+			w.add(st.statName()+":cursor_checkpoint_id", vb.checkpointID(st.cursor))
+		}
+	}
+}
+
+// tasks lists the one task that a client may have to look for.
+func (w *statWriter) tasks() {
+	b := w.bucket
+	name, list := "ep_tasks:tasks", "[]"
+	if w.cluster.since(V76) {
+		name += ":" + b.spec.Name
+	}
+	if b.purger.armed() {
+		list = fmt.Sprintf(`[{"bucket":%q,"description":"Eph tombstone hashtable cleaner","name":"EphTombstoneHTCleaner","state":"SNOOZED"}]`, b.spec.Name)
+	}
+	w.add(name, list)
+}
+
+func (st *stream) statName() string {
+	if st.id == 0 {
+		return "eq_dcpq:" + st.producer.name
+	}
+	return fmt.Sprintf("eq_dcpq:%ssid:%d", st.producer.name, st.id)
+}
+
+func inStreamOrder(a, b *stream) int {
+	return cmp.Or(cmp.Compare(a.vb.id, b.vb.id), cmp.Compare(a.id, b.id))
+}
+
 func (w *statWriter) producers() {
 	for _, s := range w.node.sessions {
 		p := s.producer
@@ -114,8 +161,11 @@ func (w *statWriter) producers() {
 		w.add("type", "producer")
 		w.add("max_buffer_bytes", p.window)
 		w.add("unacked_bytes", p.unacked)
-		for _, st := range p.streams {
-			w.prefix = fmt.Sprintf("eq_dcpq:%s:stream_%d_", p.name, st.vb.id)
+		for _, st := range slices.SortedFunc(maps.Values(p.streams), inStreamOrder) {
+			if st.state == dead && w.cluster.since(V76) {
+				continue
+			}
+			w.prefix = fmt.Sprintf("%s:stream_%d_", st.statName(), st.vb.id)
 			w.add("state", st.state)
 			w.add("cursor_registered", st.hasCursor)
 			w.add("last_sent_seqno", st.lastSent)

@@ -43,6 +43,8 @@ type stream struct {
 	// markedUpTo is the end of the latest snapshot, if marked says there was one.
 	markedUpTo uint64
 	marked     bool
+	// checkpointBegun says that a checkpoint has started since the last marker.
+	checkpointBegun bool
 
 	ready            queue[message]
 	awake, scheduled bool
@@ -53,7 +55,7 @@ func (p *producer) startStream(r *streamRequest) {
 	if st.vb.hold == RunFreely && p.cluster.sometimes(6) {
 		st.vb.dropCheckpoints()
 	}
-	p.streams = append(p.streams, st)
+	p.streams[streamKey{st.vb.id, st.id}] = st
 	p.streamed[st.vb.id] = true
 	st.vb.streams = append(st.vb.streams, st)
 	if st.Start >= st.End {
@@ -243,5 +245,4 @@ func (st *stream) discardQueue() {
 func (st *stream) detach() {
 	st.state, st.hasCursor, st.backfill = dead, false, nil
 	st.vb.streams = without(st.vb.streams, st)
-	st.producer.streams = without(st.producer.streams, st)
 }

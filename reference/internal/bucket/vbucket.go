@@ -144,6 +144,9 @@ func (vb *vbucket) locked(it *item) bool {
 // tombstoneFor returns what is left of a deleted document: its system xattrs.
 func (vb *vbucket) tombstoneFor(it *item) *item {
 	tombstone := &item{key: it.key, flags: it.flags, expiry: vb.bucket.unixNow(), deleted: true}
+	if it.expiry != 0 && vb.bucket.cluster.knobs.Has(bugExpiryKeptAsDeleteTime) {
+		tombstone.expiry = it.expiry
+	}
 	if tombstone.value = systemXattrs(it); len(tombstone.value) > 0 {
 		tombstone.datatype = mcbp.Xattrs
 	}
@@ -215,8 +218,10 @@ func (vb *vbucket) eraseAll(match func(*item) bool) {
 		}
 		it.erased = true
 		vb.garbage++
-		if it.event == nil {
+		if vb.documents[it.key] == it {
 			delete(vb.documents, it.key)
+		}
+		if it.event == nil {
 			vb.bucket.storedBytes -= it.bytes()
 		}
 	}
@@ -226,13 +231,18 @@ func (vb *vbucket) eraseAll(match func(*item) bool) {
 // so that the high seqno survives a restart.
 func (vb *vbucket) purge(deletedBy uint32) {
 	vb.eraseAll(func(it *item) bool {
-		if !it.deleted || it.seqno == vb.high || it.expiry > deletedBy {
+		unlinks := vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugPurgedTombstoneUnlinked)
+		if !it.deleted || it.seqno == vb.high && !unlinks || it.expiry > deletedBy {
 			return false
 		}
-		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
 		// The key's next write will not know of this version, so the two must
 		// not share a snapshot.
 		vb.closeCheckpoint()
+		if it.seqno == vb.high {
+			delete(vb.documents, it.key)
+			return false
+		}
+		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
 		return true
 	})
 }

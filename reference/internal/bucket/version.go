@@ -13,9 +13,11 @@ type Version int
 const (
 	V55  Version = 5_05_00
 	V65  Version = 6_05_00
+	V66  Version = 6_06_00
 	V70  Version = 7_00_00
 	V71  Version = 7_01_00
 	V72  Version = 7_02_00
+	V721 Version = 7_02_01
 	V76  Version = 7_06_00
 	V766 Version = 7_06_06
 	V80  Version = 8_00_00
@@ -46,3 +48,8 @@ func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v/1_00_00, v/1
 func (v Version) Build() string { return v.String() + "-0000" }
 
 func (c *Cluster) since(v Version) bool { return c.options.Version >= v }
+
+// sinceBackport is since for a change that an older line of releases got too.
+func (c *Cluster) sinceBackport(v, backport Version) bool {
+	return c.since(v) || c.since(backport) && c.options.Version/100 == backport/100
+}
