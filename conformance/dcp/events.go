@@ -117,6 +117,7 @@ func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*e
 	}
 	f.hold(e)
 	switch {
+	case f.keysOnly() && frame.CAS == 0:
 	case rev < uint64(e.age):
 		f.differs(e, "revision", fmt.Sprintf("at least %d", e.age), fmt.Sprint(rev))
 	case e.rev == 0:

@@ -261,7 +261,9 @@ func TestLegalHistories(t *testing.T) {
 		"a late delete time":        deletedAt(rigSeconds + 60),
 		"any nru":                   mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 9, NRU: 0xff}),
 		"snappy":                    editedWrite(func(f *mcbp.Frame) { f.Datatype, f.Value = mcbp.Snappy, mcbp.Compress(f.Value) }),
-		"keys only from disk":       edited(Written, memd.DcpOpenFlagNoValue, func(f *mcbp.Frame) { f.CAS, f.Value = 0, nil }),
+		"keys only from disk": edited(Written, memd.DcpOpenFlagNoValue, func(f *mcbp.Frame) {
+			f.CAS, f.Extras, f.Value = 0, mcbp.Mutation{Seqno: 1}.Append(nil), nil
+		}),
 		"a purge racing the request": overtaken(func(r *rig) {
 			r.end(mcbp.StreamEndRollback)
 			r.call(request(1, 0, ""), memd.StatusRollback, mcbp.Uint64(0))

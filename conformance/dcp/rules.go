@@ -50,7 +50,7 @@ var (
 		Requirement: "At the end of each snapshot the consumer has exactly what the vbucket had at that seqno, and every change reaches an open stream.",
 		Detail: "Each event is held against the write with its seqno: key, value, CAS, revision, flags, expiry and delete time. " +
 			"A write may be left out only if the same snapshot replaces it, its tombstone was purged or its collection dropped. " +
-			"Times may be a minute off the write's CAS. A disk snapshot without values or xattrs may zero CAS, flags and expiry.",
+			"Times may be a minute off the write's CAS. A disk snapshot without values or xattrs may zero CAS, flags and expiry, and make up the revision.",
 	}
 	snapshotEndReached = &conformance.Rule{
 		ID:          "dcp/snapshot-end-reached",

@@ -10,7 +10,7 @@ var Bugs = []*knobs.Bug{
 	bugItemsAfterStreamEnd, bugMarkerStartGoesBack, bugEphemeralDeleteTimeLost, bugNoEndWithStreamIDs,
 	bugResumeRepeatsStart, bugNoDeduplication, bugBackfillIgnoresFilter, bugNoopsPileUp,
 	bugIdleNeverClosed, bugExpiryKeptAsDeleteTime, bugDeletionFramingUnsized, bugLegacyBackfillStopsShort,
-	bugPurgedTombstoneUnlinked,
+	bugPurgedTombstoneUnlinked, bugKeyScanRevivesTombstones,
 }
 
 var (
@@ -89,6 +89,10 @@ var (
 	bugPurgedTombstoneUnlinked = &knobs.Bug{
 		ID: "dcp-purged-tombstone-unlinked", Rule: "dcp/key-once-per-snapshot", Upstream: "Couchbase kv_engine ephemeral_tombstone_purger.cc (seen on 6.0.5 and 7.0.5)",
 		Summary: "An ephemeral purge forgets the key of the newest tombstone but keeps the item, so the key's next write does not replace it.",
+	}
+	bugKeyScanRevivesTombstones = &knobs.Bug{
+		ID: "dcp-key-scan-revives-tombstones", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine backfill_disk.cc (seen on 7.6.4)",
+		Summary: "A backfill that reads only keys makes a live document of each, without asking whether it is deleted.",
 	}
 	bugNoEndWithStreamIDs = &knobs.Bug{
 		ID: "dcp-no-end-with-stream-ids", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-42309",

@@ -60,13 +60,14 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 	}
 	frame.Key, frame.CAS = scratch.key, it.cas
 	frame.Value, frame.Datatype = p.valueOf(it)
-	if it.deleted {
+	keyAlone := m.fromBackfill && st.scansKeysOnly()
+	if it.deleted && (!keyAlone || !st.knobs.Has(bugKeyScanRevivesTombstones)) {
 		deletion := st.deletionOf(m)
 		frame.Opcode, scratch.extras = deletion.Layout.Opcode(), deletion.Append(scratch.extras[:0])
 	} else {
 		mutation := mcbp.Mutation{Seqno: it.seqno, Rev: it.rev, Flags: it.flags, Expiry: it.expiry, NRU: uint8(freshNRU ^ st.knobs.Choose(4))}
-		if m.fromBackfill && st.scansKeysOnly() && p.cluster.sometimes(2) {
-			frame.CAS, mutation.Flags, mutation.Expiry = 0, 0, 0
+		if keyAlone && p.cluster.since(V76) != p.cluster.sometimes(2) {
+			frame.CAS, mutation.Rev, mutation.Flags, mutation.Expiry = 0, 1, 0, 0
 		}
 		frame.Opcode, scratch.extras = memd.CmdDcpMutation, mutation.Append(scratch.extras[:0])
 	}

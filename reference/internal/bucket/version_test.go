@@ -76,6 +76,12 @@ func TestVersionsFollowTheReleaseTags(t *testing.T) {
 		{"from-latest overlooked", "5.5.0 7.2.0", streams(mcbp.StreamFromLatest, "MUTATION")},
 		{"from-latest not refused", "5.5.0 7.2.0 7.6.0", accepted(streamAll(mcbp.StreamFromLatest))},
 		{"checkpoint flag from disk", "6.5.0", streams(0, "disk checkpoint")},
+		{"keys without metadata", "7.6.0", func(r *rig) bool {
+			r.write("k")
+			r.bucket.DropCheckpoints(0)
+			p := r.produce(memd.DcpOpenFlagNoValue)
+			return succeeds(p, streamAll(0)) && p.rest()[1].CAS == 0
+		}},
 		{"to-latest heeds the filter", "7.6.0", func(r *rig) bool {
 			r.write("k")
 			_, err := r.bucket.CreateScope("s")
