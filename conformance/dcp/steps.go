@@ -1,6 +1,41 @@
 package dcp
 
-import "time"
+import (
+	"time"
+
+	"github.com/conform/conform/conformance"
+)
+
+var kinds = []conformance.StepKind{
+	{Zero: Bucket{}, Role: conformance.Setting, Summary: "Chooses a persistent or an ephemeral bucket, and the size of its backfill buffer."},
+	{Zero: Set{}, Role: conformance.Action, Summary: "Writes one document, or count of them."},
+	{Zero: Add{}, Role: conformance.Action, Summary: "Writes a document unless it exists."},
+	{Zero: Delete{}, Role: conformance.Action, Summary: "Deletes a document."},
+	{Zero: Touch{}, Role: conformance.Action, Summary: "Gives a document a new expiry time."},
+	{Zero: Expire{}, Role: conformance.Action, Summary: "Writes a document that lives for one second, and sees it expire."},
+	{Zero: CreateScope{}, Role: conformance.Fault, Summary: "Adds a scope."},
+	{Zero: DropScope{}, Role: conformance.Fault, Summary: "Removes an empty scope."},
+	{Zero: CreateCollection{}, Role: conformance.Fault, Summary: "Adds a collection."},
+	{Zero: DropCollection{}, Role: conformance.Fault, Summary: "Removes a collection."},
+	{Zero: Checkpoint{}, Role: conformance.Action, Summary: "Closes the open checkpoint."},
+	{Zero: Evict{}, Role: conformance.Fault, Summary: "Discards the checkpoints that no stream needs, so that a new stream backfills."},
+	{Zero: Purge{}, Role: conformance.Fault, Summary: "Purges tombstones."},
+	{Zero: DropCursors{}, Role: conformance.Fault, Summary: "Drops the checkpoint cursors of all streams."},
+	{Zero: HoldBackfills{}, Role: conformance.Fault, Summary: "Keeps backfills from starting."},
+	{Zero: ReleaseBackfills{}, Role: conformance.Fault, Summary: "Lets backfills start again."},
+	{Zero: State{}, Role: conformance.Action, Summary: "Makes the vbucket active, a replica or dead."},
+	{Zero: Failover{}, Role: conformance.Action, Summary: "Starts a new branch of history, which may lack the newest writes."},
+	{Zero: Connect{}, Role: conformance.Action, Summary: "Opens the consumer's connection and negotiates its features."},
+	{Zero: Disconnect{}, Role: conformance.Action, Summary: "Drops the consumer's connection."},
+	{Zero: Stream{}, Role: conformance.Action, Summary: "Sends one stream request."},
+	{Zero: Resume{}, Role: conformance.Action, Summary: "Asks for a stream again from where its consumer stands, rolling back if told to."},
+	{Zero: Close{}, Role: conformance.Action, Summary: "Closes a stream."},
+	{Zero: Read{}, Role: conformance.Action, Summary: "Reads and acknowledges until every stream has caught up, or for some events."},
+	{Zero: Stall{}, Role: conformance.Action, Summary: "Reads without acknowledging until the flow control window is shut."},
+	{Zero: Ack{}, Role: conformance.Action, Summary: "Acknowledges bytes that have been read."},
+	{Zero: Listen{}, Role: conformance.Action, Summary: "Reads for a time, answering noops or not."},
+	{Zero: Expect{}, Role: conformance.Expectation, Summary: "States what a stream's consumer has seen."},
+}
 
 // Default names the default scope and the default collection.
 const Default = "default"
@@ -208,3 +243,87 @@ type Expect struct {
 	Saw        []string `scn:"saw,oneof=disk-marker|memory-marker|mutation|deletion|expiration|system-event|seqno-advanced|oso-snapshot|noop"`
 	Connection string   `scn:"connection,oneof=open|closed"`
 }
+
+// Verb implements conformance.Step.
+func (Bucket) Verb() string { return "bucket" }
+
+// Verb implements conformance.Step.
+func (Set) Verb() string { return "set" }
+
+// Verb implements conformance.Step.
+func (Add) Verb() string { return "add" }
+
+// Verb implements conformance.Step.
+func (Delete) Verb() string { return "delete" }
+
+// Verb implements conformance.Step.
+func (Touch) Verb() string { return "touch" }
+
+// Verb implements conformance.Step.
+func (Expire) Verb() string { return "expire" }
+
+// Verb implements conformance.Step.
+func (CreateScope) Verb() string { return "create-scope" }
+
+// Verb implements conformance.Step.
+func (DropScope) Verb() string { return "drop-scope" }
+
+// Verb implements conformance.Step.
+func (CreateCollection) Verb() string { return "create-collection" }
+
+// Verb implements conformance.Step.
+func (DropCollection) Verb() string { return "drop-collection" }
+
+// Verb implements conformance.Step.
+func (Checkpoint) Verb() string { return "checkpoint" }
+
+// Verb implements conformance.Step.
+func (Evict) Verb() string { return "evict" }
+
+// Verb implements conformance.Step.
+func (Purge) Verb() string { return "purge" }
+
+// Verb implements conformance.Step.
+func (DropCursors) Verb() string { return "drop-cursors" }
+
+// Verb implements conformance.Step.
+func (HoldBackfills) Verb() string { return "hold-backfills" }
+
+// Verb implements conformance.Step.
+func (ReleaseBackfills) Verb() string { return "release-backfills" }
+
+// Verb implements conformance.Step.
+func (State) Verb() string { return "state" }
+
+// Verb implements conformance.Step.
+func (Failover) Verb() string { return "failover" }
+
+// Verb implements conformance.Step.
+func (Connect) Verb() string { return "connect" }
+
+// Verb implements conformance.Step.
+func (Disconnect) Verb() string { return "disconnect" }
+
+// Verb implements conformance.Step.
+func (Stream) Verb() string { return "stream" }
+
+// Verb implements conformance.Step.
+func (Resume) Verb() string { return "resume" }
+
+// Verb implements conformance.Step.
+func (Close) Verb() string { return "close" }
+
+// Verb implements conformance.Step.
+func (Read) Verb() string { return "read" }
+
+// Verb implements conformance.Step.
+func (Stall) Verb() string { return "stall" }
+
+// Verb implements conformance.Step.
+func (Ack) Verb() string { return "ack" }
+
+// Verb implements conformance.Step.
+func (Listen) Verb() string { return "listen" }
+
+// Verb implements conformance.Step.
+func (Expect) Verb() string { return "expect" }

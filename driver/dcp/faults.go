@@ -6,23 +6,50 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/text"
 )
 
-// provoke has the target set a fault going, and waits for the proof of it.
-func (p *player) provoke(step conformance.Step) error {
-	p.settled = p.vbucket.High
-	switch step := step.(type) {
-	case dcp.Evict:
-		return p.evict()
-	case dcp.DropCursors:
-		return p.dropCursors(step.During != "")
-	default:
-		return p.purge()
-	}
+// What the faults need.
+const (
+	// Provocations are the faults of a Target.
+	Provocations target.Need = "a way to discard checkpoints, purge tombstones, drop cursors and hold backfills"
+	// Checkpoints and Branches are those of Hooks.
+	Checkpoints target.Need = "a way to close a checkpoint (before 7.6.0)"
+	Branches    target.Need = "control over vbucket states, which memcached-bin: has"
+)
+
+// fault is something done to the server behind the consumer's back.
+type fault struct {
+	need      target.Need
+	offeredBy func(Site) bool
+	// strike sets it going, and waits for the proof of it.
+	strike func(*player, conformance.Step) error
+	// heal, if not nil, ends it before the final reading, should it still last.
+	heal func(*player) error
 }
 
-func (p *player) purge() error {
+// faults has them by their steps' verbs.
+var faults = map[string]fault{
+	dcp.Evict{}.Verb():            {Provocations, anySite, striking((*player).evict), nil},
+	dcp.Purge{}.Verb():            {Provocations, anySite, striking((*player).purge), nil},
+	dcp.DropCursors{}.Verb():      {Provocations, anySite, striking((*player).dropCursors), nil},
+	dcp.HoldBackfills{}.Verb():    {Provocations, anySite, striking((*player).hold), (*player).endHold},
+	dcp.ReleaseBackfills{}.Verb(): {Provocations, anySite, striking((*player).release), nil},
+	dcp.Checkpoint{}.Verb():       {Checkpoints, hooked, striking((*player).checkpoint), nil},
+	dcp.State{}.Verb():            {Branches, hooked, striking((*player).setState), nil},
+	dcp.Failover{}.Verb():         {Branches, hooked, striking((*player).failOver), nil},
+}
+
+func anySite(Site) bool  { return true }
+func hooked(s Site) bool { return s.Hooks != nil }
+
+func striking[S conformance.Step](strike func(*player, S) error) func(*player, conformance.Step) error {
+	return func(p *player, step conformance.Step) error { return strike(p, step.(S)) }
+}
+
+func (p *player) purge(dcp.Purge) error {
+	p.settled = p.vbucket.High
 	if err := p.awaitPersistence(); err != nil {
 		return err
 	}
@@ -40,7 +67,8 @@ func (p *player) purge() error {
 
 // evict proves that the change before the newest has left memory, and with it
 // all earlier ones. An open stream may rightly keep them there.
-func (p *player) evict() error {
+func (p *player) evict(dcp.Evict) error {
+	p.settled = p.vbucket.High
 	if err := p.site.Target.Evict(p.ctx); err != nil {
 		return err
 	}
@@ -68,7 +96,9 @@ func (p *player) evict() error {
 
 // dropCursors looks once for each proof: a stream is backfilling from the moment
 // of its request, and the target has waited for the drop.
-func (p *player) dropCursors(duringBackfill bool) error {
+func (p *player) dropCursors(step dcp.DropCursors) error {
+	p.settled = p.vbucket.High
+	duringBackfill := step.During != ""
 	streams, err := p.readStreams()
 	if err != nil {
 		return err
@@ -99,34 +129,39 @@ func (p *player) dropCursors(duringBackfill bool) error {
 
 func (s streamStats) backfillsWithoutCursor() bool { return s.backfilling && !s.hasCursor }
 
-func (p *player) hook(step conformance.Step) error {
-	switch step := step.(type) {
-	case dcp.Checkpoint:
-		return p.site.Hooks.Checkpoint(p.ctx)
-	case dcp.HoldBackfills:
-		return p.holdBackfills(true)
-	case dcp.ReleaseBackfills:
-		return p.holdBackfills(false)
-	case dcp.State:
-		if step.To != p.vbucket.State {
-			return p.branch(step.To, "made the vbucket "+step.To, func() error { return p.site.Hooks.SetState(p.ctx, step.To) })
-		}
-	case dcp.Failover:
-		lose := int(min(uint64(step.Lose), p.vbucket.High-p.settled))
-		p.writer.newest = dcp.Change{Kind: dcp.Deleted}
-		return p.branch("active", "failed over, losing "+text.Count(lose, "write"), func() error { return p.site.Hooks.Failover(p.ctx, lose) })
-	}
-	return nil
+func (p *player) hold(dcp.HoldBackfills) error {
+	p.backfillsHeld = true
+	return p.site.Target.HoldBackfills(p.ctx, true)
 }
 
-func (p *player) holdBackfills(held bool) error {
-	if !held {
-		if err := p.addBallast(); err != nil {
-			return err
-		}
+func (p *player) release(dcp.ReleaseBackfills) error {
+	if err := p.addBallast(); err != nil {
+		return err
 	}
-	p.backfillsHeld = held
-	return p.site.Target.HoldBackfills(p.ctx, held)
+	p.backfillsHeld = false
+	return p.site.Target.HoldBackfills(p.ctx, false)
+}
+
+func (p *player) endHold() error {
+	if !p.backfillsHeld {
+		return nil
+	}
+	return p.release(dcp.ReleaseBackfills{})
+}
+
+func (p *player) checkpoint(dcp.Checkpoint) error { return p.site.Hooks.Checkpoint(p.ctx) }
+
+func (p *player) setState(step dcp.State) error {
+	if step.To == p.vbucket.State {
+		return nil
+	}
+	return p.branch(step.To, "made the vbucket "+step.To, func() error { return p.site.Hooks.SetState(p.ctx, step.To) })
+}
+
+func (p *player) failOver(step dcp.Failover) error {
+	lose := int(min(uint64(step.Lose), p.vbucket.High-p.settled))
+	p.writer.newest = dcp.Change{Kind: dcp.Deleted}
+	return p.branch("active", "failed over, losing "+text.Count(lose, "write"), func() error { return p.site.Hooks.Failover(p.ctx, lose) })
 }
 
 // branch first waits for the disk, since a new branch starts at what is persisted.

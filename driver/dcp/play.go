@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
@@ -51,8 +53,8 @@ type player struct {
 
 // Play runs a scenario to its end, or to its first broken rule.
 func Play(ctx context.Context, site Site, scenario *conformance.Scenario, history *conformance.History) error {
-	if missing := dcp.Needs(scenario) &^ site.Offers; missing != 0 {
-		history.Skip("needs " + missing.String())
+	if unmet := NeedsOf(scenario).Unmet(site.offers()); unmet != "" {
+		history.Skip(unmet)
 		return nil
 	}
 	p := &player{ctx: ctx, site: site, bucket: dcp.BucketOf(scenario), history: history}
@@ -119,17 +121,15 @@ func (p *player) begin() error {
 }
 
 func (p *player) step(step conformance.Step) error {
+	if f, ok := faults[step.Verb()]; ok {
+		return f.strike(p, step)
+	}
+	if handled, err := p.writer.step(step); handled {
+		return err
+	}
 	switch step := step.(type) {
 	case dcp.Bucket:
 		return nil
-	case dcp.Set, dcp.Add, dcp.Delete, dcp.Touch, dcp.Expire:
-		return p.writer.step(step)
-	case dcp.CreateScope, dcp.DropScope, dcp.CreateCollection, dcp.DropCollection:
-		return p.writer.changeManifest(step)
-	case dcp.Evict, dcp.Purge, dcp.DropCursors:
-		return p.provoke(step)
-	case dcp.Checkpoint, dcp.HoldBackfills, dcp.ReleaseBackfills, dcp.State, dcp.Failover:
-		return p.hook(step)
 	case dcp.Expect:
 		p.expect(step)
 		return nil
@@ -140,9 +140,11 @@ func (p *player) step(step conformance.Step) error {
 
 // finish stops the faults and reads everything.
 func (p *player) finish() error {
-	if p.backfillsHeld {
-		if err := p.holdBackfills(false); err != nil {
-			return err
+	for _, verb := range slices.Sorted(maps.Keys(faults)) {
+		if heal := faults[verb].heal; heal != nil {
+			if err := heal(p); err != nil {
+				return err
+			}
 		}
 	}
 	return p.consume(dcp.Read{})

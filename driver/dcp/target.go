@@ -17,9 +17,10 @@ import (
 // long as that left no documents and no tombstones.
 type Site struct {
 	Target Target
-	// Hooks may be nil unless Offers has dcp.Hooks.
-	Hooks  Hooks
-	Clock  wire.Clock
+	// Hooks may be nil, and the scenarios that need them are then skipped.
+	Hooks Hooks
+	Clock wire.Clock
+	// Offers has the server's features.
 	Offers dcp.Capabilities
 
 	// Login names the bucket. The driver chooses the features.

@@ -51,27 +51,30 @@ func newWriter(p *player, client *kv.Client) *writer {
 	}
 }
 
-func (w *writer) step(step conformance.Step) error {
+func (w *writer) step(step conformance.Step) (handled bool, err error) {
 	switch step := step.(type) {
 	case dcp.Set:
 		for _, key := range step.Keys() {
 			if err := w.store(w.client.Set, key, step, w.ttl(step.Expires)); err != nil {
-				return err
+				return true, err
 			}
 		}
+		return true, nil
 	case dcp.Add:
-		return w.store(w.client.Add, step.Key, dcp.Set{}, 0)
+		return true, w.store(w.client.Add, step.Key, dcp.Set{}, 0)
 	case dcp.Delete:
 		at := w.address(step.Key)
 		w.returned = w.history.Call(writerName)
 		result, err := w.client.Delete(w.ctx, at)
-		return w.record(step.Key, at, dcp.Change{Kind: dcp.Deleted}, result, err)
+		return true, w.record(step.Key, at, dcp.Change{Kind: dcp.Deleted}, result, err)
 	case dcp.Touch:
-		return w.touch(step, false)
+		return true, w.touch(step, false)
 	case dcp.Expire:
-		return w.expire(step.Key)
+		return true, w.expire(step.Key)
+	case dcp.CreateScope, dcp.DropScope, dcp.CreateCollection, dcp.DropCollection:
+		return true, w.changeManifest(step)
 	}
-	return nil
+	return false, nil
 }
 
 // address gives a key the first suffix with which the SDKs would put it in the

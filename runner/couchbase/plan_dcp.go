@@ -7,11 +7,12 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	driver "github.com/conform/conform/driver/dcp"
 	"github.com/conform/conform/driver/target"
 )
 
 func (o offer) dcpCapabilities() dcp.Capabilities {
-	capabilities := dcp.Profile(string(o.dcpVersion)) | dcp.Evicting | dcp.Purging | dcp.DroppingCursors | dcp.Hooks
+	capabilities := dcp.Profile(string(o.dcpVersion))
 	if o.ownsEngine || resizesBackfillBuffer(o.dcpVersion) {
 		capabilities |= dcp.BackfillBuffer
 	}
@@ -29,13 +30,11 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 }
 
 func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
-	switch missing := dcp.Needs(scenario) &^ o.dcpCapabilities(); {
-	case missing != 0:
-		return "needs " + missing.String()
-	case !o.ownsEngine && scenario.Has(conformance.Shape{"state|failover"}):
-		return "needs control over vbucket states, which memcached-bin: has"
-	case !closesCheckpoints(o.dcpVersion) && scenario.Has(conformance.Shape{"checkpoint"}):
-		return "needs a way to close a checkpoint (before 7.6.0)"
+	offers := append(driver.Features(o.dcpCapabilities()), driver.Provocations).
+		With(driver.Branches, o.ownsEngine).With(driver.Checkpoints, closesCheckpoints(o.dcpVersion))
+	switch unmet := driver.NeedsOf(scenario).Unmet(offers); {
+	case unmet != "":
+		return unmet
 	case !o.ownsEngine && o.refusesStreamsDuringHold(scenario):
 		return "needs a stream request while backfills are held, which from 7.6.0 only the cluster manager may make"
 	case dropsIdleCursor(scenario):
