@@ -14,13 +14,13 @@ import (
 
 // Handler tells a judge again of one kind of operation.
 type Handler struct {
-	kind string
+	of   reflect.Type
 	tell func(cbor.DecMode, []byte) error
 }
 
 // On returns the handler for what Log was given as a T.
 func On[T any](tell func(T)) Handler {
-	return Handler{kindOf[T](), func(mode cbor.DecMode, body []byte) error {
+	return Handler{reflect.TypeFor[T](), func(mode cbor.DecMode, body []byte) error {
 		var operation T
 		err := mode.Unmarshal(body, &operation)
 		if err == nil {
@@ -120,7 +120,7 @@ func (r *Record) Replay(h *History) (trouble, err error) {
 		own = append(own, replay(h)...)
 	}
 	for _, handler := range slices.Concat(h.handlers(), own) {
-		r.handlers[handler.kind] = handler
+		r.handlers[handler.of.String()] = handler
 	}
 	// A judge relies on its driver for the order of operations.
 	defer func() {

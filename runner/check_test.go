@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -112,5 +113,44 @@ func TestABadRecordIsRefusedWithTheCause(t *testing.T) {
 				t.Errorf("got %v, want %q", err, test.want)
 			}
 		})
+	}
+}
+
+// Each file is a record of version 1, named for the rule that it breaks.
+func savedRecords(t *testing.T) []string {
+	t.Helper()
+	files := must.Get(filepath.Glob("testdata/*.record"))
+	if len(files) == 0 {
+		t.Fatal("there are no saved records")
+	}
+	return files
+}
+
+func TestRecordsThatUsersHaveKeptStillOpen(t *testing.T) {
+	for _, file := range savedRecords(t) {
+		rule := strings.Replace(strings.TrimSuffix(filepath.Base(file), ".record"), ".", "/", 1)
+		if c := must.Get(runner.Check(t.Context(), []string{file}, nil)).Cases[0]; c.Verdict != conformance.Fail || c.Findings[0].Rule != rule {
+			t.Errorf("%s gave %s: %s", file, c.Verdict, c.Explain())
+		}
+	}
+}
+
+// An unpacked record has no checksum, so its damage reaches the judges.
+func TestAnyDamageEndsInAVerdictOrAnError(t *testing.T) {
+	random, spoiled, refused := rand.New(rand.NewPCG(1, 1)), filepath.Join(t.TempDir(), "spoiled"), 0
+	for _, file := range savedRecords(t) {
+		for range 50 {
+			content := unpack(file)
+			content[random.IntN(len(content))] ^= 1 << random.IntN(8)
+			must.Do(os.WriteFile(spoiled, content, 0o600))
+			if report, err := runner.Check(t.Context(), []string{spoiled}, nil); err != nil {
+				refused++
+			} else if len(report.Cases) != 1 {
+				t.Errorf("%s gave %+v", file, report)
+			}
+		}
+	}
+	if refused == 0 {
+		t.Error("no damage was noticed")
 	}
 }
