@@ -9,42 +9,19 @@ import (
 	"github.com/conform/conform/conformance/xdcr"
 )
 
-// settle stops the faults and polls until the stats are idle and steady and
-// the buckets hold what they must, or until patience runs out. The judge then
-// decides on whatever was seen last.
+// mostPatience is how many times its patience a replication gets in all, as
+// long as its stats keep moving.
+const mostPatience = 4
+
+// settle stops the faults, and has the judge decide on what drain saw last.
 func (p *player) settle(ctx context.Context) error {
 	p.release()
 	if err := p.unlock(ctx, func(lock) bool { return true }); err != nil {
 		return err
 	}
-	stats, err := p.statsAfter(ctx, max(p.lag, p.timing.Refresh))
+	stats, err := p.drain(ctx)
 	if err != nil {
 		return err
-	}
-	began := p.site.Now()
-	calmAt := began
-	if p.mayBackfill {
-		calmAt = began.Add(p.timing.Lag)
-	}
-	for done := false; !done; {
-		previous, waited := stats, p.site.Now().Sub(began)
-		if stats, err = p.statsAfter(ctx, max(p.timing.Refresh, waited/4)); err != nil {
-			return err
-		}
-		// A backfill shows no changes left well before it ends, and one cause may
-		// bring several in a row.
-		if stats.Backfilling() {
-			p.judge.Sampled(stats)
-			calmAt = p.site.Now().Add(p.timing.Lag)
-		}
-		steady := stats.Idle() && !p.site.Now().Before(calmAt) && slices.Equal(stats[xdcr.Source], previous[xdcr.Source]) && slices.Equal(stats[xdcr.Target], previous[xdcr.Target])
-		if done = waited >= p.timing.Patience; !steady && !done {
-			continue
-		}
-		if err := p.readAll(ctx); err != nil {
-			return err
-		}
-		done = done || p.judge.Delivered()
 	}
 	p.readTap()
 	p.judge.Settled(stats)
@@ -54,6 +31,41 @@ func (p *player) settle(ctx context.Context) error {
 		return errOver
 	}
 	return nil
+}
+
+// drain polls until the stats are idle and steady and the buckets hold what
+// they must, or until the stats have stood still for longer than patience.
+func (p *player) drain(ctx context.Context) (xdcr.Stats, error) {
+	stats, err := p.statsAfter(ctx, max(p.lag, p.timing.Refresh))
+	began := p.site.Now()
+	movedAt, calmAt := began, began
+	if p.mayBackfill {
+		calmAt = began.Add(p.timing.Lag)
+	}
+	for err == nil {
+		previous := stats
+		if stats, err = p.statsAfter(ctx, max(p.timing.Refresh, p.site.Now().Sub(movedAt)/4)); err != nil {
+			break
+		}
+		now := p.site.Now()
+		moved := !slices.Equal(stats[xdcr.Source], previous[xdcr.Source]) || !slices.Equal(stats[xdcr.Target], previous[xdcr.Target])
+		if moved {
+			movedAt = now
+		}
+		// A backfill shows no changes left well before it ends, and one cause may
+		// bring several in a row.
+		if stats.Backfilling() {
+			p.judge.Sampled(stats)
+			calmAt = now.Add(p.timing.Lag)
+		}
+		spent := now.Sub(movedAt) >= p.timing.Patience || now.Sub(began) >= mostPatience*p.timing.Patience
+		if spent || stats.Idle() && !moved && !now.Before(calmAt) {
+			if err = p.readAll(ctx); spent || p.judge.Delivered() {
+				break
+			}
+		}
+	}
+	return stats, err
 }
 
 // awaitCheckpoint allows two intervals, since a replicator staggers its first.

@@ -89,6 +89,6 @@ type Timing struct {
 	// ManifestPoll is how long a change to the target's collections may go
 	// unnoticed.
 	ManifestPoll time.Duration
-	// Patience is how long a replication gets to drain after all of those.
+	// Patience is how long a replication may then stand still before it has drained.
 	Patience time.Duration
 }

@@ -202,6 +202,16 @@ func TestXDCRSettleOutlastsBackfillsThatComeInARow(t *testing.T) {
 	}
 }
 
+func TestXDCRSettleWaitsForAReplicationThatIsSlowButMoving(t *testing.T) {
+	// At a reading every 200 ms, this takes twice the patience.
+	left := int64(1200)
+	slow := liar{stats: func(n *xdcr.NodeStats) {
+		left = max(left-1, 0)
+		n.Main.ChangesLeft = left
+	}}
+	requireInOrder(t, judgeXDCR(t, xdcrCase(t, "documents/metadata"), inprocess.Options{}, slow.view), "pass")
+}
+
 // liar is a site whose stats and replies are tampered with.
 type liar struct {
 	driver.Site
