@@ -95,7 +95,9 @@ func (p *player) evict(dcp.Evict) error {
 }
 
 // dropCursors looks once for each proof: a stream is backfilling from the moment
-// of its request, and the target has waited for the drop.
+// of its request, the target has waited for the drop, and a stream that lags
+// takes no new cursor until it is read. The bucket's count of dropped cursors
+// would prove nothing, since it has those of the other scenarios too.
 func (p *player) dropCursors(step dcp.DropCursors) error {
 	p.settled = p.vbucket.High
 	duringBackfill := step.During != ""
@@ -103,28 +105,30 @@ func (p *player) dropCursors(step dcp.DropCursors) error {
 	if err != nil {
 		return err
 	}
-	before, err := p.readCursorsDropped()
-	if err != nil {
-		return err
-	}
 	if err := p.site.Target.DropCursors(p.ctx); err != nil {
 		return err
 	}
 	p.history.Note(serverName, "dropped the cursors of its streams")
+	after, err := p.readStreams()
 	switch {
+	case err != nil:
 	case duringBackfill && !slices.ContainsFunc(streams, func(s streamStats) bool { return s.backfilling }):
 		p.history.Doubt("no stream was backfilling")
-	case duringBackfill:
-		if streams, err = p.readStreams(); err == nil && !slices.ContainsFunc(streams, streamStats.backfillsWithoutCursor) {
-			p.history.Doubt("no backfilling stream lost its cursor")
-		}
-	case slices.ContainsFunc(streams, func(s streamStats) bool { return s.hasCursor }):
-		var now uint64
-		if now, err = p.readCursorsDropped(); err == nil && now <= before {
-			p.history.Doubt("ep_cursors_dropped did not rise")
-		}
+	case duringBackfill && !slices.ContainsFunc(after, streamStats.backfillsWithoutCursor):
+		p.history.Doubt("no backfilling stream lost its cursor")
+	case cursors(streams) > 0 && cursors(after) >= cursors(streams):
+		p.history.Doubt("no stream lost its cursor")
 	}
 	return err
+}
+
+func cursors(streams []streamStats) (count int) {
+	for _, s := range streams {
+		if s.hasCursor {
+			count++
+		}
+	}
+	return count
 }
 
 func (s streamStats) backfillsWithoutCursor() bool { return s.backfilling && !s.hasCursor }

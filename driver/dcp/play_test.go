@@ -74,7 +74,7 @@ func (s *fakeServer) answer(request *mcbp.Frame) []mcbp.Frame {
 		})
 	case memd.CmdStat:
 		var stats []mcbp.Frame
-		for name, value := range map[string]uint64{"vb_0:high_seqno": high, "vb_0:last_persisted_seqno": high, "vb_0:purge_seqno": 0, "ep_cursors_dropped": 0} {
+		for name, value := range map[string]uint64{"vb_0:high_seqno": high, "vb_0:last_persisted_seqno": high, "vb_0:purge_seqno": 0} {
 			stat := reply
 			stat.Key, stat.Value = []byte(name), fmt.Append(nil, value)
 			stats = append(stats, stat)

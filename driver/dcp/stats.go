@@ -84,11 +84,3 @@ func (p *player) readStreams() ([]streamStats, error) {
 	}
 	return streams, err
 }
-
-func (p *player) readCursorsDropped() (uint64, error) {
-	stats, err := p.writer.client.Stats(p.ctx, "")
-	if err != nil {
-		return 0, err
-	}
-	return stats.Number("ep_cursors_dropped")
-}

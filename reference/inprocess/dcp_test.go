@@ -170,7 +170,7 @@ func TestAFaultWithoutProofIsInconclusive(t *testing.T) {
 	for steps, reason := range map[string]string{
 		"set k count=3\nevict":                 "disk marker",
 		"set k\ndelete k\nset j\npurge":        "purge_seqno did not reach",
-		"stream\ndrop-cursors":                 "ep_cursors_dropped did not rise",
+		"stream\ndrop-cursors":                 "no stream lost its cursor",
 		"stream\ndrop-cursors during=backfill": "no stream was backfilling",
 	} {
 		judgement := trial.judge(t, parseDCP(t, steps))

@@ -166,7 +166,7 @@ func TestAProvocationWithoutProofIsInconclusive(t *testing.T) {
 	// With no flow control the stream does not lag, and so keeps its cursor.
 	scenario := s.parse("protocol dcp\nset k\nstream\nstall\ndrop-cursors\n")
 	report := runner.Run(t.Context(), []target.Target{live}, []*conformance.Scenario{scenario}, runner.Options{})
-	if len(report.Cases) != 1 || report.Cases[0].Verdict != conformance.Inconclusive || !strings.Contains(report.Cases[0].Reason, "ep_cursors_dropped") {
+	if len(report.Cases) != 1 || report.Cases[0].Verdict != conformance.Inconclusive || !strings.Contains(report.Cases[0].Reason, "no stream lost its cursor") {
 		t.Errorf("got %+v, %+v", report.Targets, report.Cases)
 	}
 }
