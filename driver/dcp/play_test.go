@@ -210,3 +210,42 @@ func TestAKeyGetsASuffixThatPutsItInItsVBucket(t *testing.T) {
 		}
 	}
 }
+
+// delayed is a wire.Core that does one thing at a time of the simulation.
+type delayed struct {
+	sim *wire.Sim
+	at  time.Time
+	do  func()
+}
+
+func (d *delayed) NextTimer() (time.Time, bool) { return d.at, d.do != nil }
+
+func (d *delayed) Step() bool {
+	due := d.do != nil && !d.sim.Now().Before(d.at)
+	if due {
+		d.do()
+		d.do = nil
+	}
+	return due
+}
+
+func TestASlowStreamIsStuckOnlyIfNewOnesAreQuick(t *testing.T) {
+	for probeDelay, want := range map[time.Duration]string{0: "consistent-snapshot", 1500 * time.Millisecond: "pass"} {
+		server, delay := &fakeServer{}, 7*time.Second
+		server.tamper = func(on *fake.Session, request *mcbp.Frame, answer []mcbp.Frame) []mcbp.Frame {
+			if request.Opcode != memd.CmdDcpStreamReq {
+				return answer
+			}
+			server.sim.Add(&delayed{server.sim, server.sim.Now().Add(delay), func() {
+				for _, frame := range answer[1:] {
+					on.Say(frame.Append(nil))
+				}
+			}})
+			delay = probeDelay
+			return answer[:1]
+		}
+		if got := server.play(t, scenarioOf("set k; stream; read")); !strings.HasPrefix(got, want) {
+			t.Errorf("with new streams taking %v: got %q, want %q", probeDelay, got, want)
+		}
+	}
+}

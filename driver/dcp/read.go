@@ -70,7 +70,7 @@ func (c *consumer) drain(how *reading) (enough bool, err error) {
 			}
 			deadline, progress = c.site.Clock.Now().Add(c.site.Patience.Quiet), false
 			if c.expecting() {
-				deadline = c.client.Deadline()
+				deadline = c.site.Clock.Now().Add(c.site.Patience.silence())
 			}
 		}
 		frame, err := c.receive(deadline)
@@ -113,12 +113,19 @@ func (c *consumer) rouse() error {
 	if _, err := c.call(mcbp.Frame{Opcode: memd.CmdNoop}); err != nil || c.judged.Messages() > before {
 		return err
 	}
+	busy, err := c.timeBackgroundWork()
+	if err != nil {
+		return err
+	}
+	if heard, err := c.hear(c.site.Clock.Now().Add(turnsOfABackfill*busy + c.site.Patience.Quiet)); heard || err != nil {
+		return err
+	}
 	unacknowledged := c.judged.Unacknowledged()
 	if err := c.acknowledge(unacknowledged); err != nil {
 		return err
 	}
 	acknowledgedAt := c.site.Clock.Now()
-	heard, err := c.hear(c.client.Deadline())
+	heard, err := c.hear(acknowledgedAt.Add(c.site.Patience.silence() + turnsOfABackfill*busy))
 	switch {
 	case err != nil:
 		return err
@@ -133,6 +140,26 @@ func (c *consumer) rouse() error {
 		return nil
 	}
 	return errOver
+}
+
+// turnsOfABackfill is how often one that sends nothing queues for a thread.
+const turnsOfABackfill = 3
+
+// timeBackgroundWork times a new stream's first marker. A server answers a noop
+// at once, however long the queue of the threads that feed its streams.
+func (p *player) timeBackgroundWork() (time.Duration, error) {
+	if p.vbucket.State != "active" || p.vbucket.High == 0 {
+		return 0, nil
+	}
+	started := p.site.Clock.Now()
+	marker, err := p.probe(0)
+	if err == nil && p.history.Failed() {
+		err = errOver
+	}
+	if marker == noMarker {
+		return 0, err
+	}
+	return p.site.Clock.Now().Sub(started), err
 }
 
 // hear reads up to the next message of any stream.

@@ -2,8 +2,11 @@ package dcp
 
 import (
 	"cmp"
+	"context"
 	"strconv"
 	"strings"
+
+	"github.com/conform/conform/internal/kv"
 )
 
 // seqnos are a vbucket's, from its stats.
@@ -71,7 +74,11 @@ func (p *player) readStreams() ([]streamStats, error) {
 	if p.consumer == nil {
 		return nil, nil
 	}
-	stats, err := p.writer.client.Stats(p.ctx, "dcp")
+	read := p.site.StreamStats
+	if read == nil {
+		read = func(ctx context.Context) (kv.Stats, error) { return p.writer.client.Stats(ctx, "dcp") }
+	}
+	stats, err := read(p.ctx)
 	var streams []streamStats
 	prefix := "eq_dcpq:" + p.consumer.name
 	if p.consumer.streamIDs {

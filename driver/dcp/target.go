@@ -3,6 +3,7 @@
 package dcp
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"time"
@@ -34,6 +35,9 @@ type Site struct {
 	// Ballast, if not nil, is a vbucket whose one document has left memory, and
 	// fills the backfill buffer by itself.
 	Ballast *uint16
+	// StreamStats, if not nil, gives a fresh reading of the "dcp" stats, which the
+	// scenarios of a batch can share.
+	StreamStats func(context.Context) (kv.Stats, error)
 
 	Patience Patience
 }
@@ -42,11 +46,16 @@ type Site struct {
 type Patience struct {
 	// Reply bounds the wait for anything that the server owes.
 	Reply time.Duration
+	// Silence, unless 0, is a shorter bound for the messages of a stream. The
+	// driver adds to it if the server turns out to be busy.
+	Silence time.Duration
 	// Quiet is how long the consumer listens for what the server does not owe.
 	Quiet time.Duration
 	// Provocation bounds the wait for the proof of a fault.
 	Provocation time.Duration
 }
+
+func (p Patience) silence() time.Duration { return cmp.Or(p.Silence, p.Reply) }
 
 // Target is what the driver cannot do over the memcached protocol. Every
 // method but Dial affects the whole bucket, and is called once for its step,

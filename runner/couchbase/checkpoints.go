@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -51,7 +52,11 @@ func (s *sharedBucket) evict(ctx context.Context, client *kv.Client, vbucket uin
 	if err := s.closeCheckpoint(ctx, client, vbucket); err != nil {
 		return err
 	}
+	// The remover runs once a second at best, and a batch has many who wait.
 	_, err := wire.Poll(ctx, wire.RealTime{}, s.patience, func() (bool, error) {
+		if err := (wire.RealTime{}).Sleep(ctx, 200*time.Millisecond); err != nil {
+			return false, err
+		}
 		found, err := readCheckpoints(ctx, client, vbucket)
 		return found.count == 1 || found.lagging > 0, err
 	})

@@ -118,7 +118,7 @@ func (t *live) dcpSite(place *dcpPlace, scenario *conformance.Scenario) driver.S
 		Target: place, Hooks: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
 		Login:   t.clusters[xdcr.Source].Login(place.Name),
 		VBucket: place.vbucket, VBuckets: place.VBuckets,
-		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket),
+		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket), StreamStats: place.streamStats,
 	}
 	if t.offer.refusesStreamsDuringHold(scenario) {
 		site.Login.Username = memcached.ManagerName

@@ -33,6 +33,8 @@ type sharedBucket struct {
 	// nodes has a connection to each node, and owners names each vbucket's.
 	nodes  map[string]*kv.Client
 	owners []string
+	// streams has each node's DCP stats, which grow with the batch.
+	streams map[string]*cluster.SharedReading[kv.Stats]
 	// spares has a vbucket on each node that no scenario uses. It is the last,
 	// which a server's tasks come to last. Ballasts has another, if one is needed.
 	spares, ballasts map[string]uint16
@@ -44,6 +46,7 @@ type sharedBucket struct {
 
 func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (_ *sharedBucket, err error) {
 	s := &sharedBucket{cluster: t.clusters[xdcr.Source], kind: kind, patience: t.patience.Provocation, nodes: map[string]*kv.Client{}}
+	s.streams = map[string]*cluster.SharedReading[kv.Stats]{}
 	spec := cluster.BucketSpec{Name: t.names.next(dcpRole), Ephemeral: kind.ephemeral}
 	if !resizesBackfillBuffer(s.cluster.Version) {
 		spec.BackfillBuffer = kind.backfillBuffer
@@ -63,7 +66,7 @@ func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (_ 
 			return nil, err
 		}
 		lease.onEnd(func(context.Context) { client.Close() })
-		s.nodes[address] = client
+		s.nodes[address], s.streams[address] = client, &cluster.SharedReading[kv.Stats]{}
 	}
 	if err := s.set(ctx, s.settings()); err != nil {
 		return nil, err

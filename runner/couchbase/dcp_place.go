@@ -41,6 +41,12 @@ func (p *dcpPlace) withClient(ctx context.Context, use func(*kv.Client) error) (
 
 func (p *dcpPlace) Dial(ctx context.Context) (net.Conn, error) { return p.cluster.Dial(ctx, p.node) }
 
+// streamStats can use the bucket's connection, since no meeting is held while a
+// member is at work.
+func (p *dcpPlace) streamStats(ctx context.Context) (kv.Stats, error) {
+	return p.streams[p.node].Get(func() (kv.Stats, error) { return p.nodes[p.node].Stats(ctx, "dcp") })
+}
+
 func (p *dcpPlace) CreateScope(ctx context.Context, name string) (uint32, error) {
 	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateScope(ctx, name) })
 }

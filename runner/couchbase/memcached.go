@@ -19,8 +19,8 @@ import (
 	"github.com/conform/conform/runner/couchbase/internal/memcached"
 )
 
-// A process on loopback has no network and no other work to be slowed by.
-var enginePatience = dcpdriver.Patience{Reply: 8 * time.Second, Quiet: 200 * time.Millisecond, Provocation: 30 * time.Second}
+// A process on loopback has no network to be slowed by, but the kit keeps it busy.
+var enginePatience = dcpdriver.Patience{Reply: time.Minute, Silence: 5 * time.Second, Quiet: 200 * time.Millisecond, Provocation: time.Minute}
 
 // engine is a kv_engine memcached as a target. One process serves all batches,
 // and is replaced if it dies.

@@ -43,7 +43,7 @@ type Cluster struct {
 	// seed and management are the two ports of the node first reached.
 	seed, management string
 	network          string
-	metrics          map[string]*sharedReading
+	metrics          map[string]*SharedReading[map[Pipeline]Stats]
 	// creating is held while a replication is created.
 	creating *semaphore.Weighted
 }
@@ -156,9 +156,9 @@ func (c *Cluster) describe(ctx context.Context) error {
 	}
 	var err error
 	c.Nodes, err = c.ReadNodes(ctx)
-	c.metrics = map[string]*sharedReading{}
+	c.metrics = map[string]*SharedReading[map[Pipeline]Stats]{}
 	for _, node := range c.Nodes {
-		c.metrics[node.KV] = &sharedReading{}
+		c.metrics[node.KV] = &SharedReading[map[Pipeline]Stats]{}
 	}
 	return err
 }

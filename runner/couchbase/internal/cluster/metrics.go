@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -22,34 +20,20 @@ type Pipeline struct {
 // docs_written. Its status is a figure too: pipeline_status_Running is 1 or 0.
 type Stats map[string]int64
 
-// sharedReading lets those who wait for a node's metrics at the same time share
-// one request, since the page runs to megabytes.
-type sharedReading struct {
-	mu        sync.Mutex
-	started   time.Time
-	pipelines map[Pipeline]Stats
-}
-
 // ReadPipelines returns what one node reports of its pipelines, as of some time
-// after the call. The result must not be changed.
+// after the call. The result is shared, since the page runs to megabytes.
 func (c *Cluster) ReadPipelines(ctx context.Context, node Node) (map[Pipeline]Stats, error) {
-	asked, latest := time.Now(), c.metrics[node.KV]
-	latest.mu.Lock()
-	defer latest.mu.Unlock()
-	if latest.started.After(asked) {
-		return latest.pipelines, nil
-	}
-	started := time.Now()
-	page, err := c.fetch(ctx, get("/metrics").on(node))
-	if err != nil {
-		return nil, err
-	}
-	pipelines, err := parsePipelines(page)
-	if err != nil {
-		return nil, fmt.Errorf("the metrics of %s: %s", node.Management, c.quote(err.Error()))
-	}
-	latest.started, latest.pipelines = started, pipelines
-	return pipelines, nil
+	return c.metrics[node.KV].Get(func() (map[Pipeline]Stats, error) {
+		page, err := c.fetch(ctx, get("/metrics").on(node))
+		if err != nil {
+			return nil, err
+		}
+		pipelines, err := parsePipelines(page)
+		if err != nil {
+			return nil, fmt.Errorf("the metrics of %s: %s", node.Management, c.quote(err.Error()))
+		}
+		return pipelines, nil
+	})
 }
 
 func parsePipelines(page []byte) (map[Pipeline]Stats, error) {
