@@ -82,7 +82,7 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	if len(value) > 0 {
 		err := json.Unmarshal(value, &given)
 		empty := given.Collections == nil && given.Scope == nil && given.ID == nil && given.PurgeSeqno == nil
-		if err != nil || empty || given.Collections != nil && given.Scope != nil {
+		if err != nil || empty {
 			return memd.StatusInvalidArgs
 		}
 	}
@@ -109,7 +109,7 @@ func (f *Feed) readFilter(given options) memd.StatusCode {
 	}
 	if given.Scope != nil {
 		id, err := strconv.ParseUint(*given.Scope, 16, 32)
-		if err != nil {
+		if err != nil || given.Collections != nil {
 			return memd.StatusInvalidArgs
 		}
 		if f.filter.scope = new(uint32(id)); !f.filter.exists(&f.judge.ledger) {

@@ -56,7 +56,7 @@ func (r *streamRequest) parseOptions(s *session, value []byte) memd.StatusCode {
 	if err == nil && options.PurgeSeqno != nil {
 		r.knownPurge, err = strconv.ParseUint(*options.PurgeSeqno, 10, 64)
 	}
-	if err != nil || !options.valid() {
+	if err != nil {
 		return memd.StatusInvalidArgs
 	}
 	if options.StreamID != nil {
@@ -65,6 +65,8 @@ func (r *streamRequest) parseOptions(s *session, value []byte) memd.StatusCode {
 		}
 	}
 	switch {
+	case !options.valid():
+		return memd.StatusInvalidArgs
 	case options.Scope != nil:
 		return r.filter.chooseScope(uint32(*options.Scope))
 	case options.Collections != nil:

@@ -125,6 +125,8 @@ func (m *model) drawFilter(d *generate.Draft, step *dcp.Stream) {
 		for range d.Small(1, 2) {
 			step.Filter = append(step.Filter, generate.Pick(d, m.collections...))
 		}
+		// From 7.6 a repeat costs the connection, and with it the rest of the scenario.
+		step.Filter = slices.Compact(step.Filter)
 	}
 }
 
