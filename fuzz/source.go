@@ -14,6 +14,9 @@ import (
 const (
 	inProcessWave = 128
 	unbatchedWave = 8
+	// A wave ends with its slowest scenario, so it should fill a target's slots
+	// several times over.
+	turnsPerSlot = 3
 	// A batching target gets some skeletons in a wave, each filling a batch. Small
 	// batches mostly wait, so a wave on lone servers has more of them.
 	loneWave                           = 800
@@ -75,7 +78,7 @@ func (s *source) wave() (wave []specimen, trial bool) {
 
 // loose gives each scenario a skeleton of its own.
 func (s *source) loose() []specimen {
-	size := unbatchedWave
+	size := max(unbatchedWave, turnsPerSlot*s.session.Info().Parallel)
 	if s.session.Info().Deterministic {
 		size = inProcessWave
 	}

@@ -118,7 +118,7 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 // those that their results may yet explain.
 func (t *triage) pick(failures []failure, canShrink bool) (due []*group, later []failure) {
 	width := 1
-	if t.session.Info().BatchSize > 1 {
+	if info := t.session.Info(); info.BatchSize > 1 || info.Parallel > 1 && !info.Deterministic {
 		width = sideBySide
 	}
 	for i, f := range failures {

@@ -25,7 +25,7 @@ import (
 const (
 	// A scenario mostly waits, so far more of them run than there are cores.
 	parallelScenarios = 32
-	processesPerCore  = 10
+	processesPerCore  = 12
 	// mostNodes is as many as a scenario can ask for.
 	mostNodes = 3
 )
