@@ -112,7 +112,7 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 	var servers [2]*reference.Server
 	owned := &owned{plainSources: t.program.PlainSources, pinned: t.settings}
 	for side := range origins {
-		started, failure := t.program.Start(ctx, nodes, nodes)
+		started, failure := t.program.Start(ctx, nodes)
 		if failure != nil {
 			return failure
 		}
@@ -124,7 +124,7 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 		owned.source = cmp.Or(owned.source, started)
 	}
 	if servers[xdcr.Target] == nil {
-		if servers[xdcr.Target], err = t.program.Serve(nodes, nodes); err != nil {
+		if servers[xdcr.Target], err = t.program.Serve(nodes); err != nil {
 			return err
 		}
 		defer servers[xdcr.Target].Close()

@@ -46,17 +46,17 @@ type Cluster struct {
 }
 
 // Serve starts a cluster like those of Start that has no goxdcr, to be a target.
-func (p *Program) Serve(nodes, vbucketsLike int) (*reference.Server, error) {
-	return reference.Serve(p.options(nodes, vbucketsLike))
+func (p *Program) Serve(nodes int) (*reference.Server, error) {
+	return reference.Serve(p.options(nodes))
 }
 
-func (p *Program) options(nodes, vbucketsLike int) reference.Options {
-	return reference.Options{Nodes: nodes, VBuckets: vbucketsPerNode * vbucketsLike, Version: p.ClusterVersion}
+func (p *Program) options(nodes int) reference.Options {
+	return reference.Options{Nodes: nodes, VBuckets: vbucketsPerNode * nodes, Version: p.ClusterVersion}
 }
 
 // Start returns a cluster once each node's goxdcr answers.
-func (p *Program) Start(ctx context.Context, nodes, vbucketsLike int) (*Cluster, error) {
-	c, err := p.start(ctx, p.options(nodes, vbucketsLike), startLimit)
+func (p *Program) Start(ctx context.Context, nodes int) (*Cluster, error) {
+	c, err := p.start(ctx, p.options(nodes), startLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (c *Cluster) Bind(ctx context.Context) (bound context.Context, release func
 
 // failure quotes a process, whose log may hold the address with the password.
 func (c *Cluster) failure(process *child.Process, what string) error {
-	return fmt.Errorf("%w %s:%s", ErrDown, what, strings.ReplaceAll(process.Output.Tail(), c.password, "***"))
+	return fmt.Errorf("%w %s; its last lines:%s", ErrDown, what, strings.ReplaceAll(process.Output.Tail(), c.password, "***"))
 }
 
 func (c *Cluster) nodeAt(kvAddress string) *node {

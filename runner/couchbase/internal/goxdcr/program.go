@@ -59,7 +59,7 @@ func Examine(ctx context.Context, path string, settings url.Values, limit time.D
 	if p.path, err = child.Find(path); err != nil {
 		return nil, err
 	}
-	c, err := p.start(ctx, p.options(1, 1), limit)
+	c, err := p.start(ctx, p.options(1), limit)
 	if err != nil {
 		return nil, err
 	}
