@@ -52,12 +52,21 @@ func TestCloseLeavesNothingRunning(t *testing.T) {
 }
 
 func watchConfigs(t *testing.T, server *Server) io.Reader {
-	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, server.ManagementURL+"/pools/default/bs/default", nil))
+	return watch(t, server, "/pools/default/bs/default")
+}
+
+type openReply struct {
+	io.Reader
+	length int64
+}
+
+func watch(t *testing.T, server *Server, path string) openReply {
+	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, server.ManagementURL+path, nil))
 	request.SetBasicAuth(server.Username, server.Password)
 	response, err := (&http.Client{Timeout: patience}).Do(request)
 	must.Do(err)
 	t.Cleanup(func() { _ = response.Body.Close() })
-	return response.Body
+	return openReply{response.Body, response.ContentLength}
 }
 
 func TestConfigsAreStreamedAsTheyChange(t *testing.T) {
@@ -116,6 +125,42 @@ func TestManagingBuckets(t *testing.T) {
 	}...)
 	if body := rest(t, server, "GET /pools/default/nodeServices") + rest(t, server, "GET "+buckets+"?skipMap=true"); strings.Contains(body, "external") || strings.Contains(body, "vBucketMap") {
 		t.Errorf("got %s", body)
+	}
+}
+
+func TestTheManagerAnswersWhatGoxdcrAsks(t *testing.T) {
+	const preReplicate = "POST /_goxdcr/_pre_replicate/default "
+	server := serve(t, Options{Nodes: 2})
+	var branch struct{ VBOpaque uint64 }
+	must.Do(json.Unmarshal([]byte(rest(t, server, preReplicate+`{"vb":0}`)), &branch))
+	must.Do(server.VBucket("default", 0).Failover(0))
+	// The branch has ended at 3, after the events of the system scope.
+	at := func(seqno int) string {
+		return fmt.Sprintf(`%s{"vb":0,"commitopaque":[%d,%d]}`, preReplicate, branch.VBOpaque, seqno)
+	}
+	converse(t, server, server.Username, []exchange{
+		{at(3), 200, `{"vbopaque":`},
+		{at(4), 400, `{"vbopaque":`},
+		{preReplicate + `{"vb":0,"commitopaque":[1,0]}`, 400, `{"vbopaque":`},
+		{preReplicate + `{"vb":1}`, 404, "not_my_vbucket"},
+		{preReplicate + `{"vb":1024}`, 404, "not_my_vbucket"},
+		{"PUT /node/controller/setupAlternateAddresses/external hostname=localhost&kv=1234", 200, ""},
+		{"GET " + buckets + "/default", 200, `"alternateAddresses":{"external":{"hostname":"localhost","ports":{"kv":1234}}},"otpNode"`},
+		{"GET " + buckets + "/default", 200, `"evictionPolicy":"valueOnly","storageBackend":"couchstore","versionPruningWindowHrs":720`},
+		{"GET /pools/nodes", 200, `"buckets":{"uri":"/pools/default/buckets?`},
+		{"POST /controller/ejectNode otpNode=n_1@127.0.0.1", 400, "active"},
+		{"POST /conform/nodes/n2/failover", 200, ""},
+		{"POST /controller/ejectNode otpNode=n_1@127.0.0.1", 200, ""},
+	}...)
+	for path, want := range map[string]string{"/poolsStreaming/default": "1 0", "/pools/default/bucketsStreaming/default": "1 0", "/pools/default/bs/default": "1 1"} {
+		var first struct{ Nodes, NodesExt []struct{} }
+		must.Do(json.NewDecoder(watch(t, server, path)).Decode(&first))
+		shows(t, "the nodes and nodesExt of "+path, fmt.Sprint(len(first.Nodes), len(first.NodesExt)), want)
+	}
+	must.Get(logIn(t, server, dial(t, server.KVAddresses[0])).Do(t.Context(), mcbp.Frame{Opcode: mcbp.CmdAuditPut, Extras: mcbp.Uint32(uint32(1)), Value: []byte("{}")}))
+	// goxdcr reads as many bytes as the header promises, and none without one.
+	if long := watch(t, server, buckets); long.length != int64(len(must.Get(io.ReadAll(long)))) {
+		t.Errorf("a long reply has the length %d", long.length)
 	}
 }
 

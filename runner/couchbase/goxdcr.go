@@ -119,7 +119,7 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 		defer started.Close()
 		bound, release := started.Bind(ctx)
 		defer release()
-		defer func() { err = cmp.Or(started.Down(), err) }()
+		defer func() { err = started.Explain(ctx, cmp.Or(err, trial.Err)) }()
 		ctx, servers[side] = bound, started.Server
 		owned.source = cmp.Or(owned.source, started)
 	}

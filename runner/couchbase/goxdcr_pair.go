@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/wire"
@@ -24,67 +23,76 @@ type owned struct {
 // ownedPair is a pair on such clusters.
 type ownedPair struct{ *pair }
 
+func (p ownedPair) sourceNode(key string) (cluster.Node, error) {
+	vbucket, _ := p.buckets[xdcr.Source].Locate(key)
+	return p.buckets[xdcr.Source].Owner(vbucket)
+}
+
 func (p ownedPair) Restart(ctx context.Context, key string) error {
-	_, node := p.buckets[xdcr.Source].Locate(key)
-	doomed, err := p.feeds(ctx, xdcr.Source, p.ownerOf(node))
+	node, err := p.sourceNode(key)
 	if err != nil {
 		return err
 	}
-	if err := p.target.owned.source.Restart(ctx, node); err != nil || !p.running[xdcr.Source] {
+	doomed, err := p.feeds(ctx, xdcr.Source, node)
+	if err != nil {
+		return err
+	}
+	if err := p.target.owned.source.Restart(ctx, node.KV); err != nil || !p.running[xdcr.Source] {
 		return err
 	}
 	return p.awaitStart(ctx, xdcr.Source, doomed)
 }
 
-func (p ownedPair) ownerOf(kvAddress string) cluster.Node {
-	nodes := p.clusters[xdcr.Source].Nodes
-	return nodes[slices.IndexFunc(nodes, func(node cluster.Node) bool { return node.KV == kvAddress })]
-}
-
+// Failover waits for the pipelines, in each direction, that carry the vbuckets
+// of the lost node from then on.
 func (p ownedPair) Failover(ctx context.Context, key string) error {
-	bucket := p.buckets[xdcr.Source]
-	_, address := bucket.Locate(key)
+	gone, err := p.sourceNode(key)
+	if err != nil {
+		return err
+	}
 	var orphans []uint16
-	for vbucket := range uint16(bucket.VBuckets) {
-		if owner, _ := bucket.Owner(vbucket); owner.KV == address {
+	for vbucket := range uint16(p.buckets[xdcr.Source].VBuckets) {
+		if owner, _ := p.buckets[xdcr.Source].Owner(vbucket); owner.KV == gone.KV {
 			orphans = append(orphans, vbucket)
 		}
 	}
-	p.clusters[xdcr.Source] = p.clusters[xdcr.Source].Without(p.ownerOf(address))
-	// The feeds are read first, since an heir may restart at once.
+	p.clusters[xdcr.Source] = p.clusters[xdcr.Source].Without(gone)
+	// The feeds are read first, since a pipeline may restart at once.
 	feeds := map[string][]string{}
-	for _, node := range p.clusters[xdcr.Source].Nodes {
-		var err error
-		if feeds[node.KV], err = p.feeds(ctx, xdcr.Source, node); err != nil {
-			return err
+	for side, on := range p.clusters {
+		for _, node := range on.Nodes {
+			if feeds[node.KV], err = p.feeds(ctx, xdcr.Side(side), node); err != nil {
+				return err
+			}
 		}
 	}
-	if err := p.target.owned.source.FailOver(ctx, address); err != nil {
+	if err := p.target.owned.source.FailOver(ctx, gone.KV); err != nil {
 		return err
 	}
-	var doomed []string
-	for _, vbucket := range orphans {
-		heir, err := p.awaitHeir(ctx, vbucket, address)
-		if err != nil {
-			return err
+	for side, bucket := range p.buckets {
+		for _, vbucket := range orphans {
+			owner, err := awaitOwner(ctx, bucket, vbucket, gone)
+			if err == nil && p.running[side] {
+				err = p.awaitStart(ctx, xdcr.Side(side), feeds[owner.KV])
+			}
+			if err != nil {
+				return err
+			}
 		}
-		doomed = append(doomed, feeds[heir.KV]...)
 	}
-	if !p.running[xdcr.Source] {
-		return nil
-	}
-	return p.awaitStart(ctx, xdcr.Source, doomed)
+	return nil
 }
 
-// awaitHeir waits until the kit's own client knows who has taken over a vbucket.
-func (p ownedPair) awaitHeir(ctx context.Context, vbucket uint16, gone string) (heir cluster.Node, err error) {
-	known, err := wire.Poll(ctx, p, retryLimit, func() (bool, error) {
-		owner, unowned := p.buckets[xdcr.Source].Owner(vbucket)
-		heir = owner
-		return unowned == nil && owner.KV != gone, nil
+// awaitOwner waits until the kit's own client knows of a vbucket's owner, other
+// than a node that has gone.
+func awaitOwner(ctx context.Context, bucket *xdcrBucket, vbucket uint16, gone cluster.Node) (owner cluster.Node, err error) {
+	known, err := wire.Poll(ctx, wire.RealTime{}, retryLimit, func() (bool, error) {
+		var unowned error
+		owner, unowned = bucket.Owner(vbucket)
+		return unowned == nil && owner.KV != gone.KV, nil
 	})
 	if err == nil && !known {
 		err = fmt.Errorf("no node took over vbucket %d within %v", vbucket, retryLimit)
 	}
-	return heir, err
+	return owner, err
 }

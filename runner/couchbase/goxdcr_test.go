@@ -120,7 +120,7 @@ func TestAProgramThatIsNoGoxdcrGetsOneMessageWithItsLastLines(t *testing.T) {
 		"echo warming up; exec sleep 600":           "the program did not answer as goxdcr does within 2s; its last lines:\n    warming up",
 	} {
 		path := filepath.Join(t.TempDir(), "goxdcr")
-		writeScript(t, path, `: > "$0.$$"; `+script)
+		writeScript(t, path, script)
 		replicator := goxdcrAt(t, path, 1)
 		couchbase.AwaitStartFor(replicator, 2*time.Second)
 		if report := run(t, replicator, "xdcr/documents/*"); report.Targets[0].Error != want || len(report.Cases) > 0 {

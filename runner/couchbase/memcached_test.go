@@ -80,6 +80,17 @@ func TestAMemcachedWithTheRollbackLoopFailsItsRule(t *testing.T) {
 	}
 }
 
+// writeScript makes a program that leaves a note, as the stand-ins do.
+func writeScript(t *testing.T, path, script string) {
+	t.Helper()
+	// Written by another process, it cannot be busy in a child that this one forks.
+	write := exec.Command("sh", "-c", `cat > "$0" && chmod +x "$0"`, path)
+	write.Stdin = strings.NewReader("#!/bin/sh\npwd > \"$0.$$\"\n" + script)
+	if err := write.Run(); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAProgramThatIsNoMemcachedGetsOneMessageWithItsLastLines(t *testing.T) {
 	t.Parallel()
 	for script, want := range map[string]string{
@@ -87,12 +98,7 @@ func TestAProgramThatIsNoMemcachedGetsOneMessageWithItsLastLines(t *testing.T) {
 		"echo warming up; exec sleep 600":           "(it was not ready within 2s); its last lines:\n    warming up",
 	} {
 		path := filepath.Join(t.TempDir(), "memcached")
-		// Written by another process, it cannot be busy in a child that this one forks.
-		write := exec.Command("sh", "-c", `cat > "$0" && chmod +x "$0"`, path)
-		write.Stdin = strings.NewReader("#!/bin/sh\npwd > \"$0.$$\"\n" + script)
-		if err := write.Run(); err != nil {
-			t.Fatal(err)
-		}
+		writeScript(t, path, script)
 		engine := memcachedAt(t, path)
 		couchbase.AwaitStartFor(engine, 2*time.Second)
 		if report := run(t, engine, "dcp/basics/empty-vbucket"); !strings.HasSuffix(report.Targets[0].Error, want) || len(report.Cases) > 0 {

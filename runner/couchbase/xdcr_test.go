@@ -84,6 +84,11 @@ func TestBucketsOutliveTheirReplicationOnEveryNode(t *testing.T) {
 		cancelled bool
 	)
 	s := behind(t, reference.Options{}, func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+		if r.Method == http.MethodPost {
+			// The cluster calls itself meanwhile.
+			api.ServeHTTP(w, r)
+			return
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		switch path := r.URL.Path; {

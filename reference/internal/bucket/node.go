@@ -6,7 +6,7 @@ import "github.com/conform/conform/internal/wire"
 type Node struct {
 	cluster            *Cluster
 	index              int
-	failed             bool
+	failed, ejected    bool
 	address, alternate Address
 	sessions           []*session
 }
@@ -30,6 +30,15 @@ func (n *Node) Index() int { return n.index }
 
 // Up reports whether the node has not been failed over.
 func (n *Node) Up() bool { return !n.failed }
+
+// Ejected reports whether the node has left the cluster.
+func (n *Node) Ejected() bool { return n.ejected }
+
+// Eject takes a node that has been failed over off the list of members.
+func (n *Node) Eject() {
+	n.ejected = true
+	n.cluster.revision++
+}
 
 // Address returns what SetAddress was given.
 func (n *Node) Address() Address { return n.address }

@@ -22,6 +22,7 @@ var clusterRoutes = []route{
 	{pattern: "GET /poolsStreaming/default", permission: "cluster.pools!read", unlocked: true, handle: streamOf(getPool)},
 	{pattern: "GET /pools/default/nodeServices", permission: "cluster.pools!read", handle: getNodeServices},
 	{pattern: "POST /pools/default/checkPermissions", handle: checkPermissions},
+	{pattern: "POST /controller/ejectNode", permission: "cluster.pools!write", handle: ejectNode},
 	{pattern: "PUT /node/controller/setupAlternateAddresses/external", permission: "cluster.admin.setup!write", since: bucket.V65, handle: setAlternate},
 	{pattern: "DELETE /node/controller/setupAlternateAddresses/external", permission: "cluster.admin.setup!write", since: bucket.V65, handle: clearAlternate},
 }
@@ -115,13 +116,29 @@ func getPool(c *call) reply {
 	ram := &pool.Totals.RAM
 	ram.TotalPerNode, ram.UsedPerNode = c.QuotaMB*mebibyte, c.quotaUsed()
 	for _, node := range c.Cluster.Nodes() {
-		pool.Nodes = append(pool.Nodes, c.describeNode(node))
+		if !node.Ejected() {
+			pool.Nodes = append(pool.Nodes, c.describeNode(node))
+		}
 		if node.Up() {
 			ram.Total += ram.TotalPerNode
 			ram.Used += ram.UsedPerNode
 		}
 	}
 	return asJSON(http.StatusOK, pool)
+}
+
+func ejectNode(c *call) reply {
+	node := find(c.Cluster.Nodes(), func(node *bucket.Node) bool {
+		return !node.Ejected() && c.describeNode(node).OTPNode == c.Form.Get("otpNode")
+	})
+	switch {
+	case node == nil:
+		return plainText(http.StatusBadRequest, "Unknown server given.")
+	case node.Up():
+		return plainText(http.StatusBadRequest, "Cannot remove active server.")
+	}
+	node.Eject()
+	return empty(http.StatusOK)
 }
 
 // quotaUsed is in bytes for each node.

@@ -3,6 +3,7 @@
 package goxdcr
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/conform/conform/internal/child"
+	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference"
 )
 
@@ -25,6 +27,7 @@ const (
 	requestLimit    = 30 * time.Second
 	// startLimit is generous, since the program has started once before.
 	startLimit = time.Minute
+	deathGrace = 3 * time.Second
 )
 
 // ErrDown is matched by the errors that tell of a process which exited or hung.
@@ -94,12 +97,14 @@ func (c *Cluster) launch(ctx context.Context, options reference.Options, limit t
 	if c.Server, err = reference.Serve(options); err != nil {
 		return err
 	}
-	var pool struct{ Nodes []struct{ Hostname string } }
+	var pool struct {
+		Nodes []struct{ Hostname, OTPNode string }
+	}
 	if err := c.call(ctx, c.ManagementURL+"/pools/default", nil, &pool); err != nil {
 		return err
 	}
 	for index, n := range c.nodes {
-		n.management = pool.Nodes[index].Hostname
+		n.management, n.otpName = pool.Nodes[index].Hostname, pool.Nodes[index].OTPNode
 	}
 	for _, n := range c.nodes {
 		if err := n.spawn(); err != nil {
@@ -127,12 +132,15 @@ func (c *Cluster) Close() {
 	c.http.CloseIdleConnections()
 }
 
-// Down returns nil unless a process has exited unasked.
-func (c *Cluster) Down() error {
-	if cause := context.Cause(c.alive); errors.Is(cause, ErrDown) {
-		return cause
+// Explain replaces an error with the death of a process, if there is one. Others
+// may notice a death before the kit does, so it waits a moment.
+func (c *Cluster) Explain(ctx context.Context, err error) error {
+	if err != nil {
+		ctx, release := c.Bind(ctx)
+		defer release()
+		_ = wire.RealTime{}.Sleep(ctx, deathGrace)
 	}
-	return nil
+	return cmp.Or(context.Cause(c.alive), err)
 }
 
 // Bind returns a context that also ends, with the reason, if a process exits.
@@ -161,9 +169,13 @@ func (c *Cluster) Restart(ctx context.Context, kvAddress string) error {
 	return n.awaitReady(ctx, startLimit)
 }
 
-// FailOver kills that goxdcr for good, and promotes the node's replicas.
+// FailOver kills that goxdcr for good, promotes the node's replicas, and ejects
+// it. Were it still a member, its peers would wait a minute for it at every start.
 func (c *Cluster) FailOver(ctx context.Context, kvAddress string) error {
 	n := c.nodeAt(kvAddress)
 	n.kill()
-	return c.call(ctx, c.ManagementURL+"/conform/nodes/"+n.name+"/failover", url.Values{}, nil)
+	if err := c.call(ctx, c.ManagementURL+"/conform/nodes/"+n.name+"/failover", url.Values{}, nil); err != nil {
+		return err
+	}
+	return c.call(ctx, c.ManagementURL+"/controller/ejectNode", url.Values{"otpNode": {n.otpName}}, nil)
 }

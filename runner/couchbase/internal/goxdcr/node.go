@@ -30,7 +30,8 @@ const (
 // node is one member of a cluster, and its goxdcr.
 type node struct {
 	cluster *Cluster
-	name    string
+	// name is for the reference's faults, and otpName for the management API.
+	name, otpName string
 	// management is the address of its front.
 	management string
 	// port is where goxdcr listens.

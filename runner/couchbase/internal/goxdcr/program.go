@@ -136,7 +136,7 @@ func tuning() entry {
 	value, _ := json.Marshal(map[string]map[string]int{"values": { // Numbers always encode.
 		"WaitTimeBetweenMetadataChangeListeners": 10,
 		"ManifestRefreshTgtInterval":             int(ManifestPoll / time.Second),
-		"PipelineReinitStreamDelaySec":           1,
+		"TimeoutCheckpointBeforeStop":            10,
 		"TopologyChangeCheckInterval":            1,
 		"MaxTopologyStableCountBeforeRestart":    1,
 		"MaxTopologyChangeCountBeforeRestart":    2,
