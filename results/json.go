@@ -17,7 +17,12 @@ import (
 	"github.com/conform/conform/internal/lines"
 )
 
-const maxReportBytes = 256 << 20
+const (
+	maxReportBytes = 256 << 20
+	// An item takes hundreds of bytes once decoded, however few it has in the file.
+	leastItemBytes = 12
+	fewItems       = 100_000
+)
 
 func renderJSON(out io.Writer, report *Report) error {
 	// Scripts loop over cases and findings, so neither is ever null.
@@ -44,6 +49,9 @@ func Read(path string) (*Report, error) {
 	data, err := readText(path)
 	if err != nil {
 		return nil, err
+	}
+	if items := countItems(data); items > max(fewItems, len(data)/leastItemBytes) {
+		return nil, lines.At(path, 0, fmt.Errorf("not a conform report: its %d items are all but empty", items))
 	}
 	var report Report
 	if err := json.Unmarshal(data, &report); err != nil {
@@ -72,6 +80,23 @@ func readText(path string) ([]byte, error) {
 		return nil, lines.At(path, 0, fmt.Errorf("larger than the limit of %d MiB", maxReportBytes>>20))
 	}
 	return data, err
+}
+
+// countItems counts the commas outside strings.
+func countItems(data []byte) (items int) {
+	for at, quoted := 0, false; at < len(data); at++ {
+		switch data[at] {
+		case '\\':
+			at++
+		case '"':
+			quoted = !quoted
+		case ',':
+			if !quoted {
+				items++
+			}
+		}
+	}
+	return items
 }
 
 func explainJSON(data []byte, err error) (line int, cause error) {

@@ -2,29 +2,40 @@ package results
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
 )
 
-const jsonFile = "report.json"
+const (
+	jsonFile = "report.json"
+	// retiredFile is an earlier run's report, whose successor could not be written.
+	retiredFile = "previous.json"
+	// turnLimit is how long a run waits for another to finish writing its report.
+	turnLimit = time.Minute
+)
 
 // formats lists the files of a report. JSON comes last, so that whoever sees
 // it finds the rest in place.
 var formats = []struct {
-	file   string
+	file string
+	// mark tells it from another program's file of that name.
+	mark   string
 	render func(io.Writer, *Report) error
 }{
-	{"index.html", renderHTML},
-	{"summary.md", renderMarkdown},
-	{"junit.xml", renderJUnit},
-	{"badge.svg", renderBadge},
-	{jsonFile, renderJSON},
+	{"index.html", "<title>conform: ", renderHTML},
+	{"summary.md", " conform: ", renderMarkdown},
+	{"junit.xml", `<testsuites name="conform"`, renderJUnit},
+	{"badge.svg", "<title>conform: ", renderBadge},
+	{jsonFile, `"schema"`, renderJSON},
 }
 
 // Prepare creates dir and checks that Write could fill it, so that a bad
@@ -40,8 +51,12 @@ func prepare(dir string) error {
 		}
 	}
 	for _, format := range formats {
-		if err := replaceable(filepath.Join(dir, format.file)); err != nil {
+		path := filepath.Join(dir, format.file)
+		if err := replaceable(path); err != nil {
 			return err
+		}
+		if content, _ := readText(path); len(content) > 0 && !bytes.Contains(content, []byte(format.mark)) {
+			return fmt.Errorf("it has a %s that conform did not write; remove that, or name another folder", format.file)
 		}
 	}
 	return nil
@@ -72,7 +87,8 @@ func probe(folder string) error {
 // cases' File, Record and Capture. Each file appears whole or not at all.
 //
 // The findings of the report that it replaces are removed, unless they have
-// been edited since or the new report replays one of them.
+// been edited since or the new report replays one of them. If the new one cannot
+// be written, that report is kept only as previous.json.
 func Write(dir string, report *Report) error {
 	return cannotWrite("the report", dir, write(dir, report))
 }
@@ -81,7 +97,49 @@ func write(dir string, report *Report) error {
 	if err := prepare(dir); err != nil {
 		return err
 	}
+	release, err := takeTurn(dir)
+	if err != nil {
+		return err
+	}
+	defer release()
 	replaced, _ := Read(filepath.Join(dir, jsonFile)) // without one, nothing is ours to remove
+	if err := writeAll(dir, report); err != nil {
+		return errors.Join(err, retire(dir))
+	}
+	if replaced == nil {
+		return nil
+	}
+	return removeStale(dir, replaced, report)
+}
+
+// takeTurn keeps two runs from mixing their files. The lock is on the folder, so
+// that it leaves no file to be published; some systems cannot lock one.
+func takeTurn(dir string) (release func(), err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), turnLimit)
+	defer cancel()
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+		return nil, errors.New("another run is still writing there")
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// retire keeps an earlier report, or half of this one, from being taken for the
+// result of this run. It needs no room on the disk.
+func retire(dir string) error {
+	renamed := os.Rename(filepath.Join(dir, jsonFile), filepath.Join(dir, retiredFile))
+	for _, format := range formats {
+		if format.file != jsonFile {
+			_ = os.Remove(filepath.Join(dir, format.file))
+		}
+	}
+	if renamed != nil {
+		return nil
+	}
+	return fmt.Errorf("the earlier report there is now %s", retiredFile)
+}
+
+func writeAll(dir string, report *Report) error {
 	if err := saveFindings(dir, report); err != nil {
 		return err
 	}
@@ -94,10 +152,7 @@ func write(dir string, report *Report) error {
 			return err
 		}
 	}
-	if replaced == nil {
-		return nil
-	}
-	return removeStale(dir, replaced, report)
+	return nil
 }
 
 func cannotWrite(what, path string, err error) error {

@@ -1,14 +1,17 @@
 package results
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/conform/conform/conformance"
@@ -127,6 +130,70 @@ func TestPrepareFindsAnUnusableFolder(t *testing.T) {
 			t.Errorf("Prepare(%s) = %v", dir, err)
 		}
 	}
+}
+
+func TestAnotherProgramsFilesAreKept(t *testing.T) {
+	for _, format := range formats {
+		dir := written(t, sample())
+		must(t, Prepare(dir))
+		const theirs = `<title>My site</title> {"tests": 3}`
+		must(t, os.WriteFile(filepath.Join(dir, format.file), []byte(theirs), 0o644))
+		if err := Write(dir, sample()); err == nil || !strings.Contains(err.Error(), format.file) || contents(t, dir, format.file) != theirs {
+			t.Errorf("writing over a foreign %s: %v", format.file, err)
+		}
+	}
+}
+
+func TestAFailedWriteLeavesNoReportToPublish(t *testing.T) {
+	dir := written(t, &Report{Cases: []Case{caseOf("t", "green", conformance.Pass)}})
+	failing := caseOf("t", "red", conformance.Fail, overPurge)
+	failing.RecordSource = filepath.Join(dir, "gone")
+	if err := Write(dir, &Report{Cases: []Case{failing}}); err == nil || !strings.Contains(err.Error(), retiredFile) {
+		t.Errorf("got %v", err)
+	}
+	left, err := fs.Glob(os.DirFS(dir), "*.*")
+	must(t, err)
+	if diff := cmp.Diff([]string{retiredFile}, left); diff != "" || !strings.Contains(contents(t, dir, retiredFile), "green") {
+		t.Errorf("want only the earlier report, under another name: %s", diff)
+	}
+}
+
+func TestRunsThatShareAFolderLeaveOneWholeReport(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a folder cannot be locked")
+	}
+	dir := t.TempDir()
+	var runs errgroup.Group
+	for run := range 8 {
+		runs.Go(func() error {
+			report := &Report{}
+			for i := range 6 {
+				report.Cases = append(report.Cases, caseOf("t", fmt.Sprint(run%2, "-", run+i), conformance.Fail, overPurge))
+			}
+			return Write(dir, report)
+		})
+	}
+	must(t, runs.Wait())
+	report, err := Read(dir)
+	must(t, err)
+	var named []string
+	for _, c := range report.Cases {
+		named = append(named, filepath.Base(c.File))
+	}
+	slices.Sort(named)
+	if diff := cmp.Diff(named, savedFindings(t, dir)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAFileOfEmptyItemsIsRefusedUndecoded(t *testing.T) {
+	_, err := Read(fileWith(t, `{"schema":1,"cases":[`+strings.Repeat("{},", 2*fewItems)+`{}]}`))
+	if err == nil || !strings.Contains(err.Error(), "all but empty") {
+		t.Errorf("got %v", err)
+	}
+	const tersest = `{"target":"t","name":"\",,","verdict":"pass"}`
+	_, err = Read(fileWith(t, `{"schema":1,"cases":[`+strings.Repeat(tersest+",", fewItems/2)+tersest+`]}`))
+	must(t, err)
 }
 
 func TestReadTakesWhatPowerShellSaves(t *testing.T) {
