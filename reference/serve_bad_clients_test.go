@@ -124,3 +124,22 @@ func TestClientThatNeverReadsCostsOnlyItsConnection(t *testing.T) {
 		}
 	}
 }
+
+func TestUnfinishedRequestsAreBoundedOverAllClients(t *testing.T) {
+	server := serve(t, Options{VBuckets: 1})
+	stillWork := watchBystanders(t, server)
+	set := (&mcbp.Frame{Opcode: memd.CmdSet, Extras: make([]byte, 8), Key: []byte("k"), Value: make([]byte, 20<<20)}).Append(nil)
+	const clients = 11
+	cutOff := make(chan struct{}, clients)
+	for range clients {
+		conn := dial(t, server.KVAddresses[0])
+		_, _ = conn.Write(set[:len(set)-1])
+		go func() {
+			if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+				cutOff <- struct{}{}
+			}
+		}()
+	}
+	must.See(t, "two clients cut off", func() bool { return len(cutOff) >= 2 })
+	stillWork()
+}

@@ -45,6 +45,13 @@ func (s *Splitter) Next() (*Frame, error) {
 // Pending returns the bytes that Next has not consumed.
 func (s *Splitter) Pending() []byte { return s.buffer[s.start:] }
 
+// Shrink frees the buffer if it is empty and larger than a size.
+func (s *Splitter) Shrink(size int) {
+	if len(s.Pending()) == 0 && cap(s.buffer) > size {
+		*s = Splitter{}
+	}
+}
+
 func (s *Splitter) compact() {
 	if s.start > 0 {
 		s.buffer = s.buffer[:copy(s.buffer, s.buffer[s.start:])]

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
@@ -46,6 +47,7 @@ type Cluster struct {
 	nodes    []*Node
 	buckets  []*Bucket
 	accounts []*account
+	buffered wire.Budget
 
 	tasks queue[*stream]
 	// alarm is no later than the first timer, and zero when there is none.
@@ -55,7 +57,7 @@ type Cluster struct {
 // NewCluster returns a cluster with no buckets.
 func NewCluster(now func() time.Time, k *knobs.Knobs, options Options) *Cluster {
 	options.Version = cmp.Or(options.Version, Newest)
-	c := &Cluster{now: now, knobs: k, options: options, uuid: deriveUUID(options.Name), revision: 1}
+	c := &Cluster{now: now, knobs: k, options: options, uuid: deriveUUID(options.Name), revision: 1, buffered: wire.Budget{Limit: maxBufferedBytes}}
 	for index := range max(1, options.Nodes) {
 		c.nodes = append(c.nodes, &Node{cluster: c, index: index})
 	}

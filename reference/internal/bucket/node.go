@@ -63,6 +63,7 @@ func (n *Node) Trusted() wire.Session { return n.accept(n.cluster.accounts[0]) }
 
 func (n *Node) accept(user *account) *session {
 	s := &session{cluster: n.cluster, node: n, user: user, ended: n.failed}
+	s.share.Drop = s.drop
 	if !s.ended {
 		n.sessions = append(n.sessions, s)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/xdg-go/scram"
 
 	"github.com/conform/conform/internal/mcbp"
+	"github.com/conform/conform/internal/wire"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	maxUnreadBytes = 1 << 20
 	// maxWaitingBytes of requests that have not been run end its connection.
 	maxWaitingBytes = 2 * mcbp.MaxFrameBytes
+	// maxBufferedBytes bounds both over all clients.
+	maxBufferedBytes = 192 << 20
 )
 
 // session is a wire.Session.
@@ -25,6 +28,7 @@ type session struct {
 	// output has been handed to the client up to sent.
 	output    []byte
 	sent      int
+	share     wire.Share
 	ended     bool
 	lastHeard time.Time
 
@@ -45,6 +49,7 @@ func (s *session) Feed(p []byte) {
 	if len(s.input.Pending()) > maxWaitingBytes {
 		s.end()
 	}
+	s.account()
 }
 
 func (s *session) Drain(p []byte) int {
@@ -59,7 +64,22 @@ func (s *session) Drain(p []byte) int {
 	}
 	n := copy(p, s.output[s.sent:])
 	s.sent += n
+	s.account()
 	return n
+}
+
+// account also frees the buffers that a large frame has left empty.
+func (s *session) account() {
+	if s.unread() == 0 && cap(s.output) > 4*wire.RestingBytes {
+		s.output, s.sent = nil, 0
+	}
+	s.input.Shrink(4 * wire.RestingBytes)
+	s.cluster.buffered.Hold(&s.share, s.unread()+len(s.input.Pending()))
+}
+
+func (s *session) drop() {
+	s.end()
+	s.output, s.sent = nil, 0
 }
 
 func (s *session) Ended() bool { return s.ended }
@@ -72,6 +92,7 @@ func (s *session) Hangup() {
 		}
 	}
 	s.end()
+	s.cluster.buffered.Hold(&s.share, 0)
 }
 
 func (s *session) end() {

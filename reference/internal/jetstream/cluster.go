@@ -41,6 +41,7 @@ type Cluster struct {
 
 	nodes    []node
 	sessions []*session
+	unread   wire.Budget
 	// streams is sorted by name. Those in awake may have work or a timer.
 	streams, awake   []*stream
 	consumersCreated int
@@ -53,7 +54,7 @@ type node struct {
 
 // New returns a running cluster with no streams.
 func New(config Config, now func() time.Time, k *knobs.Knobs) *Cluster {
-	c := &Cluster{config: config, now: now, knobs: k, nodes: make([]node, max(1, config.Nodes))}
+	c := &Cluster{config: config, now: now, knobs: k, unread: wire.Budget{Limit: maxUnreadBytes}, nodes: make([]node, max(1, config.Nodes))}
 	for i := range c.nodes {
 		c.nodes[i].name = "n" + strconv.Itoa(i+1)
 	}

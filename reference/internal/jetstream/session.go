@@ -7,13 +7,16 @@ import (
 	"slices"
 
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
 )
 
 const (
 	// version is past every release, since clients look at it for features.
 	version = "2.99.0-reference"
-	// maxOutputBytes is how far a client may fall behind before it is dropped.
+	// maxOutputBytes is how far a client may fall behind before it is dropped,
+	// and maxUnreadBytes how far all of them together.
 	maxOutputBytes   = 32 << 20
+	maxUnreadBytes   = 64 << 20
 	maxSubscriptions = 4096
 )
 
@@ -27,6 +30,7 @@ type session struct {
 	// output[drained:] is still to be sent.
 	output            []byte
 	drained           int
+	share             wire.Share
 	authorized, ended bool
 }
 
@@ -38,6 +42,7 @@ func newSession(c *Cluster, n *node) *session {
 		output:     make([]byte, 0, 1<<10),
 		authorized: c.config.User == "" && c.config.Password == "",
 	}
+	s.share.Drop = s.Hangup
 	info := natswire.ServerInfo{
 		ServerID: clusterName + "-" + n.name, ServerName: n.name, Version: version,
 		Proto: 1, Headers: true, JetStream: true, MaxPayload: natswire.MaxPayload,
@@ -82,6 +87,10 @@ func (s *session) Drain(p []byte) int {
 	if s.drained += n; s.drained >= s.backlog() {
 		s.output, s.drained = s.output[:copy(s.output, s.output[s.drained:])], 0
 	}
+	if s.backlog() == 0 && cap(s.output) > wire.RestingBytes {
+		s.output = nil
+	}
+	s.cluster.unread.Hold(&s.share, s.backlog())
 	return n
 }
 
@@ -90,6 +99,7 @@ func (s *session) Ended() bool { return s.ended }
 func (s *session) Hangup() {
 	s.end()
 	s.output, s.drained = nil, 0
+	s.cluster.unread.Hold(&s.share, 0)
 }
 
 func (s *session) backlog() int { return len(s.output) - s.drained }
@@ -116,6 +126,7 @@ func (s *session) send(op natswire.Op) {
 	if s.output = natswire.Append(s.output, op); s.backlog() > maxOutputBytes {
 		s.Hangup()
 	}
+	s.cluster.unread.Hold(&s.share, s.backlog())
 }
 
 func (s *session) complain(about string) {

@@ -72,6 +72,28 @@ func TestClientThatNeverReadsIsDropped(t *testing.T) {
 	check(t, r, "create; pub a => seq 1")
 }
 
+func TestAllClientsTogetherHoldABoundedBacklog(t *testing.T) {
+	r := newRig(t, Config{}, 0)
+	const subscribe = quietConnect + "SUB big 1\r\n"
+	reader, sleepers := openSession(t, r, subscribe), make([]wire.Session, 20)
+	for i := range sleepers {
+		sleepers[i] = openSession(t, r, subscribe)
+	}
+	body := strings.Repeat("x", natswire.MaxPayload)
+	for range 5 {
+		if r.send("big", nil, body); len(drainAll(reader)) < len(body) {
+			t.Fatal("a client that reads was cut off")
+		}
+	}
+	held := 0
+	for _, sleeper := range sleepers {
+		held += len(drainAll(sleeper))
+	}
+	if held > maxUnreadBytes || held < maxUnreadBytes/2 {
+		t.Errorf("%d bytes were held", held)
+	}
+}
+
 func TestSubscriptionsAreBounded(t *testing.T) {
 	session := openSession(t, newRig(t, Config{}, 0), quietConnect)
 	for id := range maxSubscriptions + 1 {
