@@ -1,13 +1,19 @@
 package main
 
 import (
+	"encoding/json"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/conform/conform/internal/must"
+	"github.com/conform/conform/results"
 )
 
 // serversUnder counts the processes that work in a folder below dir.
@@ -54,4 +60,40 @@ func TestServersDieWithTheKit(t *testing.T) {
 	t.Parallel()
 	_, temporary, _ := signalMidRun(t, os.Kill)
 	must.See(t, "the servers exit", func() bool { return serversUnder(temporary) == 0 })
+}
+
+func TestASecondInterruptGivesUpOnAHungCluster(t *testing.T) {
+	t.Parallel()
+	readyFile, out := filepath.Join(t.TempDir(), "ready.json"), t.TempDir()
+	serve := exec.CommandContext(t.Context(), "conform", "serve", "--vbuckets", "8", "--password", "word", "--ready-file", readyFile)
+	must.Do(serve.Start())
+	defer func() { _, _ = serve.Process.Kill(), serve.Wait() }()
+	var ready struct{ Couchbase, Management string }
+	must.See(t, "the server", func() bool {
+		content, err := os.ReadFile(readyFile)
+		return err == nil && json.Unmarshal(content, &ready) == nil
+	})
+
+	var stderr strings.Builder
+	run := exec.CommandContext(t.Context(), "conform", "run", "--target", ready.Couchbase, "--run", "xdcr/documents", "--out", out)
+	run.Env, run.Stderr = append(os.Environ(), "CB_USERNAME=Administrator", "CB_PASSWORD=word"), &stderr
+	must.Do(run.Start())
+	buckets := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, ready.Management+"/pools/default/buckets", nil))
+	buckets.SetBasicAuth("Administrator", "word")
+	must.See(t, "a bucket of the kit's", func() bool {
+		reply := must.Get(http.DefaultClient.Do(buckets))
+		defer func() { _ = reply.Body.Close() }()
+		return strings.Contains(string(must.Get(io.ReadAll(reply.Body))), `"conform-`)
+	})
+	must.Do(serve.Process.Signal(syscall.SIGSTOP))
+	must.Do(run.Process.Signal(os.Interrupt))
+	time.Sleep(8 * signalEcho)
+	must.Do(run.Process.Signal(syscall.SIGTERM))
+	_ = run.Wait()
+	if said := stderr.String(); run.ProcessState.ExitCode() != int(exitInterrupted) || !strings.Contains(said, "cleaning up was interrupted") || !strings.Contains(said, "conform clean --target") {
+		t.Errorf("%s, saying %s", run.ProcessState, said)
+	}
+	if !must.Get(results.Read(out)).Interrupted {
+		t.Error("the report does not say that it was interrupted")
+	}
 }

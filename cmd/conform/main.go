@@ -9,20 +9,17 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"strings"
 	"syscall"
 
+	"github.com/conform/conform/internal/secret"
 	"github.com/conform/conform/internal/text"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A closed pipe must not end the process before it has cleaned up.
 	signal.Ignore(syscall.SIGPIPE)
-	code := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(int(code))
+	os.Exit(int(execute(interruptible(), os.Args[1:], os.Stdout, os.Stderr)))
 }
 
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) exitCode {
@@ -41,12 +38,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) exitC
 	return exitTrouble
 }
 
-// userInfo finds the login in an address that was given where none belongs,
-// and is echoed by whatever refused it.
-var userInfo = regexp.MustCompile(`://[^\s\[]\S*@`)
-
 func printError(to io.Writer, message string) {
-	message = userInfo.ReplaceAllString(message, "://")
+	// An address that was given where none belongs is echoed by whatever refused it.
+	message = secret.WithoutLogins(message)
 	prefix := "conform: "
 	for line := range strings.Lines(strings.TrimSpace(message)) {
 		fmt.Fprintln(to, prefix+text.Printable(strings.Trim(line, "\t\n")))

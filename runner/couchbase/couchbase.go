@@ -112,7 +112,7 @@ func (t *live) Open(ctx context.Context) (target.Info, error) {
 		return target.Info{}, err
 	}
 	t.room = semaphore.NewWeighted(int64(t.capacity))
-	t.watch = startWatch(t.distinctClusters())
+	t.watch = startWatch(ctx, t.distinctClusters())
 	return target.Info{
 		Product:   "couchbase",
 		Version:   string(t.clusters[xdcr.Source].Version),
@@ -221,7 +221,6 @@ func (t *live) Close() error {
 	if t.watch == nil {
 		return nil
 	}
-	t.watch.stop()
 	return t.sweep()
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/conform/conform/conformance/xdcr"
 	hostile "github.com/conform/conform/driver/frames"
+	"github.com/conform/conform/internal/grace"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/target"
@@ -14,6 +15,7 @@ import (
 // playFrames has the trials take turns in a new bucket. The death of the cluster
 // is a finding here, so the watch must not end a trial.
 func (t *live) playFrames(ctx context.Context, trials []*target.Trial) error {
+	ctx = grace.With(ctx, t.watch.alive)
 	// With all the room taken nothing else is under way, so a crash has one suspect.
 	lease, err := t.lease(ctx, int64(t.capacity))
 	if err != nil {

@@ -8,8 +8,12 @@ import (
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 )
 
-// removalLimit bounds cleaning up, which goes on after Ctrl-C.
-const removalLimit = 5 * time.Minute
+const (
+	// removalLimit bounds cleaning up, which goes on after Ctrl-C.
+	removalLimit = 5 * time.Minute
+	// A cluster that was lost gets a brief try, since it may be back, or have lost only a node.
+	lostRemovalLimit = 5 * time.Second
+)
 
 // lease is a share of the room for buckets, and what has been made in it.
 type lease struct {

@@ -26,7 +26,11 @@ func (t *live) sweep() error {
 	if !t.names.used() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), removalLimit)
+	ctx, limit, wasLost := t.watch.alive, removalLimit, t.watch.lost() != nil
+	if wasLost {
+		ctx, limit = t.watch.grace, lostRemovalLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	leftovers, err := t.find(ctx, func(prefix string) bool { return prefix == t.names.prefix })
 	for _, leftover := range leftovers {
@@ -39,10 +43,10 @@ func (t *live) sweep() error {
 	}
 	advice := fmt.Errorf("things named %s-* may be left; to remove them, run: %s",
 		t.names.prefix, text.Command(append([]string{"conform", "clean", "--target", t.Name()}, t.accessFlags()...)...))
-	if t.watch.lost() != nil {
+	if wasLost {
 		return advice
 	}
-	return errors.Join(err, advice)
+	return errors.Join(cmp.Or(context.Cause(ctx), err), advice)
 }
 
 // finder gathers leftovers by kind, in the order of their removal. Alternate

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/conform/conform/internal/grace"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 )
@@ -23,14 +24,15 @@ var errLost = errors.New("the cluster was lost in mid-run")
 // one message, and not by a timeout in every scenario.
 type watch struct {
 	clusters []*cluster.Cluster
-	alive    context.Context
-	end      context.CancelCauseFunc
-	running  sync.WaitGroup
+	// alive ends with the grace, or when a cluster dies.
+	grace, alive context.Context
+	end          context.CancelCauseFunc
+	running      sync.WaitGroup
 }
 
-func startWatch(clusters []*cluster.Cluster) *watch {
-	w := &watch{clusters: clusters}
-	w.alive, w.end = context.WithCancelCause(context.Background())
+func startWatch(ctx context.Context, clusters []*cluster.Cluster) *watch {
+	w := &watch{clusters: clusters, grace: grace.After(ctx)}
+	w.alive, w.end = context.WithCancelCause(w.grace)
 	w.running.Go(func() {
 		for (wire.RealTime{}).Sleep(w.alive, watchInterval) == nil {
 			w.check()
@@ -65,9 +67,9 @@ func (w *watch) lost() error {
 	return nil
 }
 
-// bind returns a context that also ends when a cluster dies.
+// bind returns a context that also ends when a cluster dies, with no grace.
 func (w *watch) bind(ctx context.Context) (bound context.Context, release func()) {
 	bound, cancel := context.WithCancelCause(ctx)
 	unbind := context.AfterFunc(w.alive, func() { cancel(context.Cause(w.alive)) })
-	return bound, func() { unbind(); cancel(nil) }
+	return grace.With(bound, w.alive), func() { unbind(); cancel(nil) }
 }

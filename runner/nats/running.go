@@ -18,6 +18,7 @@ import (
 	hostile "github.com/conform/conform/driver/frames"
 	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/internal/grace"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/wire"
 )
@@ -96,7 +97,7 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	if lost != nil {
 		limit = dialLimit
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	ctx, cancel := context.WithTimeout(grace.After(ctx), limit)
 	defer cancel()
 	if err := servers.Remove(ctx, owned); err != nil {
 		clean := append([]string{"conform", "clean", "--target", t.name}, t.access.fileFlags()...)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/conform/conform/internal/grace"
+	"github.com/conform/conform/internal/secret"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/wire"
 )
@@ -72,7 +75,7 @@ func (c *Cluster) changeFor(ctx context.Context, r request, reply any) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return c.call(context.WithoutCancel(ctx), r, reply)
+	return c.call(grace.After(ctx), r, reply)
 }
 
 // call sends a request and decodes its reply into a pointer, unless that is nil.
@@ -171,7 +174,8 @@ func complaint(body []byte) string {
 // quote makes a server's words fit for a message. A server may echo the
 // password that it was sent.
 func (c *Cluster) quote(words string) string {
-	words = strings.NewReplacer(c.access.Password, "***", url.QueryEscape(c.access.Password), "***").Replace(words)
+	words = secret.Hide(words, c.access.Password, url.QueryEscape(c.access.Password),
+		base64.StdEncoding.EncodeToString([]byte(c.access.Username+":"+c.access.Password)))
 	return text.Printable(text.Clip(words, maxComplaint))
 }
 
