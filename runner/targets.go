@@ -63,7 +63,10 @@ func TargetKinds() []TargetKind {
 	}
 }
 
-var variablePart = regexp.MustCompile(`[A-Z]+$`)
+var (
+	variablePart  = regexp.MustCompile(`[A-Z]+$`)
+	releaseNumber = regexp.MustCompile(`^v?\d+(\.\d+){0,2}$`)
+)
 
 // NewTarget returns the target that a name such as "nats@v2.9.25" stands for.
 // It starts nothing.
@@ -79,10 +82,10 @@ func NewTarget(name string, options TargetOptions) (target.Target, error) {
 	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
 		return nil, fmt.Errorf("unknown target %q; did you mean %q?", name, "nats-bin:"+name)
 	}
-	// What follows the scheme of a mistyped address may be a password.
+	// A mistyped address may hold a password or a token.
 	if scheme, _, isAddress := strings.Cut(name, "://"); isAddress {
 		name = scheme + "://HOST"
-	} else if at := strings.LastIndex(name, "@"); at >= 0 && strings.Contains(name[:at], ":") {
+	} else if at := strings.LastIndex(name, "@"); at >= 0 && !releaseNumber.MatchString(name[at+1:]) {
 		name = name[at+1:]
 	}
 	return nil, text.Unknown("target", name, forms)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/conform/conform/internal/secret"
 	"github.com/conform/conform/internal/text"
 )
 
@@ -17,6 +18,8 @@ const (
 
 // Output keeps the little of a process's output that explains its end.
 type Output struct {
+	secrets []string
+
 	mu sync.Mutex
 	// fatal is the first line that tells of a crash.
 	fatal      string
@@ -31,7 +34,7 @@ func (o *Output) Write(data []byte) (int, error) {
 		if o.unfinished = text.Clip(o.unfinished+piece, longestLine); !strings.HasSuffix(piece, "\n") {
 			break
 		}
-		line := strings.TrimSpace(o.unfinished)
+		line := secret.Hide(strings.TrimSpace(o.unfinished), o.secrets...)
 		if o.unfinished = ""; line == "" {
 			continue
 		}
@@ -67,7 +70,7 @@ func (o *Output) Tail() string {
 func (o *Output) lines() []string {
 	switch {
 	case o.unfinished != "":
-		return append(slices.Clip(o.last), o.unfinished)
+		return append(slices.Clip(o.last), secret.Hide(o.unfinished, o.secrets...))
 	case o.last == nil:
 		return []string{silence}
 	}

@@ -19,9 +19,10 @@ type Process struct {
 	result error
 }
 
-// Start runs a command so that it cannot outlive the kit on Linux.
-func Start(command *exec.Cmd) (*Process, error) {
-	p := &Process{command: command, exited: make(chan struct{})}
+// Start runs a command so that it cannot outlive the kit on Linux. Its output
+// is kept without the secrets.
+func Start(command *exec.Cmd, secrets ...string) (*Process, error) {
+	p := &Process{Output: Output{secrets: secrets}, command: command, exited: make(chan struct{})}
 	command.Stdout, command.Stderr = &p.Output, &p.Output
 	command.SysProcAttr, command.WaitDelay = childAttributes(), time.Second
 	started := make(chan error)

@@ -79,7 +79,7 @@ func (t *replicator) Open(ctx context.Context) (info target.Info, err error) {
 	t.processes = semaphore.NewWeighted(int64(processesPerCore * runtime.GOMAXPROCS(0)))
 	info = target.Info{Product: "couchbase", Version: string(t.program.Version), Protocols: []string{xdcr.Protocol.Name}, Parallel: parallelScenarios}
 	for _, name := range slices.Sorted(maps.Keys(t.settings)) {
-		info.Flags = append(info.Flags, "--server-setting", name+"="+t.settings.Get(name))
+		info.Flags = append(info.Flags, settingFlag(name, t.settings.Get(name))...)
 	}
 	return info, nil
 }

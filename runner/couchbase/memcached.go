@@ -73,7 +73,7 @@ func (t *engine) Open(ctx context.Context) (target.Info, error) {
 	// One vbucket is the spare, and one the ballast.
 	info.BatchSize = memcached.VBuckets - 2
 	for _, setting := range t.options.Settings {
-		info.Flags = append(info.Flags, "--server-setting", setting.String())
+		info.Flags = append(info.Flags, settingFlag(setting.Name, setting.Value)...)
 	}
 	return info, nil
 }

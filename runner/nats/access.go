@@ -158,7 +158,7 @@ func (e *endpoint) logIn(ctx context.Context, conn net.Conn, greeting natswire.S
 		options.Signature = base64.RawURLEncoding.EncodeToString(signature)
 	}
 	if !e.wantsTLS && !greeting.TLSRequired {
-		return conn, nil
+		return withoutEcho(conn, e.password, e.token, e.jwt), nil
 	}
 	if !greeting.TLSRequired && !greeting.TLSAvailable {
 		return nil, errors.New("the server does not offer TLS; use nats://")
@@ -174,5 +174,5 @@ func (e *endpoint) logIn(ctx context.Context, conn net.Conn, greeting natswire.S
 		}
 		return nil, err
 	}
-	return secured, nil
+	return withoutEcho(secured, e.password, e.token, e.jwt), nil
 }

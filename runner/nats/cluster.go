@@ -30,6 +30,7 @@ type cluster struct {
 	program program
 	dir     string
 	nodes   []*node
+	secrets []string
 	// lost hears of a process that exits unasked.
 	lost func(error)
 }
@@ -47,7 +48,7 @@ func newCluster(program program, size int, settings settings, lost func(error)) 
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{program: program, dir: dir, lost: lost}
+	c := &cluster{program: program, dir: dir, secrets: settings.secrets(), lost: lost}
 	if err := c.configure(size, settings); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -119,7 +120,7 @@ func (c *cluster) spawn(n *node) (err error) {
 			return err
 		}
 	}
-	process, err := child.Start(command)
+	process, err := child.Start(command, c.secrets...)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/internal/secret"
 	"github.com/conform/conform/internal/text"
 )
 
@@ -19,8 +20,8 @@ type setting struct {
 type settings []setting
 
 var (
-	settingSyntax = regexp.MustCompile(`^\s*((?i:jetstream\.)?)([\w-]+)\s*[:=]\s*(\S[^\n\r]*)$`)
-	secretKey     = regexp.MustCompile(`key|pass|token|secret|auth|account`)
+	settingSyntax = regexp.MustCompile(`^\s*((?i:jetstream\.)?)([\w-]+)\s*(?:[:=]\s*(\S[^\n\r]*)|(\{[^\n\r]*))$`)
+	settingName   = regexp.MustCompile(`[\w.-]+`)
 	// jetStreamKeys go into the jetstream block with no prefix.
 	jetStreamKeys = []string{"sync_interval", "sync", "max_file_store", "max_memory_store", "max_outstanding_catchup", "cipher", "key", "strict"}
 	// kitKeys keep the servers on loopback and in the kit's own folder.
@@ -31,14 +32,13 @@ func parseSettings(given []string) (parsed settings, err error) {
 	for _, line := range given {
 		parts := settingSyntax.FindStringSubmatch(line)
 		if parts == nil {
-			name, _, _ := strings.Cut(strings.TrimSpace(line), " ")
-			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(name, 40))
+			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(settingName.FindString(line), 40))
 		}
 		key := strings.ReplaceAll(strings.ToLower(parts[2]), "-", "_")
 		if slices.Contains(kitKeys, key) {
 			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", key)
 		}
-		parsed = append(parsed, setting{key, parts[3], parts[1] != "" || slices.Contains(jetStreamKeys, key)})
+		parsed = append(parsed, setting{key, parts[3] + parts[4], parts[1] != "" || slices.Contains(jetStreamKeys, key)})
 	}
 	return parsed, nil
 }
@@ -65,13 +65,20 @@ func (s settings) block(inJetStream bool) string {
 // flags leaves secrets out, since they end up in reports.
 func (s settings) flags() (words []string) {
 	for _, each := range s {
-		if secretKey.MatchString(each.key + each.value) {
-			each.value = "REDACTED"
-		}
+		each.value, _ = secret.Setting(each.key, each.value)
 		if each.inJetStream && !slices.Contains(jetStreamKeys, each.key) {
 			each.key = "jetstream." + each.key
 		}
 		words = append(words, "--server-setting", each.key+": "+each.value)
+	}
+	return words
+}
+
+// secrets are the words that a server must not be quoted on.
+func (s settings) secrets() (words []string) {
+	for _, each := range s {
+		_, hidden := secret.Setting(each.key, each.value)
+		words = append(words, hidden...)
 	}
 	return words
 }
