@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,16 +14,22 @@ import (
 	"github.com/conform/conform/internal/text"
 )
 
-// KnownFailure is one line of a known-failure list. It names a case or a shape.
+// KnownFailure is one line of a known-failure list. It names a case, or for the
+// fuzzer a bug switch or a shape.
 type KnownFailure struct {
 	// Target is a product (nats, couchbase, reference), or a target's full name.
 	Target   string   `scn:"target,required"`
 	Versions Versions `scn:"versions"`
 	// Case is a case name or a glob of them.
 	Case string `scn:"case"`
-	// Shape matches a fuzzer's finding that has all of these features.
-	Shape Shape  `scn:"shape"`
-	Rule  string `scn:"rule,required"`
+	// Bug matches a fuzzer's failure that the reference repeats with this switch.
+	Bug string `scn:"bug"`
+	// Shape matches a fuzzer's finding that has all of these features once it is
+	// shrunk. Plus, unless it is nil, lists the only others that it may have.
+	Shape Shape `scn:"shape"`
+	Plus  Shape `scn:"plus"`
+	// Rule is empty if whatever the Bug breaks is known.
+	Rule string `scn:"rule"`
 	// Sometimes marks a race, which may also pass.
 	Sometimes bool   `scn:"sometimes"`
 	Reason    string `scn:"reason,required"`
@@ -63,18 +70,25 @@ func parseKnownLine(line lines.Line, protocols []*Protocol) (KnownFailure, error
 	if err := lines.Bind(line.Words, reflect.ValueOf(&entry).Elem()); err != nil {
 		return entry, err
 	}
-	if (entry.Case == "") == (len(entry.Shape) == 0) {
-		return entry, errors.New("give either case= or shape=")
-	}
-	if !doublestar.ValidatePattern(entry.Case) {
+	entry.Bug = strings.ToLower(entry.Bug)
+	switch shaped := len(entry.Shape) > 0; {
+	case (entry.Case != "") == (shaped || entry.Bug != ""):
+		return entry, errors.New("give either case=, or for the fuzzer bug= or shape=")
+	case entry.Plus != nil && (!shaped || entry.Bug != ""):
+		return entry, errors.New("plus= goes with shape=, and not with bug=")
+	case !doublestar.ValidatePattern(entry.Case):
 		return entry, fmt.Errorf("case: %q is not a valid glob", entry.Case)
+	case entry.Rule == "" && (shaped || entry.Bug == ""):
+		return entry, errors.New("rule is missing")
+	case entry.Rule == "":
+		return entry, nil
 	}
 	protocol, rule, err := FindRule(entry.Rule, protocols...)
 	if err != nil {
 		return entry, err
 	}
 	entry.Rule = rule.ID
-	return entry, protocol.VetShape(entry.Shape)
+	return entry, cmp.Or(protocol.VetShape(entry.Shape), protocol.VetShape(entry.Plus))
 }
 
 // FindRule looks a rule up by its id, in any letter case.

@@ -9,15 +9,20 @@ import (
 
 const knownBoxes = `known target=nats versions=2.10.7..2.15.3 case=boxes/drop/* rule=boxes/nothing-lost reason="Fixed later, à la #12."
 known target=nats@v2.8.4 shape=box.stuff:wood,drop rule=boxes/expectation sometimes=true reason=race
+known target=couchbase bug=boxes-leak reason=leak
+known target=couchbase shape=box.stuff:wood plus=none rule=boxes/matches-reference reason=exact
 `
 
 func TestAKnownListReadsAlikeHoweverItWasSaved(t *testing.T) {
 	for name, saved := range asPeopleSave(t, knownBoxes) {
 		list, err := ParseKnown("known.txt", []byte(saved), boxes)
-		if err != nil || len(list) != 2 {
+		if err != nil || len(list) != 4 {
 			t.Fatalf("%s: %v, error %v", name, list, err)
 		}
-		printed := list[0].String() + "\n" + list[1].String() + "\n"
+		var printed string
+		for _, entry := range list {
+			printed += entry.String() + "\n"
+		}
 		if diff := cmp.Diff(knownBoxes, printed) + cmp.Diff("known.txt:2", list[1].Source); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
@@ -32,13 +37,13 @@ func TestWhichKnownFailuresApply(t *testing.T) {
 	scenario := parseBoxes(t, boxScenario)
 	for name, test := range map[string]struct{ got, want KnownFailures }{
 		"by product":      {list.For("nats-bin:x", "NATS", "2.11.4"), list[:1]},
-		"by name":         {list.For("nats@v2.8.4", "nats", "2.8.4"), list[1:]},
+		"by name":         {list.For("nats@v2.8.4", "nats", "2.8.4"), list[1:2]},
 		"another product": {list.For("reference", "reference", "2.11.4"), nil},
 		"by case":         {list.OfCase("boxes/drop/twice"), list[:1]},
 		"another case":    {list.OfCase("boxes/put/twice"), nil},
-		"by shape":        {list.OfShape(scenario), list[1:]},
+		"by shape":        {list.OfShape(scenario), KnownFailures{list[1], list[3]}},
 		"another shape":   {list.OfShape(scenario.With(scenario.Steps[1:])), nil},
-		"by rule":         {list.OfRule("boxes/expectation"), list[1:]},
+		"by rule":         {list.OfRule("boxes/expectation"), list[1:2]},
 	} {
 		if diff := cmp.Diff(test.want, test.got); diff != "" {
 			t.Errorf("%s: %s", name, diff)
@@ -74,8 +79,13 @@ func TestAMistakeInAKnownListNamesFileLineAndCause(t *testing.T) {
 		"knwon target=nats":                     `did you mean "known"?`,
 		"known target=nats rule=x case=c":       "reason is missing",
 		"known target=nats reason=two words":    "put quotes around",
-		start:                                   "either case= or shape=",
-		start + "case=c shape=drop":             "either case= or shape=",
+		start:                                   "give either case=",
+		start + "case=c shape=drop":             "give either case=",
+		start + "case=c bug=b":                  "give either case=",
+		start + "bug=b plus=drop":               "plus= goes with shape=",
+		start + "shape=drop plus=dorp":          `did you mean "drop"?`,
+		"known target=nats reason=r shape=drop": "rule is missing",
+		"known target=nats reason=r case=c":     "rule is missing",
 		start + "case=[":                        "not a valid glob",
 		start + "shape=box.stuf:wood":           `did you mean "box.stuff"?`,
 		start + "shape=box.stuff:wod":           `did you mean "wood"?`,

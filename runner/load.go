@@ -12,6 +12,7 @@ import (
 	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/lines"
+	"github.com/conform/conform/reference/inprocess"
 )
 
 const scenarioExtension = ".scn"
@@ -110,5 +111,11 @@ func LoadKnown(file string) (conformance.KnownFailures, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conformance.ParseKnown(file, data, all.Protocols...)
+	list, err := conformance.ParseKnown(file, data, all.Protocols...)
+	for _, entry := range list {
+		if _, err := inprocess.New(inprocess.Options{Bugs: []string{entry.Bug}}); entry.Bug != "" && err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Source, err)
+		}
+	}
+	return list, err
 }
