@@ -65,6 +65,9 @@ func deleteMessage(r request) *natswire.APIError {
 			return errSequenceNotFound
 		case asked.Seq > st.lastSeq && len(s.replicas) > 1 && s.knobs.Has(deletePastEndUnanswered):
 			return nil
+		case len(s.replicas) > 1 && s.knobs.Has(refusedDeleteReplayed):
+			s.propose(deletion(asked.Seq), func(uint64) { r.refuse(errNothingToDelete) })
+			return nil
 		}
 		return errNothingToDelete
 	})

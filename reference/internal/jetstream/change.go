@@ -114,7 +114,7 @@ func (p purge) replay(st *store) {
 	switch {
 	case st.knobs.Has(purgeReplayedAsFull):
 		p.PurgeRequest = natswire.PurgeRequest{}
-	case st.knobs.Has(purgeReplayedUnbounded):
+	case st.knobs.Has(purgeReplayedUnbounded), st.knobs.Has(purgeSeqTakenAsBound) && p.Seq > 0:
 		p.bound = math.MaxUint64
 	case st.knobs.Has(keepPurgeSkippedOnReplay) && p.Keep > 0:
 		return

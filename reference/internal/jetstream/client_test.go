@@ -130,16 +130,17 @@ func (r *rig) do(verb, rest string) (outcome string) {
 			outcome = r.ask("s."+subject, nil, subject, nil)
 		}
 		return outcome
-	case "hpub":
+	case "hpub", "send":
 		words := strings.Fields(rest)
 		var header natswire.Header
 		for _, field := range words[1:] {
 			name, value, _ := strings.Cut(field, "=")
 			header = header.With("Nats-"+name, value)
 		}
+		if verb == "send" {
+			return r.send("s."+words[0], header, words[0])
+		}
 		return r.ask("s."+words[0], header, words[0], nil)
-	case "send":
-		return r.send("s."+rest, nil, rest)
 	case "wait":
 		d, _ := time.ParseDuration(rest)
 		return fmt.Sprint(r.sim.Sleep(r.t.Context(), d))

@@ -109,6 +109,9 @@ func (s *stream) lead(r *replica) {
 	if r.committed < r.lastIndex() {
 		s.knobs.Reach("jetstream/elected-with-uncommitted-entry")
 	}
+	if s.snapshots == onFirstLeading && r.snapshot.index == 0 {
+		r.takeSnapshot()
+	}
 	s.leader, r.blank, r.missedEntries = r, false, false
 	s.term++
 	s.propose(nil, nil)
@@ -143,8 +146,10 @@ func (s *stream) beforeStop(n *node, clean bool) {
 	if clean {
 		s.finishWork()
 		r.takeSnapshot()
+		r.store.blocks.writeIndex()
 	} else if s.leader != nil && (!s.idle() || len(s.queue) > 0) {
 		s.knobs.Reach("jetstream/killed-in-flight")
+		r.cutRollupShort()
 		const roundsPerRequest = 3
 		for range s.knobs.Choose(roundsPerRequest * (1 + len(s.queue))) {
 			s.advance()

@@ -22,9 +22,9 @@ func (st *store) write(r record) {
 func (st *store) needsTombstone(why cause) bool {
 	switch why {
 	case byStreamLimit:
-		return !st.knobs.Has(evictionUndoneByCrash)
+		return true
 	case bySubjectLimit:
-		return !st.knobs.Has(evictionUndoneByCrash) && !st.knobs.Has(subjectLimitUndoneByCrash)
+		return !st.knobs.Has(subjectLimitUndoneByCrash)
 	case byDelete:
 		return !st.knobs.Has(deleteUndoneByCrash)
 	case bySelection:
@@ -74,4 +74,5 @@ func (st *store) afterReading() {
 		st.enforceSubjectLimit()
 	}
 	st.enforceStreamLimits()
+	st.startAtRaisedFirstSeq()
 }

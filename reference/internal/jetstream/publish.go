@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -71,7 +72,7 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 	case s.cluster.storedBytes() > maxStoredBytes:
 		return 0, errStorageFull
 	}
-	if err := st.checkRoom(m); err != nil {
+	if err := cmp.Or(s.refuseReplacement(m), st.checkRoom(m)); err != nil {
 		s.knobs.Reach("jetstream/new-message-discarded")
 		return 0, err
 	}

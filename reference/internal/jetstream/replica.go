@@ -12,6 +12,16 @@ const (
 	entryBytes    = 256
 )
 
+// snapshotHabit says when else the replicas of a stream take snapshots.
+type snapshotHabit int
+
+const (
+	onlyWhenDue snapshotHabit = iota
+	onFirstLeading
+	atRandom
+	snapshotHabits
+)
+
 // entry is a place in the log. The first of each term holds no change.
 type entry struct {
 	term   uint64
@@ -86,7 +96,7 @@ func (r *replica) commit(index uint64) (result uint64) {
 		}
 	}
 	const oddsOfEarlySnapshot = 24
-	if r.appliedBytes > r.store.bytes+logSlackBytes || r.stream.rarely(oddsOfEarlySnapshot) {
+	if r.appliedBytes > r.store.bytes+logSlackBytes || r.stream.snapshots == atRandom && r.stream.rarely(oddsOfEarlySnapshot) {
 		r.takeSnapshot()
 	}
 	return result
@@ -105,11 +115,14 @@ func (r *replica) takeSnapshot() {
 func (r *replica) install(s snapshot) {
 	r.disk, r.blank, r.appliedBytes = disk{snapshot: s, committed: s.index}, false, 0
 	r.store = openStore(s.clone(), &r.journal, r.stream.knobs)
+	r.store.blocks = newBlocks(&r.store)
+	r.store.skipBelowRaisedFirstSeq(r.stream.config.FirstSeq)
 }
 
 // follow makes the replica's log the leader's, and applies what is committed.
 func (r *replica) follow(leader *replica) {
 	k := r.stream.knobs
+	r.letUpdateOvertake(leader)
 	if r.blank || r.committed < leader.snapshot.index {
 		k.Reach("jetstream/caught-up-by-snapshot")
 		r.install(leader.currentSnapshot())
@@ -119,9 +132,13 @@ func (r *replica) follow(leader *replica) {
 	if last := r.lastIndex(); last > r.committed && (last > leader.lastIndex() || leader.termAt(last) != r.lastTerm()) {
 		k.Reach("jetstream/uncommitted-entry-dropped")
 	}
-	r.log = append(r.log[:r.committed-r.snapshot.index], leader.log[r.committed-leader.snapshot.index:]...)
+	r.copyLog(leader)
 	r.missedEntries = false
 	r.commit(leader.committed)
+}
+
+func (r *replica) copyLog(leader *replica) {
+	r.log = append(r.log[:r.committed-r.snapshot.index], leader.log[r.committed-leader.snapshot.index:]...)
 }
 
 // recover rebuilds the store after a stop.
@@ -133,20 +150,39 @@ func (r *replica) recover() {
 		r.blank = true
 		return
 	}
-	replicated := len(s.replicas) > 1
-	if replicated && s.cluster.config.SyncAlways {
-		s.knobs.Reach("jetstream/store-rebuilt-from-log")
-		r.journal = nil
-	} else if len(r.journal) > 0 {
+	if len(r.journal) > 0 {
 		s.knobs.Reach("jetstream/store-read-from-journal")
 	}
+	blocks := r.store.blocks
 	r.store = openStore(r.journal.readOnto(r.snapshot.image), &r.journal, s.knobs)
+	blocks.reopen(&r.store)
 	r.store.afterReading()
-	if replicated {
-		r.replayLog()
-	} else {
+	if len(s.replicas) == 1 {
 		// A lone copy has only its store: what was not applied is lost.
 		r.log = r.log[:r.committed-r.snapshot.index]
+		return
+	}
+	if s.cluster.config.SyncAlways && r.committed > r.snapshot.index {
+		s.knobs.Reach("jetstream/store-rebuilt-from-log")
+		r.cutToSnapshot()
+	}
+	r.replayLog()
+}
+
+// cutToSnapshot drops the messages that the log will bring again.
+func (r *replica) cutToSnapshot() {
+	k, kept, blocks := r.stream.knobs, r.store.image, r.store.blocks
+	at, _ := kept.position(r.snapshot.lastSeq + 1)
+	kept.messages, kept.lastSeq = kept.messages[:at], min(kept.lastSeq, r.snapshot.lastSeq)
+	firstSeq := kept.config.FirstSeq
+	if !k.Has(updateOvertakesLog) {
+		kept.config = r.snapshot.config
+	}
+	blocks.cutAfter(kept.lastSeq)
+	r.snapshot.image, r.journal = kept, nil
+	r.store = openStore(kept.clone(), &r.journal, k)
+	if r.store.blocks = blocks; r.snapshot.index == 0 {
+		r.store.skipBelowRaisedFirstSeq(firstSeq)
 	}
 }
 

@@ -94,6 +94,7 @@ type store struct {
 	image
 	knobs    *knobs.Knobs
 	journal  *journal
+	blocks   *blocks
 	bytes    int64
 	subjects map[string]int64
 	ids      recentIDs
@@ -117,6 +118,7 @@ func (st *store) add(m *message) {
 	st.messages, st.lastSeq = append(st.messages, m), m.Seq
 	st.index(m)
 	st.write(record{added: m})
+	st.blocks.add(st, m)
 }
 
 // cause is why a message is removed.
@@ -136,6 +138,7 @@ const (
 // caller takes it out of the list.
 func (st *store) forget(m *message, why cause) {
 	st.bytes -= st.size(m)
+	st.blocks.remove(m, why)
 	if st.needsTombstone(why) {
 		st.write(record{removed: m.Seq})
 	}
@@ -171,6 +174,13 @@ func (st *store) removeWhere(why cause, doomed func(*message) bool) uint64 {
 
 // truncate removes everything up to seq, and moves the counter at least there.
 func (st *store) truncate(seq uint64) uint64 {
+	if st.blocks != nil {
+		return st.blocks.truncate(st, seq)
+	}
+	return st.removeUpTo(seq)
+}
+
+func (st *store) removeUpTo(seq uint64) uint64 {
 	st.lastSeq = max(st.lastSeq, seq)
 	st.write(record{truncated: seq})
 	return st.removeWhere(byTruncation, func(m *message) bool { return m.Seq <= seq })
@@ -185,6 +195,9 @@ func (st *store) enforceStreamLimits() {
 	}
 	for exceeds(int64(len(st.messages)), st.config.MaxMsgs) || exceeds(st.bytes, st.config.MaxBytes) {
 		st.knobs.Reach("jetstream/evicted-by-stream-limit")
+		if st.blocks.missesOldest(st) {
+			return
+		}
 		st.removeAt(0, byStreamLimit)
 	}
 }
@@ -218,6 +231,7 @@ func (st *store) state(asked natswire.StreamInfoRequest) natswire.StreamState {
 			}
 		}
 	}
+	st.blocks.miscount(&state)
 	return state
 }
 

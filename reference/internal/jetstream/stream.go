@@ -13,11 +13,12 @@ const maxQueuedRequests = 64
 // stream is a group of replicas. Its leader serves one request at a time, and
 // only when its whole log is committed, so each is decided on the true contents.
 type stream struct {
-	cluster *Cluster
-	knobs   *knobs.Knobs
-	config  *settings
-	created time.Time
-	awake   bool
+	cluster   *Cluster
+	knobs     *knobs.Knobs
+	config    *settings
+	created   time.Time
+	awake     bool
+	snapshots snapshotHabit
 
 	replicas []*replica
 	// leader is nil from its stop until an election, which is due at electionAt.
@@ -36,6 +37,7 @@ type stream struct {
 
 func newStream(c *Cluster, config *settings, nodes []*node) *stream {
 	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC()}
+	s.snapshots = snapshotHabit(s.knobs.Choose(int(snapshotHabits)))
 	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
 	s.leader = s.replicas[s.knobs.Choose(len(nodes))]
 	return s

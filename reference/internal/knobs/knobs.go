@@ -25,6 +25,7 @@ type Bug struct {
 type Knobs struct {
 	bugs    []*Bug
 	random  *rand.Rand
+	races   *rand.Rand
 	reached func(state string)
 }
 
@@ -33,7 +34,7 @@ type Knobs struct {
 func New(bugs []*Bug, seed uint64, reached func(state string)) *Knobs {
 	k := &Knobs{bugs: bugs, reached: reached}
 	if seed != 0 {
-		k.random = rand.New(rand.NewPCG(seed, seed))
+		k.random, k.races = rand.New(rand.NewPCG(seed, seed)), rand.New(rand.NewPCG(seed, ^seed))
 	}
 	return k
 }
@@ -43,11 +44,17 @@ func (k *Knobs) Has(bug *Bug) bool { return slices.Contains(k.bugs, bug) }
 
 // Choose picks one of n legal behaviours. Without a seed it is always 0, so
 // make that the plainest.
-func (k *Knobs) Choose(n int) int {
-	if k.random == nil || n < 2 {
+func (k *Knobs) Choose(n int) int { return draw(k.random, n) }
+
+// Race picks one of n ways that a racy bug can go, and 0 without a seed. It has
+// dice of its own, so that a switch leaves the legal choices as they were.
+func (k *Knobs) Race(n int) int { return draw(k.races, n) }
+
+func draw(dice *rand.Rand, n int) int {
+	if dice == nil || n < 2 {
 		return 0
 	}
-	return k.random.IntN(n)
+	return dice.IntN(n)
 }
 
 // Reach notes a state worth steering the fuzzer toward, named in the manner of
