@@ -26,12 +26,13 @@ const (
 )
 
 // Every release ignores the keys that it does not know. With no file named, the
-// log goes to the output.
+// log goes to the output. With no threshold, every command is logged as slow.
 const configTemplate = `{
 "interfaces": [{"host": "127.0.0.1", "port": %d, %s, "maxconn": 4000}],
 "max_connections": 4000, "system_connections": 1000, "connection_idle_time": 0,
 "root": %s, "rbac_file": %s, "error_maps_dir": %s,
 "breakpad": {"enabled": false}, "logger": {"console": true},
+"opcode_attributes_override": {"version": 1, "default": {"slow": "30 s"}},
 "xattr_enabled": true, "datatype_json": true, "datatype_snappy": true
 }`
 
