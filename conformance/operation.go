@@ -83,6 +83,10 @@ type (
 		Finding Finding
 	}
 	consulted struct{ Answer uint64 }
+	died      struct {
+		Death  Death
+		Others int
+	}
 )
 
 func (h *History) handlers() []Handler {
@@ -105,6 +109,7 @@ func (h *History) handlers() []Handler {
 		On(func(op observed) { h.Observe(op.Name, op.Value) }),
 		On(func(op exercised) { h.Exercise(rule(op.Rule)) }),
 		On(func(op failed) { h.Fail(rule(op.Rule), op.Finding) }),
+		On(func(op died) { h.Died(&op.Death, op.Others) }),
 		On(func(op consulted) { h.replay.answer = &op.Answer }),
 	}
 }

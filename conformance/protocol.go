@@ -14,6 +14,8 @@ type Protocol struct {
 	Kinds []StepKind
 	// Spec holds the rules that come from the specification.
 	Spec []*Rule
+	// StaysAlive, if not nil, is the one among them that a Death breaks.
+	StaysAlive *Rule
 	// NewVetter returns a function that is given the steps of one scenario in
 	// order and refuses one that makes no sense after those it accepted. A
 	// refused step leaves its state unchanged.

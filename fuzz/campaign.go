@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type campaign struct {
 	verdicts  map[conformance.Verdict]int
 	played    int
 	exercised map[string]bool
+	// hindrance is the first cause outside the scenarios that kept one from a verdict.
+	hindrance string
 }
 
 func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *tracker) *campaign {
@@ -145,6 +148,11 @@ func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures [
 			continue
 		}
 		c.played++
+		if outcome.Hindered {
+			c.hindrance = cmp.Or(c.hindrance, outcome.Reason)
+			c.verdicts[conformance.Inconclusive]++
+			continue
+		}
 		c.verdicts[outcome.Verdict]++
 		for _, rule := range outcome.Rules {
 			c.exercised[rule] = true
@@ -172,6 +180,9 @@ func (c *campaign) observe(ctx context.Context, wave []specimen) ([]runner.Outco
 		hooks.Done = func(int, runner.Outcome) { c.progress.Update(func(p *Progress) { p.Scenarios++ }) }
 	}
 	outcomes, err := c.session.Play(ctx, scenarios, hooks)
+	if err == nil && !c.session.Info().Deterministic {
+		err = c.excuseStalls(ctx, scenarios, outcomes)
+	}
 	return outcomes, reached, err
 }
 
@@ -200,6 +211,7 @@ func (c *campaign) describe(report *results.Report) (unsaved error) {
 		report.Cases = append(report.Cases, described)
 	}
 	report.Fuzz.Scenarios, report.Fuzz.Undecided = c.played, c.verdicts[conformance.Skipped]+c.verdicts[conformance.Inconclusive]
+	report.Fuzz.Hindrance = c.hindrance
 	report.Fuzz.Rules, report.Fuzz.States = slices.Sorted(maps.Keys(c.exercised)), c.states()
 	return unsaved
 }

@@ -38,7 +38,7 @@ type failure struct {
 }
 
 func failuresOf(scenario *conformance.Scenario, outcome runner.Outcome, cluster bool) []failure {
-	if outcome.Verdict == conformance.Error {
+	if outcome.Verdict == conformance.Error && !outcome.Hindered {
 		return []failure{{scenario, outcome, unplayable, cluster}}
 	}
 	var failures []failure
@@ -74,9 +74,9 @@ func (f failure) atFault() bool {
 
 func (f failure) recursIn(outcome runner.Outcome) bool {
 	if f.rule == unplayable {
-		return outcome.Verdict == conformance.Error
+		return outcome.Verdict == conformance.Error && !outcome.Hindered
 	}
-	return outcome.Breaks(f.rule)
+	return outcome.Breaks(f.rule) && !outcome.Suspected
 }
 
 // findings puts those of the failure's own rule first.

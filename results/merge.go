@@ -226,6 +226,7 @@ func sumOfCampaigns(parts []Part) *Fuzz {
 		sum.Scenarios += part.Fuzz.Scenarios
 		sum.Seconds += part.Fuzz.Seconds
 		sum.Undecided += part.Fuzz.Undecided
+		sum.Hindrance = cmp.Or(sum.Hindrance, part.Fuzz.Hindrance)
 		sum.Rules, sum.States = union(sum.Rules, part.Fuzz.Rules), union(sum.States, part.Fuzz.States)
 	}
 	return sum

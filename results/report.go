@@ -111,6 +111,8 @@ type Fuzz struct {
 	Seconds   float64 `json:"seconds"`
 	// Undecided counts the scenarios that were skipped or inconclusive.
 	Undecided int `json:"undecided,omitempty"`
+	// Hindrance is the first cause outside them, such as a full disk, that left one so.
+	Hindrance string `json:"hindrance,omitempty"`
 	// Rules and States are those that the campaign exercised, sorted.
 	Rules  []string `json:"rules,omitempty"`
 	States []string `json:"states,omitempty"`

@@ -105,6 +105,9 @@ func (r *Report) facts() []string {
 		if r.Fuzz.Undecided > 0 {
 			facts = append(facts, fmt.Sprintf("%d of them skipped or inconclusive", r.Fuzz.Undecided))
 		}
+		if r.Fuzz.Hindrance != "" {
+			facts = append(facts, "some hindered: "+r.Fuzz.Hindrance)
+		}
 	}
 	return facts
 }

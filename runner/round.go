@@ -1,11 +1,8 @@
 package runner
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
@@ -63,42 +60,6 @@ func (r *round) plan() (batches [][]int) {
 		}
 	}
 	return batches
-}
-
-func (r *round) playBatch(ctx context.Context, members []int) error {
-	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
-	case <-ctx.Done():
-	}
-	for len(members) > 0 && ctx.Err() == nil {
-		trials, recordings := make([]*target.Trial, len(members)), make([]*Recording, len(members))
-		for i, index := range members {
-			trials[i] = r.newTrial(index)
-			recordings[i] = r.record(trials[i])
-		}
-		started := time.Now()
-		lost := r.target.Play(ctx, trials)
-		share := time.Since(started) / time.Duration(len(trials))
-		var regrouped []int
-		for i, trial := range trials {
-			switch cutShort := lost != nil || ctx.Err() != nil; {
-			case cutShort && (trial.Err != nil || !trial.History.Finished() && !trial.History.Failed()):
-			case errors.Is(trial.Err, target.ErrRegroup) && len(regrouped) < len(members)-1:
-				regrouped = append(regrouped, members[i])
-			default:
-				judgement := r.judge(trial, r.models[members[i]])
-				r.finish(members[i], Outcome{Judgement: judgement, Elapsed: share, Recording: recordings[i].finish(trial, len(judgement.Findings) > 0)})
-				continue
-			}
-			recordings[i].finish(trial, false)
-		}
-		if lost != nil {
-			return lost
-		}
-		members = regrouped
-	}
-	return context.Cause(ctx)
 }
 
 func (r *round) newTrial(index int) *target.Trial {

@@ -36,6 +36,9 @@ type Outcome struct {
 	Elapsed time.Duration
 	// Recording is set if it has findings, and the session keeps records.
 	Recording *Recording
+	// Hindered marks an Error that is a target.Hindrance. Suspected marks a death
+	// of the server that any scenario of its batch may have caused.
+	Hindered, Suspected bool
 }
 
 // Hooks let the caller of Play watch. Each may be nil, gets the index of a
@@ -101,7 +104,7 @@ func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, h
 	for range min(s.info.Parallel, len(batches)) {
 		workers.Go(func() {
 			for members := range queue {
-				if err := r.playBatch(ctx, members); err != nil {
+				if err := r.playBatch(ctx, members, r.finish); err != nil {
 					abandon(err)
 					return
 				}

@@ -30,6 +30,8 @@ type TargetOptions struct {
 	CertFile, KeyFile string
 	// CredsFile holds a NATS user's JWT and seed.
 	CredsFile string
+	// JetStreamDomain is the domain to test on a running NATS server.
+	JetStreamDomain string
 	// Remote names the other side of XDCR. By default it is the same cluster.
 	Remote string
 	// AllowClusterChanges permits changes beyond the kit's own buckets.
@@ -109,7 +111,8 @@ func newNATSBinary(name string, options TargetOptions) (target.Target, error) {
 
 func newRunningNATS(url string, options TargetOptions) (target.Target, error) {
 	return nats.Running(url, nats.Access{
-		CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile, AllowMalformed: options.AllowMalformed,
+		CredsFile: options.CredsFile, CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile,
+		Domain: options.JetStreamDomain, AllowMalformed: options.AllowMalformed,
 	})
 }
 

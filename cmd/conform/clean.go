@@ -20,8 +20,8 @@ func newCleanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "clean --target TARGET",
 		Short: "Remove what a killed run left on a server",
-		Long: `Remove the streams, buckets, replications and remote references that bear the
-kit's names, and restore the alternate addresses that a run replaced.
+		Long: `Remove the streams, buckets, replications and remote references that a run
+made, and restore the alternate addresses that a run replaced.
 
 It cannot tell a killed run from one that is still going, and would break that.`,
 		Example: `  conform clean --target nats://localhost:4222
@@ -56,6 +56,11 @@ func (f *cleanFlags) clean(ctx context.Context, out terminal, t target.Target) e
 	leftovers, err := cleaner.Leftovers(ctx)
 	if err == nil && len(leftovers) == 0 {
 		out.line(out.bold(t.Name()) + ": nothing of the kit's is left")
+	}
+	if discerner, ok := t.(target.Discerner); ok {
+		for _, what := range discerner.LookAlikes() {
+			out.line(out.bold(t.Name()) + ": left alone the " + out.plain(what) + ", since only its name is like the kit's")
+		}
 	}
 	for _, leftover := range leftovers {
 		if f.dryRun {

@@ -30,6 +30,7 @@ func (f *targetFlags) addAccess(command *cobra.Command, targetUsage string) {
 	flags.StringVar(&f.options.CertFile, "cert-file", "", "present the client certificate in `FILE` to a NATS server")
 	flags.StringVar(&f.options.KeyFile, "key-file", "", "the `FILE` with the key of --cert-file")
 	flags.StringVar(&f.options.CredsFile, "creds", "", "log in to a NATS server with the credentials `FILE`")
+	flags.StringVar(&f.options.JetStreamDomain, "js-domain", "", "address the JetStream domain `NAME` through a running NATS server")
 	flags.StringVar(&f.options.Remote, "remote", "", "the `URL` of XDCR's other side (default: the same cluster)")
 	completeFlag(command, "target", "targets")
 }
@@ -75,6 +76,8 @@ func (f *targetFlags) checkAllUsed(names []string) error {
 		return errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
 	case len(o.ServerSettings) > 0 && none(`^nats($|@)|^\w+-bin:`):
 		return errors.New("--server-setting applies only to servers that the kit starts: nats, nats@VERSION, and any PROGRAM-bin:PATH")
+	case o.JetStreamDomain != "" && none(`^(nats|tls)://`):
+		return errors.New("--js-domain applies only to a running NATS server")
 	case o.Remote != "" && none(`^couchbases?://`):
 		return errors.New("--remote applies only to a Couchbase target")
 	}

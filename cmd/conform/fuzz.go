@@ -216,6 +216,9 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 		totals += fmt.Sprintf(", %d skipped or inconclusive", campaign.Undecided)
 	}
 	t.line(totals)
+	if campaign.Hindrance != "" {
+		t.paragraph("", "Some could not be played, which is no finding: "+campaign.Hindrance)
+	}
 	t.line(fmt.Sprintf("Exercised %s and %s of the reference.", text.Count(len(campaign.Rules), "rule"), text.Count(len(campaign.States), "state")))
 	if verbose {
 		t.paragraph("  ", "Rules: "+strings.Join(campaign.Rules, " "))

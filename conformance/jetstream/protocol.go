@@ -13,9 +13,10 @@ var Protocol = &conformance.Protocol{
 	Kinds: kinds,
 	Spec: []*conformance.Rule{
 		noOverPurge, noLostMessage, noResurrection, limitsHold, sequencesAdvance, countersAgree,
-		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed,
+		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed, staysAlive,
 	},
-	NewVetter: newVetter,
-	Replay:    replay,
-	Describe:  natswire.Describe,
+	StaysAlive: staysAlive,
+	NewVetter:  newVetter,
+	Replay:     replay,
+	Describe:   natswire.Describe,
 }

@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/conform/conform/conformance/frames"
 	"github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
 )
 
 // NATS is a site with a NATS client port.
@@ -51,8 +53,17 @@ type natsConn struct {
 	requests int
 }
 
-// dial reads the greeting, and logs in unless options is nil.
-func (d natsDialect) dial(ctx context.Context, name, inbox string, options *natswire.ConnectOptions) (*natsConn, error) {
+// dial reads the greeting, and logs in unless options is nil. A server with few
+// connections to give takes a moment to notice that one has been closed.
+func (d natsDialect) dial(ctx context.Context, name, inbox string, options *natswire.ConnectOptions) (c *natsConn, err error) {
+	_, interrupted := wire.Poll(ctx, d.Clock, 5*quiet, func() (bool, error) {
+		c, err = d.dialOnce(ctx, name, inbox, options)
+		return !errors.As(err, new(limitError)), nil
+	})
+	return c, cmp.Or(interrupted, err)
+}
+
+func (d natsDialect) dialOnce(ctx context.Context, name, inbox string, options *natswire.ConnectOptions) (*natsConn, error) {
 	conn, err := d.Dial(ctx)
 	if err != nil {
 		return nil, err
@@ -134,6 +145,8 @@ func (c *natsConn) await(ctx context.Context, deadline time.Time, wanted func(na
 		switch op, err := c.next(ctx, deadline); {
 		case err != nil || wanted(op):
 			return op, err
+		case op.Kind == natswire.Err && natswire.LimitInErr(string(op.Payload)) != natswire.NoLimit:
+			return op, limitError{error: errors.New(natswire.Describe(op.Raw))}
 		case op.Kind == natswire.Err:
 			return op, errors.New(natswire.Describe(op.Raw))
 		case op.Kind == natswire.Ping:
@@ -168,6 +181,8 @@ func (r natsReader) call(ctx context.Context, subject, body string) (info natswi
 		return info, fmt.Errorf("%s: %w", subject, err)
 	case json.Unmarshal(op.Payload, &info) != nil:
 		return info, fmt.Errorf("%s was answered with %s", subject, natswire.Describe(op.Raw))
+	case info.Error != nil && info.Error.Limit() != natswire.NoLimit:
+		return info, limitError{info.Error, info.Error.Limit() == natswire.Exhausted}
 	case info.Error != nil:
 		return info, info.Error
 	}

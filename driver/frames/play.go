@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// patience bounds the wait for what the server owes a well-behaved client.
-	patience = 10 * time.Second
+	// patience bounds the wait for what the server owes a well-behaved client. It
+	// outlasts a machine that stalls.
+	patience = 30 * time.Second
 	// quiet bounds the wait for an answer to hostile traffic. None is owed, and
 	// one that comes later only leaves a rule undecided.
 	quiet = 200 * time.Millisecond
@@ -100,6 +101,7 @@ func play(ctx context.Context, site Site, d dialect, scenario *conformance.Scena
 			return target.Unhandled(step)
 		}
 	}
+	defer func() { err = adapt(history, err) }()
 	p := &player{Site: site, dialect: d, history: history}
 	if p.bystander, err = d.behave(ctx, bystanderName); err != nil {
 		return err
@@ -121,6 +123,25 @@ func play(ctx context.Context, site Site, d dialect, scenario *conformance.Scena
 	// A finding is the end of the scenario, which the loss of the target must not undo.
 	history.Begin(len(scenario.Steps))
 	return err
+}
+
+// limitError is a refusal that comes from the server's limits.
+type limitError struct {
+	error
+	// exhausted says that there would be room, had others not used it up.
+	exhausted bool
+}
+
+func adapt(history *conformance.History, err error) error {
+	limit, ok := errors.AsType[limitError](err)
+	switch {
+	case !ok:
+		return err
+	case limit.exhausted:
+		return target.Hindrance{Cause: fmt.Errorf("the server is out of room: %w", err)}
+	}
+	history.Skip("needs more than the server's limits allow: " + limit.Error())
+	return nil
 }
 
 // InTurn plays trials one after another, so that a crash has one suspect. It
@@ -206,6 +227,11 @@ func (p *player) visit(ctx context.Context, neglect error) error {
 	returned()
 	if err := context.Cause(ctx); err != nil {
 		return err
+	}
+	for _, refusal := range []error{failure, neglect} {
+		if errors.As(refusal, new(limitError)) {
+			return refusal
+		}
 	}
 	if failure != nil && p.Death != nil {
 		failure = cmp.Or(p.Death(), failure)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +40,20 @@ type refusedError struct{ reason string }
 
 func (e refusedError) Error() string { return "the server refused the connection: " + e.reason }
 
+// lateness is how a server complains of a client whose machine has stalled.
+var lateness = regexp.MustCompile(`(?i)stale connection|authentication timeout|slow consumer`)
+
+// complaint turns the reason in an -ERR into an error.
+func complaint(reason string) error {
+	if limit := natswire.LimitInErr(reason); limit != natswire.NoLimit {
+		return roomError{limit, errors.New(reason)}
+	}
+	if lateness.MatchString(reason) {
+		return errDisconnected
+	}
+	return refusedError{reason}
+}
+
 // client is one synchronous connection. It records all its traffic.
 type client struct {
 	conn         net.Conn
@@ -52,6 +67,7 @@ type client struct {
 	// inbox starts the subjects on which replies come.
 	inbox    string
 	requests int
+	domain   string
 	// caught is the reply on the subject watched, once that has come.
 	watched string
 	caught  []byte
@@ -65,7 +81,7 @@ func connect(ctx context.Context, servers *Servers, node int, history *conforman
 	}
 	c := &client{
 		conn: conn, clock: servers.Clock, history: history, name: name, server: nodeNames[node],
-		parser: natswire.Parser{FromServer: true}, buffer: make([]byte, readBytes), inbox: inbox,
+		parser: natswire.Parser{FromServer: true}, buffer: make([]byte, readBytes), inbox: inbox, domain: servers.Domain,
 		release: func() bool { return true },
 	}
 	if _, simulated := servers.Clock.(*wire.Sim); !simulated {
@@ -110,7 +126,7 @@ func (c *client) logIn(ctx context.Context, login Login) error {
 	}
 	// A server that hung up while we were writing may have said why first.
 	if errors.Is(err, errDisconnected) {
-		if _, parting := c.next(deadline); errors.As(parting, new(refusedError)) {
+		if _, parting := c.next(deadline); errors.As(parting, new(refusedError)) || errors.As(parting, new(roomError)) {
 			return parting
 		}
 	}
@@ -132,6 +148,10 @@ func (c *client) close() {
 }
 
 func (c *client) send(op natswire.Op) error {
+	if most := c.greeting.MaxPayload; most > 0 && len(op.Header)+len(op.Payload) > most {
+		return roomError{natswire.Forbidden, fmt.Errorf("a max_payload of more than %d bytes", most)}
+	}
+	op.Subject = inDomain(c.domain, op.Subject)
 	c.out = natswire.Append(c.out[:0], op)
 	c.history.Sent(c.name, c.server, c.out)
 	return c.write(c.out)
@@ -185,10 +205,7 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 		case natswire.Ping:
 			err = c.send(natswire.Op{Kind: natswire.Pong})
 		case natswire.Err:
-			reason := text.Clip(strings.Trim(string(op.Payload), "'"), longestEcho)
-			if err = (refusedError{reason}); strings.Contains(strings.ToLower(reason), "stale connection") {
-				err = errDisconnected
-			}
+			err = complaint(text.Clip(strings.Trim(string(op.Payload), "'"), longestEcho))
 		default:
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/natswire"
 )
 
 // libraryLimit bounds each of nats.go's own waits, in real time.
@@ -65,9 +67,9 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 	if err := p.verify(); err != nil {
 		return err
 	}
-	server, err := p.dial(p.servers.runningNode(), "nats.go", false)
+	server, err := p.dialPatiently("nats.go", false)
 	if err != nil {
-		return err
+		return unavailable(err)
 	}
 	defer server.close()
 	ours, theirs := net.Pipe()
@@ -80,14 +82,31 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 	r := &relay{player: p, server: server, library: ours, open: map[string]openRequest{}}
 	err = r.run()
 	_ = ours.Close()
-	if libraryErr := <-result; err == nil && libraryErr != nil {
-		p.history.Doubt(fmt.Sprintf("nats.go gave up: %v", libraryErr))
+	if err == nil {
+		err = p.awaitLibrary(result)
 	}
 	for _, request := range r.open {
 		request.returned()
 		p.judge.Unanswered(request.Request)
 	}
 	return err
+}
+
+// awaitLibrary is for a relay that ended well. After any other nats.go is left
+// to itself, since some of its calls wait out their time even with no connection.
+func (p *player) awaitLibrary(result <-chan error) error {
+	select {
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	case err := <-result:
+		if errors.Is(err, nats.ErrMaxPayload) {
+			return roomError{natswire.Forbidden, err}
+		}
+		if err != nil {
+			p.history.Doubt(fmt.Sprintf("nats.go gave up: %v", err))
+		}
+		return nil
+	}
 }
 
 type pipeDialer struct{ conn net.Conn }

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
-	"github.com/conform/conform/internal/natswire"
 )
 
 // errOver ends a scenario whose history already says why.
@@ -31,6 +31,8 @@ type player struct {
 	// forgotten says that a stream in memory has rightly been lost.
 	forgotten bool
 	streams   int
+	// firstUsed says when each message id was, if the window is short.
+	firstUsed map[string]time.Time
 }
 
 func (p *player) play() error {
@@ -97,10 +99,13 @@ func (p *player) setUp() error {
 func (p *player) clustered() bool { return p.servers.Nodes > 1 }
 
 func (p *player) createStream() error {
-	info, err := p.create(p.stream)
-	if !p.servers.fresh && p.stream.settings.Replicas > 1 && hasCode(err, natswire.CodeNoPeers) {
-		p.history.Skip("needs three JetStream nodes, and the cluster has no room for three replicas")
-		return errOver
+	p.stream.fit.ample = bytesAtMost(p.scenario)
+	info, err := p.create(&p.stream)
+	// Alone on servers of the kit's own, only its spares and earlier streams can be in the way.
+	if errors.As(err, new(roomError)) && p.servers.fresh && p.servers.members == 1 {
+		if others := p.servers.owned[:len(p.servers.owned)-1]; len(others) > 0 && p.servers.Remove(p.ctx, others) == nil {
+			info, err = p.create(&p.stream)
+		}
 	}
 	if err != nil {
 		return err
@@ -144,7 +149,7 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 		return p.publish(step, hold)
 	case js.Update:
 		// The driver must know the settings, so an update is never left in flight.
-		return p.update(step)
+		return unavailable(p.update(step))
 	default:
 		return p.perform(js.Request{Step: step}, hold)
 	}

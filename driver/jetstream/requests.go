@@ -26,7 +26,7 @@ func (p *player) encodeRequest(request js.Request) (natswire.Op, error) {
 	name := p.stream.name
 	switch step := request.Step.(type) {
 	case js.Publish:
-		return natswire.Op{Subject: p.stream.prefix + step.Subject, Header: publishHeader(step), Payload: []byte(request.Body)}, nil
+		return natswire.Op{Subject: p.stream.prefix + step.Subject, Header: publishHeader(step), Payload: []byte(request.Body)}, p.withinWindow(request)
 	case js.Purge:
 		purge := natswire.PurgeRequest{Filter: p.absolute(step.Filter), Seq: step.Seq, Keep: step.Keep}
 		if step.Outside {
@@ -86,6 +86,8 @@ func (p *player) decodeReply(payload []byte) (js.Reply, error) {
 	switch {
 	case err != nil:
 		return js.Reply{}, err
+	case raw.Error != nil && errors.As(p.servers.limited(raw.Error), new(roomError)):
+		return js.Reply{}, p.servers.limited(raw.Error)
 	case raw.Error != nil && (passing(raw.Error) || raw.Error.Code == natswire.CodeStreamNotFound):
 		return js.Reply{}, raw.Error
 	case raw.Error != nil && raw.Error.Code == 0:
@@ -148,6 +150,9 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 }
 
 func (p *player) answered(request js.Request, reply js.Reply) error {
+	if err := p.withinWindow(request); err != nil {
+		return err
+	}
 	if p.judge.Answered(request, reply) && !p.judge.Done() {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
@@ -30,9 +31,13 @@ type Servers struct {
 	Login Login
 	// Prefix starts the name of every stream, and is unique on the cluster.
 	Prefix string
+	// Domain, if not empty, is the JetStream domain to address.
+	Domain string
 
 	// fresh says that the cluster was just started, for this batch alone.
 	fresh bool
+	// unlimited is Options.Unlimited.
+	unlimited bool
 	// names are the servers' own, if they have been asked.
 	names []string
 	// members is the size of the batch.
@@ -62,6 +67,7 @@ func (s *Servers) offers() target.Needs {
 // It returns an error if the servers have stopped answering.
 func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error) {
 	s.members = len(trials)
+	defer func() { s.members = 0 }()
 	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
 		return s.play(ctx, trials[i], i, member)
 	})
@@ -79,7 +85,7 @@ func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, memb
 		scenario: trial.Scenario, member: member,
 	}
 	defer p.hangUp()
-	return p.play()
+	return p.adapt(p.play())
 }
 
 func (s *Servers) own(stream string) {
@@ -119,14 +125,27 @@ func (s *Servers) aside(ctx context.Context) *session {
 func (s *Servers) Probe(ctx context.Context) (natswire.ServerInfo, error) {
 	aside := s.aside(ctx)
 	defer aside.hangUp()
-	greeting, err := aside.greet(0, 0)
+	return s.probe(aside)
+}
+
+func (s *Servers) probe(aside *session) (natswire.ServerInfo, error) {
+	// A wrong address is told at once, and a server of the kit's own is waited for.
+	var limit time.Duration
+	if s.fresh {
+		limit = deafLimit
+	}
+	greeting, err := aside.greet(0, limit)
 	if err != nil {
 		return greeting, err
 	}
 	err = aside.retry(deafLimit, nil, func() error {
 		_, err := call[natswire.AccountInfo](aside, natswire.APIAccountInfo, nil, replyLimit)
-		if errors.Is(err, errNoResponders) && !greeting.JetStream {
-			return errors.New("JetStream is not enabled on the server; start it with -js")
+		switch {
+		case !errors.Is(err, errNoResponders):
+		case s.Domain != "" && s.Domain != greeting.Domain:
+			return fmt.Errorf("the server leads to no JetStream domain called %.60q", s.Domain)
+		case !greeting.JetStream:
+			return errNoJetStream
 		}
 		return err
 	})
@@ -150,6 +169,17 @@ func (s *Servers) StreamNames(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
+// Config returns a stream's configuration, which is empty if the server will not say.
+func (s *Servers) Config(ctx context.Context, stream string) (natswire.StreamConfig, error) {
+	aside := s.aside(ctx)
+	defer aside.hangUp()
+	info, err := call[natswire.StreamInfo](aside, natswire.APIStreamInfo+stream, nil, replyLimit)
+	if errors.As(err, new(*natswire.APIError)) {
+		err = nil
+	}
+	return info.Config, err
+}
+
 // Owned lists the streams that the trials created, or tried to.
 func (s *Servers) Owned() []string { return s.owned }
 
@@ -171,7 +201,10 @@ func (s *Servers) addSpares(ctx context.Context) error {
 	aside := s.aside(ctx)
 	defer aside.hangUp()
 	for _, name := range []string{"spare1", "spare2"} {
-		if _, err := aside.create(newStream(s.Prefix+name, js.Stream{Replicas: clusterSize})); err != nil {
+		if _, err := aside.create(new(newStream(s.Prefix+name, js.Stream{Replicas: clusterSize}))); err != nil {
+			if errors.As(err, new(roomError)) {
+				return nil
+			}
 			return err
 		}
 	}

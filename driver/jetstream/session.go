@@ -22,6 +22,8 @@ const (
 	recoveryLimit = 90 * time.Second
 	// deafLimit is how long a server may refuse connections or ignore pings.
 	deafLimit = 20 * time.Second
+	// vacancyLimit is how long it may say that it has too many.
+	vacancyLimit = 2 * time.Second
 )
 
 const clientName = "client"
@@ -52,9 +54,15 @@ func (s *session) connected() (*client, error) {
 		return s.client, nil
 	}
 	var err error
+	s.client, err = s.dialPatiently(clientName, true)
+	return s.client, err
+}
+
+// dialPatiently outlasts a node that is starting, and a machine that stalls.
+func (s *session) dialPatiently(name string, withInbox bool) (c *client, err error) {
+	started := s.servers.Clock.Now()
 	ok, fatal := wire.Poll(s.ctx, s.servers.Clock, deafLimit, func() (bool, error) {
-		s.client, err = s.dial(s.servers.runningNode(), clientName, true)
-		if errors.As(err, new(malformedError)) || errors.As(err, new(refusedError)) || errors.Is(err, errUnreachable) {
+		if c, err = s.dial(s.servers.runningNode(), name, withInbox); err != nil && s.isFinal(err, started) {
 			return false, err
 		}
 		return err == nil, nil
@@ -62,15 +70,25 @@ func (s *session) connected() (*client, error) {
 	if !ok && fatal == nil {
 		fatal = fmt.Errorf("%w for %s: %w", errUnreachable, deafLimit, err)
 	}
-	return s.client, fatal
+	return c, fatal
 }
 
-// greet connects to one node, and waits so long for it to listen.
+// isFinal reports whether it is no use dialling again. A server takes a moment
+// to notice that a connection has been closed, and so has room for another.
+func (s *session) isFinal(err error, since time.Time) bool {
+	if errors.As(err, new(roomError)) {
+		return s.servers.members > 1 || s.servers.Clock.Now().Sub(since) > vacancyLimit
+	}
+	return errors.As(err, new(malformedError)) || errors.As(err, new(refusedError))
+}
+
+// greet connects to one node, and waits so long for it to listen and answer.
 func (s *session) greet(node int, limit time.Duration) (greeting natswire.ServerInfo, err error) {
 	s.hangUp()
-	_, interrupted := wire.Poll(s.ctx, s.servers.Clock, limit, func() (bool, error) {
+	started := s.servers.Clock.Now()
+	_, interrupted := wire.Poll(s.ctx, s.servers.Clock, max(limit, vacancyLimit), func() (bool, error) {
 		s.client, err = s.dial(node, clientName, true)
-		return err == nil || errors.Is(err, errSilence) || errors.As(err, new(malformedError)) || errors.As(err, new(refusedError)), nil
+		return err == nil || s.isFinal(err, started) || limit == 0 && !errors.As(err, new(roomError)), nil
 	})
 	switch {
 	case errors.As(err, new(malformedError)):
@@ -152,7 +170,7 @@ func call[T refusable](s *session, subject string, body []byte, limit time.Durat
 		reply, err = decode[T](payload)
 	}
 	if err == nil {
-		err = reply.Refusal()
+		err = s.servers.limited(reply.Refusal())
 	}
 	return reply, err
 }

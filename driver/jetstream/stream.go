@@ -10,6 +10,7 @@ import (
 
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/text"
 )
 
 // duplicateWindow outlasts any batch, so that no id expires in a scenario.
@@ -22,6 +23,7 @@ type stream struct {
 	bucket, name string
 	// prefix starts each of its subjects.
 	prefix string
+	fit    fit
 }
 
 func newStream(bucket string, settings js.Stream) stream {
@@ -30,16 +32,16 @@ func newStream(bucket string, settings js.Stream) stream {
 	case "kv":
 		// Enough history to give PurgeDeletes something to remove.
 		settings.MaxMsgsPerSubject, settings.Discard, settings.DenyDelete = 5, natswire.DiscardNew, true
-		return stream{settings, bucket, "KV_" + bucket, "$KV." + bucket + "."}
+		return stream{settings, bucket, "KV_" + bucket, "$KV." + bucket + ".", fit{}}
 	case "object":
 		settings.Discard = natswire.DiscardNew
-		return stream{settings, bucket, "OBJ_" + bucket, "$O." + bucket + "."}
+		return stream{settings, bucket, "OBJ_" + bucket, "$O." + bucket + ".", fit{}}
 	}
-	return stream{settings, bucket, bucket, bucket + "."}
+	return stream{settings, bucket, bucket, bucket + ".", fit{}}
 }
 
 func (s stream) config(settings js.Stream) []byte {
-	return encode(natswire.StreamConfig{
+	return encode(s.fit.applied(natswire.StreamConfig{
 		Name:              s.name,
 		Subjects:          []string{s.prefix + ">"},
 		Retention:         "limits",
@@ -53,7 +55,7 @@ func (s stream) config(settings js.Stream) []byte {
 		AllowRollup:       settings.AllowsRollup(),
 		DenyPurge:         settings.DenyPurge,
 		DenyDelete:        settings.DenyDelete,
-	})
+	}))
 }
 
 func (s stream) relative(subject string) string { return strings.TrimPrefix(subject, s.prefix) }
@@ -72,21 +74,37 @@ func digest(body []byte) string {
 	return fmt.Sprintf("%d bytes, sha256 %x", len(body), sum[:8])
 }
 
-// create is safe to repeat, since the same configuration is accepted twice.
-func (s *session) create(target stream) (info natswire.StreamInfo, err error) {
+// create is safe to repeat, since the same configuration is accepted twice. It
+// fits the stream to the limits that it meets.
+func (s *session) create(target *stream) (info natswire.StreamInfo, err error) {
 	s.servers.own(target.name)
-	// A cluster that has just started may not know all its peers yet, and a slow
-	// one may look a repeated request's stream up before it has made it.
-	forming := func(err error) bool {
-		unready := hasCode(err, natswire.CodeNoPeers) || hasCode(err, natswire.CodeInsufficientResources)
+	again := func(err error) bool {
+		room, isLimit := errors.AsType[roomError](err)
+		if refusal, ok := errors.AsType[*natswire.APIError](room.cause); ok && target.fit.concede(refusal) {
+			return true
+		}
+		// A cluster that has just started may not know all its peers yet, and a slow
+		// one may look a repeated request's stream up before it has made it.
+		unready := hasCode(err, natswire.CodeNoPeers) || isLimit && s.servers.Nodes > 1 && hasCode(room.cause, natswire.CodeInsufficientResources)
 		return (s.servers.fresh && unready) || hasCode(err, natswire.CodeStreamNotFound)
 	}
-	err = s.retry(recoveryLimit, forming, func() (err error) {
+	err = s.retry(recoveryLimit, again, func() (err error) {
 		info, err = call[natswire.StreamInfo](s, natswire.APIStreamCreate+target.name, target.config(target.settings), replyLimit)
 		return err
 	})
-	if err != nil && !errors.Is(err, errUnreachable) {
-		err = fmt.Errorf("creating a stream: %w", err)
+	room, isLimit := errors.AsType[roomError](err)
+	switch {
+	case isLimit && room.limit != natswire.Exhausted:
+		// A stream that reserves nothing would find no more room alone.
+		if room.limit == natswire.Unavailable && target.fit.maxBytes == 0 && !hasCode(room.cause, natswire.CodeNoPeers) {
+			if room.limit = natswire.Forbidden; s.servers.unlimited {
+				room.limit = natswire.Exhausted
+			}
+		}
+		kind := fmt.Sprintf("%s storage and %s", cmp.Or(target.settings.Storage, natswire.StorageFile), text.Count(target.settings.Replicas, "replica"))
+		return info, roomError{room.limit, fmt.Errorf("a stream with %s was refused: %w", kind, room.cause)}
+	case err != nil && !errors.Is(err, errUnreachable):
+		return info, fmt.Errorf("creating a stream: %w", err)
 	}
 	return info, err
 }

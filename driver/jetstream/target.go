@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/conform/conform/conformance"
@@ -36,6 +37,11 @@ type Options struct {
 	// Parallel is the most clusters at once. Zero means one. A batch mostly waits
 	// for elections, so it pays to have more than there are cores.
 	Parallel int
+	// Unlimited says that the servers are set to no limits. A stream for which
+	// they have no storage then shows a full machine, and is no reason to skip.
+	Unlimited bool
+	// Login is nil if the servers take no credentials and no TLS.
+	Login Login
 	// New prepares a cluster that has no data, and starts no node.
 	New func(ctx context.Context, order Order) (Cluster, error)
 }
@@ -46,8 +52,9 @@ type Order struct {
 	// Slot is below Parallel, and no other open cluster has it. Ports and the
 	// names of containers can be made from it.
 	Slot int
-	// Lost may be told at any time of a node that has exited unasked. That ends
-	// the batch at once, with this reason in place of a timeout.
+	// Lost may be told, until Close returns, of a node that has exited unasked.
+	// That ends the batch at once, with this reason in place of a timeout. A
+	// *conformance.Death is a finding, and a target.Hindrance never is.
 	Lost func(error)
 }
 
@@ -97,16 +104,25 @@ func (t *launcher) Play(ctx context.Context, trials []*target.Trial) error {
 		played = true
 		return servers.Play(ctx, trials)
 	})
-	if err == nil {
-		t.failures.Store(0)
-		return nil
+	death, died := errors.AsType[*conformance.Death](err)
+	if died && !played {
+		// No scenario can be blamed for a server that dies of starting on no data.
+		err, died = errors.New(death.Error()), false
 	}
+	cramped := errors.As(err, new(roomError))
 	for _, trial := range trials {
-		if !played || trial.Err != nil {
+		switch {
+		case err == nil:
+			trial.History.Survived()
+		case cramped && played && len(trials) > 1:
+			trial.Err = target.ErrRegroup
+		case cramped || died || !played || trial.Err != nil:
 			trial.Err = err
 		}
 	}
-	if ctx.Err() == nil && t.failures.Add(1) >= mostFailuresInARow {
+	if err == nil || played && (died || cramped) {
+		t.failures.Store(0)
+	} else if ctx.Err() == nil && t.failures.Add(1) >= mostFailuresInARow {
 		return err
 	}
 	return nil
@@ -122,12 +138,18 @@ func (t *launcher) withServers(ctx context.Context, setup Setup, use func(contex
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, cluster.Close()) }()
-	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Prefix: "S", fresh: true}
-	if err = servers.launch(ctx, cluster); err == nil {
-		err = use(ctx, servers)
+	defer func() {
+		// A server may be found to have died only as it is ended.
+		unclosed := cluster.Close()
+		if err = cmp.Or(context.Cause(ctx), err); unclosed != nil && (err == nil || !strings.Contains(err.Error(), unclosed.Error())) {
+			err = errors.Join(err, unclosed)
+		}
+	}()
+	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Login: t.options.Login, Prefix: "S", fresh: true, unlimited: t.options.Unlimited}
+	if err := servers.launch(ctx, cluster); err != nil {
+		return err
 	}
-	return cmp.Or(context.Cause(ctx), err)
+	return use(ctx, servers)
 }
 
 // launch starts every node, and learns what it calls itself.

@@ -22,6 +22,13 @@ type Cleaner interface {
 	Leftovers(ctx context.Context) ([]Leftover, error)
 }
 
+// Discerner is a Cleaner that says what it spares.
+type Discerner interface {
+	// LookAlikes names what the latest Leftovers left out, although it has a name
+	// like the kit's, since nothing shows that a run made it.
+	LookAlikes() []string
+}
+
 // Leftover is one thing that a run created or changed.
 type Leftover struct {
 	// What names it: "bucket conform-5f0c2a91d3e7-dcp-1".

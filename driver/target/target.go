@@ -76,7 +76,8 @@ func Faults(scenario *conformance.Scenario) string {
 type Trial struct {
 	Scenario *conformance.Scenario
 	History  *conformance.History
-	// Err says why it could not be played to its end.
+	// Err says why it could not be played to its end. A *conformance.Death is a
+	// finding, once the batch has been split down to one trial.
 	Err error
 	// Reached, if not nil, hears of the states that the reference reaches.
 	// Other targets ignore it.
@@ -89,5 +90,5 @@ func Unhandled(step conformance.Step) error {
 }
 
 // ErrRegroup in a trial's Err asks for it to be played again in another batch.
-// At least one trial of a batch must end without it.
+// A batch in which all ask is split, and a trial that is alone may ask twice.
 var ErrRegroup = errors.New("the scenario could not share this batch")

@@ -1,18 +1,20 @@
 package child
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/conform/conform/internal/secret"
+	"github.com/conform/conform/internal/shortage"
 	"github.com/conform/conform/internal/text"
 )
 
 const (
 	longestLine = 400
 	keptLines   = 6
+	// reportLines of a Go panic reach four calls up its stack.
+	reportLines = 11
 	silence     = "it printed nothing"
 )
 
@@ -21,8 +23,11 @@ type Output struct {
 	secrets []string
 
 	mu sync.Mutex
-	// fatal is the first line that tells of a crash.
-	fatal      string
+	// report starts at the first line that tells of a crash.
+	report []string
+	// shortage is the first line that tells of one, and sets starved.
+	shortage   string
+	starved    latch
 	last       []string
 	unfinished string
 }
@@ -39,19 +44,63 @@ func (o *Output) Write(data []byte) (int, error) {
 			continue
 		}
 		o.last = append(o.last[max(len(o.last)+1-keptLines, 0):], line)
-		if o.fatal == "" && (strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:") || strings.Contains(line, "[FTL]")) {
-			o.fatal = line
-		}
+		o.heed(line)
 	}
 	return len(data), nil
+}
+
+func (o *Output) heed(line string) {
+	switch {
+	case isPanic(line) && !slices.ContainsFunc(o.report, isPanic), o.report == nil && isFatal(line):
+		o.report = []string{line}
+	case o.report != nil && len(o.report) < reportLines:
+		o.report = append(o.report, line)
+	}
+	if o.shortage == "" && shortage.Named(line) {
+		o.shortage = line
+		o.starved.set()
+	}
+}
+
+func isPanic(line string) bool {
+	return strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:")
+}
+
+// Beside a panic, these are how Go, C++, nats-server and memcached start to die.
+var fatalWords = []string{"runtime/cgo: ", "SIGQUIT: ", "SIGABRT: ", "SIGSEGV: ", "terminate called", "[FTL]", " CRITICAL "}
+
+func isFatal(line string) bool {
+	return slices.ContainsFunc(fatalWords, func(word string) bool { return strings.Contains(line, word) })
+}
+
+// Starved is closed once the program has said that it ran out of something.
+func (o *Output) Starved() <-chan struct{} { return o.starved.done }
+
+// Shortage is the line in which it did, or "".
+func (o *Output) Shortage() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.shortage
+}
+
+func (o *Output) lastWords() (lines []string, panicked bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.report == nil {
+		return o.lines(), false
+	}
+	return o.report, isPanic(o.report[0])
 }
 
 // Gist is the one line that says most.
 func (o *Output) Gist() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.report != nil {
+		return o.report[0]
+	}
 	lines := o.lines()
-	return cmp.Or(o.fatal, lines[len(lines)-1])
+	return lines[len(lines)-1]
 }
 
 // Tail is the last few lines, each indented on a line of its own, to follow a
@@ -60,8 +109,8 @@ func (o *Output) Tail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	lines := o.lines()
-	if o.fatal != "" && !slices.Contains(lines, o.fatal) {
-		lines = slices.Concat([]string{o.fatal, "..."}, lines)
+	if o.report != nil && !slices.Contains(lines, o.report[0]) {
+		lines = slices.Concat([]string{o.report[0], "..."}, lines)
 	}
 	const indent = "\n    "
 	return indent + strings.Join(lines, indent)

@@ -1,11 +1,14 @@
 package child
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
 	"time"
+
+	"github.com/conform/conform/internal/wire"
 )
 
 // Ports come from below the range that the system gives to outgoing
@@ -50,6 +53,16 @@ func (p Port) IsListening() bool {
 		_ = conn.Close()
 	}
 	return err == nil
+}
+
+// AwaitClosed follows the end of the process that had the port. An error means
+// that the server was not among what the kit can end.
+func (p Port) AwaitClosed() error {
+	closed, _ := wire.Poll(context.Background(), wire.RealTime{}, strayLimit, func() (bool, error) { return !p.IsListening(), nil })
+	if closed {
+		return nil
+	}
+	return fmt.Errorf("the server outlived its kill, and still listens on %s, so end it yourself; a script must run it as its own child, best with exec", p.Address)
 }
 
 // Release gives the port up. It does nothing to the zero Port.

@@ -31,6 +31,7 @@ const (
 	CodeTooManyConsumers      ErrCode = 10026
 	CodeTooManyStreams        ErrCode = 10027
 	CodeMessageNotFound       ErrCode = 10037
+	CodeNotEnabledForAccount  ErrCode = 10039
 	CodeSequenceNotFound      ErrCode = 10043
 	CodeStreamFailed          ErrCode = 10051
 	CodeInvalidConfig         ErrCode = 10052

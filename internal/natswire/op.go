@@ -110,6 +110,7 @@ type ServerInfo struct {
 	TLSAvailable bool     `json:"tls_available,omitempty"`
 	Nonce        string   `json:"nonce,omitempty"`
 	Cluster      string   `json:"cluster,omitempty"`
+	Domain       string   `json:"domain,omitempty"`
 	ConnectURLs  []string `json:"connect_urls,omitempty"`
 }
 

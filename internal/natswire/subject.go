@@ -66,3 +66,9 @@ func Overlap(a, b string) bool {
 	}
 	return true
 }
+
+// IsDomain reports whether a name can be that of a JetStream domain, which is one
+// token of a subject.
+func IsDomain(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune(".*>", r) })
+}

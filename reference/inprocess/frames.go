@@ -2,9 +2,7 @@ package inprocess
 
 import (
 	"context"
-	"fmt"
 	"net"
-	"time"
 
 	"github.com/conform/conform/conformance/frames"
 	driver "github.com/conform/conform/driver/frames"
@@ -18,7 +16,7 @@ import (
 
 func playNATSFrames(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
 	core := jetstream.New(jetstream.Config{}, sim.Now, k)
-	site := mortalSite(sim, core, func() (wire.Session, error) { return core.Connect(0) })
+	site := mortalSite(ctx, sim, core, func() (wire.Session, error) { return core.Connect(0) })
 	return driver.NATS{Site: site, Stream: frames.Stream}.Play(ctx, trial.Scenario, trial.History)
 }
 
@@ -28,64 +26,13 @@ func playMemcachedFrames(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, tri
 	if _, err := core.CreateBucket(bucket.Spec{Name: login.Bucket, VBuckets: 2}); err != nil {
 		return err
 	}
-	site := mortalSite(sim, core, func() (wire.Session, error) { return core.Node(0).Accept(), nil })
+	site := mortalSite(ctx, sim, core, func() (wire.Session, error) { return core.Node(0).Accept(), nil })
 	return driver.Memcached{Site: site, Login: login}.Play(ctx, trial.Scenario, trial.History)
 }
 
-// mortalSite lets a panic in a core do what it does to a process: end every
-// connection, and refuse new ones.
-func mortalSite(sim *wire.Sim, core wire.Core, accept func() (wire.Session, error)) driver.Site {
-	server := &mortal{core: core}
+// mortalSite leaves a death for the scenario's own clients to find.
+func mortalSite(ctx context.Context, sim *wire.Sim, core wire.Core, accept func() (wire.Session, error)) driver.Site {
+	server := newMortal(context.WithoutCancel(ctx), core)
 	sim.Add(server)
-	dial := func(context.Context) (net.Conn, error) {
-		if server.death != nil {
-			return nil, server.death
-		}
-		session, err := accept()
-		if err != nil {
-			return nil, err
-		}
-		return sim.Dial(mortalSession{server, session}), nil
-	}
-	return driver.Site{Dial: dial, Clock: sim}
-}
-
-type mortal struct {
-	core  wire.Core
-	death error
-}
-
-func (m *mortal) whileAlive(work func()) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			m.death = fmt.Errorf("the server crashed: %v", cause)
-		}
-	}()
-	if m.death == nil {
-		work()
-	}
-}
-
-func (m *mortal) Step() (worked bool) {
-	m.whileAlive(func() { worked = m.core.Step() })
-	return worked
-}
-
-func (m *mortal) NextTimer() (at time.Time, found bool) {
-	m.whileAlive(func() { at, found = m.core.NextTimer() })
-	return at, found
-}
-
-type mortalSession struct {
-	server  *mortal
-	session wire.Session
-}
-
-func (s mortalSession) Feed(p []byte) { s.server.whileAlive(func() { s.session.Feed(p) }) }
-func (s mortalSession) Hangup()       { s.server.whileAlive(s.session.Hangup) }
-func (s mortalSession) Ended() bool   { return s.server.death != nil || s.session.Ended() }
-
-func (s mortalSession) Drain(p []byte) (n int) {
-	s.server.whileAlive(func() { n = s.session.Drain(p) })
-	return n
+	return driver.Site{Dial: func(context.Context) (net.Conn, error) { return server.dial(sim, accept) }, Clock: sim}
 }

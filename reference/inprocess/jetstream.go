@@ -15,25 +15,30 @@ import (
 func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
 	setup := driver.SetupFor(trial.Scenario)
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes, SyncAlways: setup.SyncAlways}, sim.Now, k)
-	sim.Add(core)
-	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core}, Setup: setup, Clock: sim, Prefix: "S"}
-	return cmp.Or(servers.Play(ctx, []*target.Trial{trial}), trial.Err)
+	server := newMortal(ctx, core)
+	defer server.end(nil)
+	sim.Add(server)
+	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core, server}, Setup: setup, Clock: sim, Prefix: "S"}
+	lost := servers.Play(server.life, []*target.Trial{trial})
+	return server.outcome(trial, cmp.Or(lost, trial.Err))
 }
 
 type jetStreamCluster struct {
-	sim  *wire.Sim
-	core *jetstream.Cluster
+	sim    *wire.Sim
+	core   *jetstream.Cluster
+	server *mortal
 }
 
 func (c jetStreamCluster) Dial(_ context.Context, node int) (net.Conn, error) {
-	session, err := c.core.Connect(node)
-	if err != nil {
-		return nil, err
-	}
-	return c.sim.Dial(session), nil
+	return c.server.dial(c.sim, func() (wire.Session, error) { return c.core.Connect(node) })
 }
 
-func (c jetStreamCluster) Start(_ context.Context, node int) error { c.core.Start(node); return nil }
-func (c jetStreamCluster) Kill(_ context.Context, node int) error  { c.core.Kill(node); return nil }
-func (c jetStreamCluster) Stop(_ context.Context, node int) error  { c.core.Shutdown(node); return nil }
+func (c jetStreamCluster) Start(_ context.Context, node int) error { return c.on(node, c.core.Start) }
+func (c jetStreamCluster) Kill(_ context.Context, node int) error  { return c.on(node, c.core.Kill) }
+func (c jetStreamCluster) Stop(_ context.Context, node int) error  { return c.on(node, c.core.Shutdown) }
 func (jetStreamCluster) Close() error                              { return nil }
+
+func (c jetStreamCluster) on(node int, act func(int)) error {
+	c.server.whileAlive(func() { act(node) })
+	return c.server.death
+}

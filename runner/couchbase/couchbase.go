@@ -78,6 +78,7 @@ func newLive(options Options) (*live, error) {
 }
 
 type live struct {
+	lookAlikes []string
 	options    Options
 	addresses  [2]cluster.Address
 	access     cluster.Access

@@ -1,10 +1,11 @@
 package couchbase
 
 import (
-	"crypto/rand"
 	"fmt"
 	"regexp"
 	"sync/atomic"
+
+	"github.com/conform/conform/internal/runid"
 )
 
 // The roles of what a run creates, which are part of its name.
@@ -17,8 +18,9 @@ const (
 	undoRole      = "undo"
 )
 
-// kitName matches all that the kit names, and is what makes a thing the kit's
-// to remove.
+const namePrefix = "conform-"
+
+// kitName matches all that the kit names.
 var kitName = regexp.MustCompile(`^(conform-[0-9a-f]{12})-(dcp|frames|source|target|remote|undo)-[1-9][0-9]*$`)
 
 // names hands out the names of one run.
@@ -27,11 +29,7 @@ type names struct {
 	count  atomic.Int64
 }
 
-func newNames() *names {
-	var id [6]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	return &names{prefix: fmt.Sprintf("conform-%x", id)}
-}
+func newNames() *names { return &names{prefix: namePrefix + runid.Hex.New()} }
 
 func (n *names) next(role string) string {
 	return fmt.Sprintf("%s-%s-%d", n.prefix, role, n.count.Add(1))

@@ -17,6 +17,7 @@ import (
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/must"
+	"github.com/conform/conform/internal/runid"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner"
@@ -209,7 +210,44 @@ func TestCleanRemovesABucketOfAnyRole(t *testing.T) {
 	s := serve(t, reference.Options{VBuckets: userVBuckets})
 	defer s.remember()()
 	for _, role := range []string{"dcp", "frames", "source", "target"} {
-		s.call(http.MethodPost, "/pools/default/buckets", url.Values{"name": {"conform-0123456789ab-" + role + "-1"}, "ramQuotaMB": {"100"}}, nil)
+		s.call(http.MethodPost, "/pools/default/buckets", url.Values{"name": {"conform-" + runid.Hex.New() + "-" + role + "-1"}, "ramQuotaMB": {"100"}}, nil)
 	}
+	clean(t, s.options())
+}
+
+func (s *server) addBucket(name, megabytes, replicas string) {
+	s.call(http.MethodPost, "/pools/default/buckets", url.Values{"name": {name}, "ramQuotaMB": {megabytes}, "replicaNumber": {replicas}}, nil)
+}
+
+// replicate makes a reference and a replication, and the buckets for it.
+func (s *server) replicate(prefix, megabytes string) {
+	s.addBucket(prefix+"-source-1", megabytes, "1")
+	s.addBucket(prefix+"-target-2", megabytes, "1")
+	s.call(http.MethodPost, "/pools/default/remoteClusters", url.Values{
+		"name": {prefix + "-remote-3"}, "hostname": {strings.TrimPrefix(s.ManagementURL, "http://")}, "username": {s.Username}, "password": {s.Password},
+	}, nil)
+	s.call(http.MethodPost, "/controller/createReplication", url.Values{
+		"fromBucket": {prefix + "-source-1"}, "toCluster": {prefix + "-remote-3"}, "toBucket": {prefix + "-target-2"}, "replicationType": {"continuous"},
+	}, nil)
+}
+
+func TestCleanSparesWhatOnlyHasANameLikeTheKits(t *testing.T) {
+	t.Parallel()
+	s := serve(t, reference.Options{VBuckets: userVBuckets})
+	s.addBucket("conform-202601011200-dcp-1", "100", "1")
+	s.addBucket("conform-deadbeefcafe-undo-1", "128", "0")
+	s.replicate("conform-0123456789ab", "128")
+	defer s.remember()()
+	if removed := clean(t, s.options()); len(removed) > 0 {
+		t.Errorf("removed %q", removed)
+	}
+}
+
+func TestCleanRemovesWhatTheFirstReleaseLeft(t *testing.T) {
+	t.Parallel()
+	s := serve(t, reference.Options{VBuckets: userVBuckets})
+	defer s.remember()()
+	s.addBucket("conform-5f0c2a91d3e7-dcp-1", "100", "0")
+	s.replicate("conform-9b41e07ac5d2", "100")
 	clean(t, s.options())
 }

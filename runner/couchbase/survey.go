@@ -119,7 +119,7 @@ func (t *live) surveyLinks(ctx context.Context) error {
 			}
 			advice := "name another cluster with --remote"
 			if _, role := parseName(reference.Name); role == referenceRole {
-				advice = "if the run that made it is over, conform clean removes it"
+				advice = "if the run that made it is over, conform clean removes it, or says why not"
 			}
 			t.offer.noLink[from] = fmt.Sprintf("needs a remote reference of its own, but Couchbase allows one for each cluster, and %s has %.100q; %s",
 				t.clusters[from].Address(), reference.Name, advice)

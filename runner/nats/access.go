@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nats-io/nkeys"
 
@@ -29,13 +30,16 @@ type Access struct {
 	CAFile string
 	// CertFile and KeyFile hold a client certificate.
 	CertFile, KeyFile string
+	// Domain is the JetStream domain to test. By default it is the server's own, or
+	// if that has no JetStream, the one domain that it leads to.
+	Domain string
 	// AllowMalformed permits the hostile traffic of nats-frames scenarios.
 	AllowMalformed bool
 }
 
-// fileFlags are those that conform clean takes too.
-func (a Access) fileFlags() (words []string) {
-	for _, flag := range [][2]string{{"--creds", a.CredsFile}, {"--ca-file", a.CAFile}, {"--cert-file", a.CertFile}, {"--key-file", a.KeyFile}} {
+// cleanFlags are those that conform clean takes too.
+func (a Access) cleanFlags() (words []string) {
+	for _, flag := range [][2]string{{"--creds", a.CredsFile}, {"--ca-file", a.CAFile}, {"--cert-file", a.CertFile}, {"--key-file", a.KeyFile}, {"--js-domain", a.Domain}} {
 		if flag[1] != "" {
 			words = append(words, flag[:]...)
 		}
@@ -44,7 +48,7 @@ func (a Access) fileFlags() (words []string) {
 }
 
 func (a Access) flags() []string {
-	words := a.fileFlags()
+	words := a.cleanFlags()
 	if a.AllowMalformed {
 		words = append(words, frames.ConsentFlag)
 	}
@@ -59,13 +63,21 @@ type endpoint struct {
 	access    Access
 	wantsTLS  bool
 	tls       *tls.Config
+	order     atomic.Int32
 
 	user, password, token, jwt string
 	key                        nkeys.KeyPair
 }
 
-func newEndpoint(urls string, access Access) (endpoint, error) {
-	e := endpoint{access: access, user: os.Getenv("NATS_USER"), password: os.Getenv("NATS_PASSWORD"), token: os.Getenv("NATS_TOKEN")}
+func newLogin() *endpoint {
+	return &endpoint{user: os.Getenv("NATS_USER"), password: os.Getenv("NATS_PASSWORD"), token: os.Getenv("NATS_TOKEN")}
+}
+
+func newEndpoint(urls string, access Access) (*endpoint, error) {
+	e := newLogin()
+	if e.access = access; access.Domain != "" && !natswire.IsDomain(access.Domain) {
+		return nil, fmt.Errorf("%.60q cannot be a JetStream domain, which is one word with no dot or wildcard", access.Domain)
+	}
 	var names []string
 	for each := range strings.SplitSeq(urls, ",") {
 		name, err := e.addURL(strings.TrimSpace(each))
@@ -129,17 +141,10 @@ func (e *endpoint) loadCreds(file string) error {
 	return nil
 }
 
-// namedConn remembers the host that a certificate must be for.
-type namedConn struct {
-	net.Conn
-	host string
-}
-
 func (e *endpoint) dialAny(ctx context.Context) (conn net.Conn, err error) {
 	for _, address := range e.addresses {
-		if conn, err = dial(ctx, address); err == nil {
-			host, _, _ := net.SplitHostPort(address)
-			return namedConn{conn, host}, nil
+		if conn, err = e.dial(ctx, address); err == nil {
+			return conn, nil
 		}
 	}
 	return nil, fmt.Errorf("cannot connect: %w", err)
@@ -157,22 +162,17 @@ func (e *endpoint) logIn(ctx context.Context, conn net.Conn, greeting natswire.S
 		}
 		options.Signature = base64.RawURLEncoding.EncodeToString(signature)
 	}
-	if !e.wantsTLS && !greeting.TLSRequired {
-		return withoutEcho(conn, e.password, e.token, e.jwt), nil
-	}
-	if !greeting.TLSRequired && !greeting.TLSAvailable {
+	options.TLSRequired = e.wantsTLS || greeting.TLSRequired
+	plain, isPlain := conn.(namedConn)
+	switch {
+	case !isPlain || !options.TLSRequired:
+	case !greeting.TLSRequired && !greeting.TLSAvailable:
 		return nil, errors.New("the server does not offer TLS; use nats://")
-	}
-	config := e.tls.Clone()
-	config.ServerName, options.TLSRequired = conn.(namedConn).host, true
-	secured := tls.Client(conn, config)
-	ctx, cancel := context.WithTimeout(ctx, dialLimit)
-	defer cancel()
-	if err := secured.HandshakeContext(ctx); err != nil {
-		if errors.As(err, new(*tls.CertificateVerificationError)) {
-			err = fmt.Errorf("%w; name its authority with --ca-file", err)
+	default:
+		var err error
+		if conn, err = e.secure(ctx, plain); err != nil {
+			return nil, err
 		}
-		return nil, err
 	}
-	return withoutEcho(secured, e.password, e.token, e.jwt), nil
+	return withoutEcho(conn, e.password, e.token, e.jwt), nil
 }

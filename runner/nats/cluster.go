@@ -10,9 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"github.com/conform/conform/conformance"
+	driver "github.com/conform/conform/driver/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/child"
 	"github.com/conform/conform/internal/wire"
 )
@@ -28,6 +30,7 @@ const (
 // cluster is one or three nats-server processes in a temporary folder.
 type cluster struct {
 	program program
+	gate    *endpoint
 	dir     string
 	nodes   []*node
 	secrets []string
@@ -39,16 +42,16 @@ type node struct {
 	name          string
 	client, route child.Port
 	process       *child.Process
-	// stopping belongs to the current process.
-	stopping *atomic.Bool
+	// mourned is closed once the cluster has heard how the current process ended.
+	mourned chan struct{}
 }
 
-func newCluster(program program, size int, settings settings, lost func(error)) (*cluster, error) {
+func newCluster(program program, gate *endpoint, size int, settings settings, lost func(error)) (*cluster, error) {
 	dir, err := os.MkdirTemp("", "conform-nats-")
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{program: program, dir: dir, secrets: settings.secrets(), lost: lost}
+	c := &cluster{program: program, gate: gate, dir: dir, secrets: settings.secrets(), lost: lost}
 	if err := c.configure(size, settings); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -85,7 +88,7 @@ func (c *cluster) configure(size int, settings settings) (err error) {
 func (n *node) configFile() string { return n.name + ".conf" }
 
 func (c *cluster) Dial(ctx context.Context, node int) (net.Conn, error) {
-	return dial(ctx, c.nodes[node].client.Address)
+	return c.gate.dial(ctx, c.nodes[node].client.Address)
 }
 
 func dial(ctx context.Context, address string) (net.Conn, error) {
@@ -124,14 +127,40 @@ func (c *cluster) spawn(n *node) (err error) {
 	if err != nil {
 		return err
 	}
-	stopping := new(atomic.Bool)
-	n.process, n.stopping = process, stopping
+	mourned := make(chan struct{})
+	n.process, n.mourned = process, mourned
 	go func() {
-		if status := process.Status(); !stopping.Load() {
-			c.lost(fmt.Errorf("the server exited by itself (%s): %s", status, process.Output.Gist()))
+		defer close(mourned)
+		select {
+		case <-process.Output.Starved():
+		case <-process.Exited():
+		}
+		if err := troubleOf(n.name, process); err != nil {
+			c.lost(err)
 		}
 	}()
 	return nil
+}
+
+// killedError is a death by a signal that the kit did not send.
+type killedError struct{ error }
+
+// troubleOf waits for the end of a process, unless it has told of a shortage. A
+// server that is out of room may drop requests without a word to its clients.
+func troubleOf(node string, process *child.Process) error {
+	if line := process.Output.Shortage(); line != "" {
+		return driver.OutOfRoom(line)
+	}
+	switch death, gist := process.Death(), process.Output.Gist(); {
+	case death == nil:
+		return nil
+	case death.Crashed:
+		return &conformance.Death{Node: node, Status: death.Status, Gist: gist, Lines: death.Lines}
+	case death.Killed:
+		return target.Hindrance{Cause: killedError{fmt.Errorf("the server was killed from outside the kit (%s), perhaps for lack of memory", death.Status)}}
+	default:
+		return target.Hindrance{Cause: fmt.Errorf("the server exited by itself (%s): %s", death.Status, gist)}
+	}
 }
 
 func (c *cluster) Kill(ctx context.Context, node int) error {
@@ -143,13 +172,13 @@ func (c *cluster) Stop(ctx context.Context, node int) error {
 }
 
 func (n *node) end(ctx context.Context, signal func(*child.Process)) error {
-	n.stopping.Store(true)
 	signal(n.process)
 	ctx, cancel := context.WithTimeoutCause(ctx, shutdownLimit, fmt.Errorf("it did not shut down within %s", shutdownLimit))
 	defer cancel()
 	select {
 	case <-n.process.Exited():
-		return nil
+		<-n.mourned
+		return n.client.AwaitClosed()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

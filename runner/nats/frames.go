@@ -11,7 +11,6 @@ import (
 
 	"github.com/conform/conform/conformance/frames"
 	hostile "github.com/conform/conform/driver/frames"
-	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
 )
@@ -46,7 +45,7 @@ func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Tr
 	// The exit of the server is a finding here, so it must not end the trial.
 	alive, died := context.WithCancelCause(ctx)
 	defer died(nil)
-	c, err := newCluster(t.program, 1, t.settings, died)
+	c, err := newCluster(t.program, t.gate, 1, t.settings, died)
 	if err != nil {
 		return 0, err
 	}
@@ -54,15 +53,28 @@ func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Tr
 	if err := c.Start(alive, 0); err != nil {
 		return 0, err
 	}
-	if _, err := (&driver.Servers{Cluster: c, Clock: wire.RealTime{}}).Probe(alive); err != nil {
-		return 0, err
-	}
 	site := hostile.Site{
 		Dial:  func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, 0) },
 		Clock: wire.RealTime{},
 		Death: func() error { return wire.RealTime{}.Sleep(alive, exitLimit) },
 	}
-	return hostile.InTurn(ctx, trials, hostile.NATS{Site: site, Stream: frames.Stream}.Play), nil
+	played = hostile.InTurn(ctx, trials, hostile.NATS{Site: site, Login: t.gate.logIn, Stream: frames.Stream}.Play)
+	if last, cause := trials[played-1], context.Cause(alive); errors.As(cause, new(target.Hindrance)) && (last.Err != nil || last.History.Failed()) {
+		last.Err = t.excuse(last, cause)
+	}
+	return played, nil
+}
+
+// excuse takes a kill for a finding only the second time, when the scenario must
+// be what has the server run out of memory.
+func (t *started) excuse(trial *target.Trial, hindrance error) error {
+	if !errors.As(hindrance, new(killedError)) {
+		return hindrance
+	}
+	if _, again := t.killedUnder.LoadOrStore(trial.Scenario, true); again {
+		return trial.Err
+	}
+	return target.ErrRegroup
 }
 
 // playFrames gives the trials one stream, on which they take turns. The error

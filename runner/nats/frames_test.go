@@ -35,7 +35,7 @@ func TestACrashIsBlamedOnOneScenario(t *testing.T) {
 	if outcomes[0].Verdict != conformance.Pass || outcomes[2].Verdict != conformance.Pass {
 		t.Errorf("the innocent scenarios gave %+v and %+v", outcomes[0], outcomes[2])
 	}
-	if !outcomes[1].Breaks("nats-frames/stays-alive") || !strings.Contains(outcomes[1].Findings[0].Actual, "exited by itself") {
+	if !outcomes[1].Breaks("nats-frames/stays-alive") || !strings.Contains(outcomes[1].Findings[0].Actual, "killed from outside") {
 		t.Errorf("the fatal scenario gave %+v", outcomes[1])
 	}
 }

@@ -3,10 +3,8 @@ package nats
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,6 +17,7 @@ import (
 	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/grace"
+	"github.com/conform/conform/internal/runid"
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/wire"
 )
@@ -27,19 +26,16 @@ const (
 	// sharedBatchSize is small, out of regard for the server's other users.
 	sharedBatchSize = 16
 	cleanUpLimit    = 30 * time.Second
-	runIDLength     = 10
 )
-
-// kitStream matches the name of every stream that any run creates.
-var kitStream = regexp.MustCompile(`^(KV_|OBJ_)?conform_[a-z2-7]{10}_\d+_\d+$`)
 
 // running is a server or cluster that the kit only connects to.
 type running struct {
-	endpoint
+	*endpoint
 	prefix  string
 	batches atomic.Int64
 	// setup tells the driver only whether this is a cluster.
-	setup driver.Setup
+	setup      driver.Setup
+	lookAlikes []string
 }
 
 // Running returns the server or cluster at a nats:// or tls:// URL, or at
@@ -50,7 +46,7 @@ func Running(url string, access Access) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &running{endpoint: at, setup: driver.Setup{Nodes: 1}, prefix: "conform_" + strings.ToLower(rand.Text()[:runIDLength]) + "_"}, nil
+	return &running{endpoint: at, setup: driver.Setup{Nodes: 1}, prefix: "conform_" + runid.Base32.New() + "_"}, nil
 }
 
 func (t *running) Name() string { return t.name }
@@ -59,24 +55,33 @@ func (t *running) Name() string { return t.name }
 func (t *running) Close() error { return nil }
 
 func (t *running) servers() *driver.Servers {
-	return &driver.Servers{Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1))}
+	return &driver.Servers{
+		Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Domain: t.access.Domain,
+		Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1)),
+	}
 }
 
 func (t *running) Open(ctx context.Context) (target.Info, error) {
-	greeting, err := t.servers().Probe(ctx)
-	if err != nil && strings.Contains(strings.ToLower(err.Error()), "authorization violation") {
-		err = fmt.Errorf("%w; give NATS_USER and NATS_PASSWORD, NATS_TOKEN or --creds", err)
-	}
-	if greeting.Cluster != "" {
-		t.setup.Nodes = 3
-	}
+	servers := t.servers()
+	version, err := servers.Survey(ctx)
+	t.setup, t.access.Domain = servers.Setup, servers.Domain
 	return target.Info{
-		Product: product, Version: greeting.Version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
+		Product: product, Version: version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
 		BatchSize: sharedBatchSize, Flags: t.access.flags(),
-	}, err
+	}, withLoginHint(err, "NATS_USER and NATS_PASSWORD, NATS_TOKEN or --creds")
+}
+
+func withLoginHint(err error, means string) error {
+	if err != nil && strings.Contains(strings.ToLower(err.Error()), "authorization violation") {
+		return fmt.Errorf("%w; give %s", err, means)
+	}
+	return err
 }
 
 func (t *running) Plan(scenario *conformance.Scenario) target.Plan {
+	if scenario.Protocol == frames.NATS && t.access.Domain != "" {
+		return target.Plan{Skip: "needs JetStream on the server that it connects to, not in a named domain"}
+	}
 	if scenario.Protocol == frames.NATS {
 		return target.Plan{Skip: hostile.WhyNotShared(scenario, t.access.AllowMalformed)}
 	}
@@ -90,7 +95,9 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	if trials[0].Scenario.Protocol == frames.NATS {
 		owned, lost = t.playFrames(ctx, trials)
 	} else {
-		lost = servers.Play(ctx, trials)
+		if lost = servers.Play(ctx, trials); lost == nil {
+			servers.ExcuseFullDisk(ctx, trials)
+		}
 		owned = servers.Owned()
 	}
 	limit := cleanUpLimit
@@ -100,7 +107,7 @@ func (t *running) Play(ctx context.Context, trials []*target.Trial) error {
 	ctx, cancel := context.WithTimeout(grace.After(ctx), limit)
 	defer cancel()
 	if err := servers.Remove(ctx, owned); err != nil {
-		clean := append([]string{"conform", "clean", "--target", t.name}, t.access.fileFlags()...)
+		clean := append([]string{"conform", "clean", "--target", t.name}, t.access.cleanFlags()...)
 		return fmt.Errorf("%w; to remove the streams that are left, run: %s", cmp.Or(lost, err), text.Command(clean...))
 	}
 	return lost
@@ -114,26 +121,12 @@ func (t *running) Preview(scenarios []*conformance.Scenario) []string {
 	if len(playable) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("create and remove %s named conform_RUN_…, at most %d at a time, and short-lived consumers on them",
-		text.Count(len(playable), "stream"), sharedBatchSize)}
-}
-
-// Leftovers implements target.Cleaner.
-func (t *running) Leftovers(ctx context.Context) (leftovers []target.Leftover, err error) {
-	servers := t.servers()
-	if _, err := servers.Probe(ctx); err != nil {
-		return nil, err
+	where := ""
+	if t.access.Domain != "" {
+		where = " in the domain " + t.access.Domain
 	}
-	names, err := servers.StreamNames(ctx)
-	for _, name := range names {
-		if kitStream.MatchString(name) {
-			leftovers = append(leftovers, target.Leftover{
-				What:   "stream " + name,
-				Remove: func(ctx context.Context) error { return servers.Remove(ctx, []string{name}) },
-			})
-		}
-	}
-	return leftovers, err
+	return []string{fmt.Sprintf("create and remove %s named conform_RUN_…%s, at most %d at a time, and short-lived consumers on them",
+		text.Count(len(playable), "stream"), where, sharedBatchSize)}
 }
 
 func (t *running) Dial(ctx context.Context, _ int) (net.Conn, error) { return t.dialAny(ctx) }

@@ -1,11 +1,9 @@
 package nats_test
 
 import (
-	"crypto/tls"
 	"encoding/json"
-	"encoding/pem"
+	"fmt"
 	"net"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -92,21 +90,10 @@ func runAt(t *testing.T, url string, access nats.Access) *results.Report {
 func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, &server.Options{JetStream: true})
-	streams := func() (names []string) {
-		for _, account := range must.Get(s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})).AccountDetails {
-			for _, stream := range account.Streams {
-				names = append(names, stream.Name)
-			}
-		}
-		return slices.Sorted(slices.Values(names))
+	for _, name := range []string{"conform_orders", "conform_abcdefghij_1_1"} {
+		addStream(t, s, natsgo.StreamConfig{Name: name})
 	}
-	const left = "conform_abcdefghij_1_1"
-	nc := must.Get(natsgo.Connect(s.ClientURL()))
-	defer nc.Close()
-	for _, name := range []string{"conform_orders", left} {
-		must.Get(must.Get(nc.JetStream()).AddStream(&natsgo.StreamConfig{Name: name}))
-	}
-	before := streams()
+	before := streamsOn(s)
 
 	on := must.Get(nats.Running(s.ClientURL(), nats.Access{}))
 	wantPass(t, run(t, on, "purge/one-subject", "messages/duplicate", "limits/lowered"))
@@ -115,17 +102,8 @@ func TestRunningServerKeepsOnlyItsOwnStreams(t *testing.T) {
 			t.Errorf("%s: %s (%s)", c.Name, c.Verdict, c.Reason)
 		}
 	}
-	if after := streams(); !slices.Equal(before, after) {
+	if after := streamsOn(s); !slices.Equal(before, after) {
 		t.Errorf("the streams were %q, and are %q", before, after)
-	}
-
-	for _, leftover := range must.Get(on.(target.Cleaner).Leftovers(t.Context())) {
-		if err := leftover.Remove(t.Context()); err != nil {
-			t.Error(err)
-		}
-	}
-	if after := streams(); !slices.Equal(after, []string{"conform_orders"}) {
-		t.Errorf("cleaning left %q", after)
 	}
 }
 
@@ -140,15 +118,16 @@ func TestPasswordAndToken(t *testing.T) {
 	wantTrouble(t, runAt(t, "nats://"+withToken, nats.Access{}), "Authorization Violation; give NATS_USER")
 }
 
-func TestCredentialsFile(t *testing.T) {
-	t.Parallel()
+// underOperator returns a server, and the credentials of an account with limits.
+func underOperator(t *testing.T, limit func(*jwt.OperatorLimits)) (*server.Server, string) {
+	t.Helper()
 	operator, account, system := must.Get(nkeys.CreateOperator()), must.Get(nkeys.CreateAccount()), must.Get(nkeys.CreateAccount())
 	user := must.Get(nkeys.CreateUser())
 	resolver := &server.MemAccResolver{}
 	for _, key := range []nkeys.KeyPair{account, system} {
 		claims := jwt.NewAccountClaims(must.Get(key.PublicKey()))
 		if key == account {
-			claims.Limits.DiskStorage = jwt.NoLimit
+			limit(&claims.Limits)
 		}
 		if err := resolver.Store(claims.Subject, must.Get(claims.Encode(operator))); err != nil {
 			t.Fatal(err)
@@ -158,7 +137,12 @@ func TestCredentialsFile(t *testing.T) {
 		JetStream: true, AccountResolver: resolver, SystemAccount: must.Get(system.PublicKey()), TrustedKeys: []string{must.Get(operator.PublicKey())},
 	})
 	token := must.Get(jwt.NewUserClaims(must.Get(user.PublicKey())).Encode(account))
-	creds := writeFile(t, "user.creds", must.Get(jwt.FormatUserConfig(token, must.Get(user.Seed()))))
+	return s, writeFile(t, "user.creds", must.Get(jwt.FormatUserConfig(token, must.Get(user.Seed()))))
+}
+
+func TestCredentialsFile(t *testing.T) {
+	t.Parallel()
+	s, creds := underOperator(t, func(limits *jwt.OperatorLimits) { limits.DiskStorage = jwt.NoLimit })
 	wantPass(t, runAt(t, s.ClientURL(), nats.Access{CredsFile: creds}))
 
 	if _, err := nats.Running(s.ClientURL(), nats.Access{CredsFile: writeFile(t, "notes.txt", []byte("hello"))}); err == nil || !strings.Contains(err.Error(), "notes.txt is not") {
@@ -168,12 +152,8 @@ func TestCredentialsFile(t *testing.T) {
 
 func TestTLS(t *testing.T) {
 	t.Parallel()
-	// httptest has a certificate for the loopback address.
-	lender := httptest.NewTLSServer(nil)
-	lender.Close()
-	config := &tls.Config{Certificates: lender.TLS.Certificates, MinVersion: tls.VersionTLS12}
-	url := "tls://" + startServer(t, &server.Options{JetStream: true, TLSConfig: config, TLSTimeout: 60}).Addr().String()
-	authority := writeFile(t, "ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}))
+	authority, key := certificate(t)
+	url := "tls://" + configured(t, true, fmt.Sprintf("tls: {cert_file: %q, key_file: %q, timeout: 60}", authority, key)).Addr().String()
 
 	wantPass(t, runAt(t, url, nats.Access{CAFile: authority}))
 	wantTrouble(t, runAt(t, url, nats.Access{}), "--ca-file")

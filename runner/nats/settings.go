@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"crypto/tls"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,7 +24,11 @@ var (
 	settingSyntax = regexp.MustCompile(`^\s*((?i:jetstream\.)?)([\w-]+)\s*(?:[:=]\s*(\S[^\n\r]*)|(\{[^\n\r]*))$`)
 	settingName   = regexp.MustCompile(`[\w.-]+`)
 	// jetStreamKeys go into the jetstream block with no prefix.
-	jetStreamKeys = []string{"sync_interval", "sync", "max_file_store", "max_memory_store", "max_outstanding_catchup", "cipher", "key", "strict"}
+	jetStreamKeys = []string{"sync_interval", "sync", "max_file_store", "max_file", "max_memory_store", "max_mem_store", "max_mem", "limits", "domain", "max_outstanding_catchup", "cipher", "key", "strict"}
+	// listenerKeys are the blocks that open a port, which no scenario uses.
+	listenerKeys = []string{"leafnodes", "leaf", "websocket", "ws", "mqtt"}
+	listenerPort = regexp.MustCompile(`(?i)\b(port|listen)(\s*[:=]\s*|\s+)("[^"]*"|'[^']*'|[^\s,;}]+)`)
+	storageLimit = regexp.MustCompile(`(?i)mem|file|store|disk|max_bytes|resolver`)
 	// kitKeys keep the servers on loopback and in the kit's own folder.
 	kitKeys = []string{"listen", "host", "net", "port", "server_name", "cluster", "jetstream", "store_dir", "storedir", "store", "include"}
 )
@@ -56,10 +61,39 @@ func (s settings) block(inJetStream bool) string {
 	var lines strings.Builder
 	for _, each := range s {
 		if each.inJetStream == inJetStream {
-			lines.WriteString(each.key + ": " + each.value + "\n")
+			lines.WriteString(each.key + ": " + each.onFreePort() + "\n")
 		}
 	}
 	return lines.String()
+}
+
+// onFreePort lets many servers with one setting run side by side.
+func (s setting) onFreePort() string {
+	if !slices.Contains(listenerKeys, s.key) {
+		return s.value
+	}
+	return listenerPort.ReplaceAllString(s.value, `listen: "127.0.0.1:-1"`)
+}
+
+func (s settings) limitStorage() bool {
+	return slices.ContainsFunc(s, func(s setting) bool { return storageLimit.MatchString(s.key + " " + s.value) })
+}
+
+// gate sends the environment's credentials only to servers that are set to want
+// some, since they may be meant for another target.
+func (s settings) gate() *endpoint {
+	has := func(keys ...string) bool {
+		return slices.ContainsFunc(s, func(s setting) bool { return slices.Contains(keys, s.key) })
+	}
+	gate := &endpoint{}
+	if has("authorization", "accounts") && !has("no_auth_user") {
+		gate = newLogin()
+	}
+	if !has("tls") {
+		gate.order.Store(greetsFirst)
+	}
+	gate.tls = &tls.Config{InsecureSkipVerify: true} //nolint:gosec // The server is the kit's own child, on loopback.
+	return gate
 }
 
 // flags leaves secrets out, since they end up in reports.

@@ -5,6 +5,7 @@ package nats
 import (
 	"context"
 	"runtime"
+	"sync"
 
 	"github.com/conform/conform/conformance/frames"
 	driver "github.com/conform/conform/driver/jetstream"
@@ -22,6 +23,10 @@ type started struct {
 	locate   func(context.Context) (program, error)
 	settings settings
 	program  program
+	// gate dials the servers and logs in.
+	gate *endpoint
+	// killedUnder holds the nats-frames scenarios during which a server was killed.
+	killedUnder sync.Map
 }
 
 func newStarted(name string, given []string, locate func(context.Context) (program, error)) (target.Target, error) {
@@ -29,15 +34,16 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 	if err != nil {
 		return nil, err
 	}
-	t := &started{locate: locate, settings: parsed}
+	t := &started{locate: locate, settings: parsed, gate: parsed.gate()}
 	t.Target = driver.NewTarget(driver.Options{
-		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.SyncAlways}, Parallel: parallelBatches, New: t.newCluster,
+		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.SyncAlways}, Parallel: parallelBatches,
+		Unlimited: !parsed.limitStorage(), Login: t.gate.logIn, New: t.newCluster,
 	})
 	return t, nil
 }
 
 func (t *started) newCluster(_ context.Context, order driver.Order) (driver.Cluster, error) {
-	c, err := newCluster(t.program, order.Nodes, t.settings.with(order.Setup), order.Lost)
+	c, err := newCluster(t.program, t.gate, order.Nodes, t.settings.with(order.Setup), order.Lost)
 	if runtime.GOOS == "windows" {
 		// This hides Stop, since Windows has no signal that asks for a clean shutdown.
 		return struct{ driver.Cluster }{c}, err
@@ -51,7 +57,7 @@ func (t *started) Open(ctx context.Context) (info target.Info, err error) {
 	}
 	info, err = t.Target.Open(ctx)
 	info.Protocols, info.Flags = append(info.Protocols, frames.NATS.Name), t.settings.flags()
-	return info, err
+	return info, withLoginHint(err, "NATS_USER and NATS_PASSWORD, or NATS_TOKEN")
 }
 
 func (t *started) Play(ctx context.Context, trials []*target.Trial) error {

@@ -30,6 +30,7 @@ var Bugs = []*knobs.Bug{
 	uncommittedEntryReplayed,
 	missedEntriesNeverSent,
 	errorReplyCutShort,
+	replayedKeepPanics,
 }
 
 var (
@@ -130,6 +131,11 @@ var (
 		ID:      "jetstream-missed-entries-never-sent",
 		Rule:    "jetstream/replicas-catch-up",
 		Summary: "The leader sends nothing more to a follower that was down during a commit.",
+	}
+	replayedKeepPanics = &knobs.Bug{
+		ID:      "jetstream-replayed-keep-panics",
+		Rule:    "jetstream/stays-alive",
+		Summary: "Replaying a purge with keep counts back from the newest message, and past the oldest if the store holds fewer by then.",
 	}
 	errorReplyCutShort = &knobs.Bug{
 		ID:      "jetstream-error-reply-cut-short",

@@ -42,6 +42,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		duplicatesStored:           {lone, `create; hpub a Msg-Id=x; hpub a Msg-Id=x`, "duplicate 1", "seq 2"},
 		uncommittedEntryReplayed:   {three, `create; pub a; send a; crash 1; copies`, "[1]", "n1:[1 2] n2:[1] n3:[1]"},
 		missedEntriesNeverSent:     {three, `create; kill 3; pub a; start 3; copies`, "[1]", "n1:[1] n2:[1] n3:[]"},
+		replayedKeepPanics:         {three, `create; pub a a; purge {"keep":1}; purge; crash 2; copies`, "[]", "panic"},
 		errorReplyCutShort:         {lone, `create; get {"seq":1}`, "error 10037", "unreadable"},
 	}
 	for _, bug := range Bugs {

@@ -118,6 +118,8 @@ func (p purge) replay(st *store) {
 		p.bound = math.MaxUint64
 	case st.knobs.Has(keepPurgeSkippedOnReplay) && p.Keep > 0:
 		return
+	case st.knobs.Has(replayedKeepPanics) && p.Keep > 0:
+		p.Seq = st.messages[len(st.messages)-int(p.Keep)].Seq
 	}
 	p.apply(st)
 }

@@ -108,6 +108,11 @@ func (r *rig) ask(subject string, header natswire.Header, body string, reply any
 
 // play runs commands separated by semicolons, and returns the last one's outcome.
 func (r *rig) play(script string) (outcome string) {
+	defer func() {
+		if recover() != nil {
+			outcome = "panic"
+		}
+	}()
 	for command := range strings.SplitSeq(script, ";") {
 		verb, rest, _ := strings.Cut(strings.TrimSpace(command), " ")
 		outcome = r.do(verb, rest)

@@ -46,11 +46,24 @@ type bucketDetails struct {
 
 type bucketNode struct{ Status string }
 
-// BucketNames lists the buckets.
-func (c *Cluster) BucketNames(ctx context.Context) ([]string, error) {
-	var buckets []struct{ Name string }
-	err := c.call(ctx, get(bucketsPath+"?skipMap=true"), &buckets)
-	var names []string
+// ListedBucket is a bucket as the list of them has it.
+type ListedBucket struct {
+	Name     string
+	Replicas int `json:"replicaNumber"`
+	Quota    struct {
+		BytesPerNode int64 `json:"rawRAM"`
+	}
+}
+
+// Buckets lists the buckets.
+func (c *Cluster) Buckets(ctx context.Context) (buckets []ListedBucket, err error) {
+	err = c.call(ctx, get(bucketsPath+"?skipMap=true"), &buckets)
+	return buckets, err
+}
+
+// BucketNames lists their names.
+func (c *Cluster) BucketNames(ctx context.Context) (names []string, err error) {
+	buckets, err := c.Buckets(ctx)
 	for _, bucket := range buckets {
 		names = append(names, bucket.Name)
 	}
