@@ -4,7 +4,32 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/conform/conform/conformance"
 )
+
+func quoted(step conformance.Step) string { return `"` + conformance.FormatStep(step) + `"` }
+
+func describeReply(request Request, reply Reply) string {
+	if reply.Error != 0 {
+		if rest := (Reply{Seq: reply.Seq, Duplicate: reply.Duplicate, Purged: reply.Purged, Message: reply.Message}); rest != (Reply{}) {
+			return fmt.Sprintf("error %d, and also %s", reply.Error, describeReply(request, rest))
+		}
+		return fmt.Sprintf("error %d", reply.Error)
+	}
+	switch request.Step.(type) {
+	case Publish:
+		if reply.Duplicate {
+			return fmt.Sprintf("a duplicate of sequence %d", reply.Seq)
+		}
+		return "stored as sequence " + strconv.FormatUint(reply.Seq, 10)
+	case Purge:
+		return fmt.Sprintf("%d purged", reply.Purged)
+	case Get:
+		return describeMessage(reply.Message)
+	}
+	return "success"
+}
 
 func seqsOf(messages []Message) []uint64 {
 	seqs := make([]uint64, len(messages))
@@ -40,5 +65,8 @@ func nameSeqs(messages []Message) string {
 }
 
 func describeMessage(message Message) string {
+	if message.Header != "" {
+		return fmt.Sprintf("sequence %d (subject %s, headers %q, body %q)", message.Seq, message.Subject, message.Header, message.Body)
+	}
 	return fmt.Sprintf("sequence %d (subject %s, body %q)", message.Seq, message.Subject, message.Body)
 }

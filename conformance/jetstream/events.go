@@ -3,12 +3,18 @@ package jetstream
 import "github.com/conform/conform/conformance"
 
 // Request is one request to the stream. Its subjects, like all that the judge
-// sees, lack the prefix that keeps the scenario's stream apart from others.
+// sees, lack the prefix that keeps the scenario's stream apart from others. Times
+// are in nanoseconds since 1970.
 type Request struct {
-	// Step is a Publish of one message, a Purge, Delete, Get, Update or Stepdown.
+	// Step is a Publish of one message, a Purge, Delete, Get, Info, Update or Stepdown.
 	Step conformance.Step
-	// Body is that of a published message, or a digest of it.
-	Body string
+	// Body and Header are those of a published message, or digests of them.
+	Body, Header         string
+	BodySize, HeaderSize int
+	// Config is what an Update asks for, in the form of Counters.Config.
+	Config string
+	// Sent and Returned are by the kit's clock. Returned is 0 if no reply came.
+	Sent, Returned int64
 }
 
 // Reply is the final answer to a Request.
@@ -22,12 +28,34 @@ type Reply struct {
 	Purged    uint64
 	// Message answers a get.
 	Message Message
+
+	// Status goes with Error, in the manner of HTTP.
+	Status int
+	// Stream is the name in the reply to a publish or a direct get.
+	Stream string
+	// Time is the timestamp of Message.
+	Time int64
+	// Info answers an Info or an Update.
+	Info *Counters
+}
+
+// Creation is how a stream came to be.
+type Creation struct {
+	Name string
+	// PrefixSize is how much longer its subjects are than the judge sees them.
+	PrefixSize int
+	// Config is what was asked for, and Info the reply.
+	Config string
+	Info   Counters
+	// Sent and Returned are by the kit's clock.
+	Sent, Returned int64
 }
 
 // Message is a stored message.
 type Message struct {
 	Seq           uint64
 	Subject, Body string
+	Header        string
 }
 
 // Counters is the state that the stream's leader reports.
@@ -36,7 +64,20 @@ type Counters struct {
 	NumSubjects, NumDeleted     uint64
 	Subjects                    map[string]uint64
 	Deleted                     []uint64
+
+	// Config is the stream's, as JSON that leaves out whatever is not set. Without
+	// it, the fields that follow are not judged.
+	Config                       string
+	Bytes                        uint64
+	Created, FirstTime, LastTime int64
+	// Asked is the request. Nil stands for all subjects and holes.
+	Asked *Info
+	// Page is nil if the server does not divide subjects into pages.
+	Page *Page
 }
+
+// Page says which of the subjects under a filter a reply lists.
+type Page struct{ Total, Offset int }
 
 // Replica is one node's own copy of the stream.
 type Replica struct {
@@ -49,6 +90,21 @@ type Replica struct {
 	Messages []Message
 	// Frames are those in which it showed its messages.
 	Frames []conformance.Message
+
+	// Consumer delivered the messages, and Deliveries has an entry for each.
+	Consumer   string
+	Deliveries []Delivery
+	// Announced is how many it promised, or nil if it was already delivering.
+	Announced *uint64
+	// Stalled says that it fell silent with more to send, as a starved one may.
+	Stalled bool
+}
+
+// Delivery is what a consumer says of a message that it sends.
+type Delivery struct {
+	// Number and Attempt count from 1. Pending is how many messages follow.
+	Number, Attempt, Pending uint64
+	Time                     int64
 }
 
 // Reading is all that can be seen of a stream at one time.

@@ -1,11 +1,13 @@
 package jetstream
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/natswire"
 )
 
 const (
@@ -18,13 +20,22 @@ type Judge struct {
 	history   *conformance.History
 	clustered bool
 	worlds    []*world
-	// unsure says that a request went unanswered, and free that the server had
-	// a choice of states. After either, the reference may rightly differ.
-	unsure, free bool
-	lostTrack    bool
-	latest       *Reply
-	// dispute is a wrong reply, held back until a reading has had the chance to
-	// name the damage behind it.
+	// astray says why the scenario may not go as written, and free that the server
+	// had a choice of states. After either, the reference may rightly differ.
+	astray          string
+	free, lostTrack bool
+	latest          *Reply
+
+	name, leader string
+	// calm says that nothing has disturbed a cluster since its replicas were all right.
+	calm, rescaled bool
+	// echoes are the configurations that the stream has had.
+	echoes    []string
+	times     timestamps
+	lingering lingering
+
+	// dispute is a wrong reply or sighting, held back until a reading has had the
+	// chance to name the damage behind it.
 	dispute *verdict
 	// landmarks are the latest frames and faults that could remove a message.
 	landmarks []conformance.Message
@@ -61,18 +72,13 @@ func (j *Judge) Fault(node, what string) {
 	for _, w := range j.worlds {
 		w.faults++
 	}
-	j.unsettleIDs()
+	j.handOver()
 }
 
-// unsettleIDs notes that another process may answer from now on. One that has
-// restarted, or caught up from a snapshot, knows only the ids of the messages
-// that it holds.
-func (j *Judge) unsettleIDs() {
-	for _, w := range j.worlds {
-		for name, id := range w.ids {
-			w.ids[name] = messageID{seq: id.seq, forgettable: true}
-		}
-	}
+// handOver notes that another process may answer from now on.
+func (j *Judge) handOver() {
+	j.calm, j.times.loose = false, j.times.loose || j.clustered
+	j.unsettleIDs()
 }
 
 func (j *Judge) mark(frames int) {
@@ -83,15 +89,16 @@ func (j *Judge) mark(frames int) {
 // Unanswered records a request that may have taken effect, or may yet.
 func (j *Judge) Unanswered(request Request) {
 	defer conformance.Log(j.history, unanswered{request})()
-	j.latest = nil
+	j.latest, j.calm, j.lingering = nil, false, lingering{}
 	switch request.Step.(type) {
 	case Stepdown:
-		j.unsettleIDs()
+		j.handOver()
 		return
-	case Get:
+	case Get, Info:
 		return
 	}
-	j.unsure = true
+	j.astray, j.times.openEnded = "a request went unanswered", true
+	request.Returned = 0
 	for _, w := range j.worlds {
 		w.pending = append(w.pending, request)
 	}
@@ -131,21 +138,17 @@ func (j *Judge) adopt(worlds []*world) {
 
 // Answered judges a reply. If it returns false, the reply is wrong, and the
 // judge needs a reading to say which rule that breaks.
-func (j *Judge) Answered(request Request, reply Reply) bool {
-	defer conformance.Log(j.history, answered{request, reply})()
+func (j *Judge) Answered(request Request, full Reply) bool {
+	defer conformance.Log(j.history, answered{request, full})()
 	j.history.Exercise(requestsAnswered)
 	j.history.Exercise(correctReply)
-	switch request.Step.(type) {
-	case Purge, Delete, Update:
-		j.mark(2)
-	case Stepdown:
-		if j.clustered {
-			j.unsettleIDs()
-		}
-	}
-	description := reply.Description
-	reply.Description = ""
+	j.notice(request)
+	reply := Reply{Error: full.Error, Seq: full.Seq, Duplicate: full.Duplicate, Purged: full.Purged, Message: full.Message}
 	j.latest = &reply
+	if j.mayBeStale(request, reply) {
+		return true
+	}
+	j.watchWindow(request, reply)
 
 	var next []*world
 	var legal []outcome
@@ -154,19 +157,89 @@ func (j *Judge) Answered(request Request, reply Reply) bool {
 		if i == 0 {
 			legal = outcomes
 		}
+		if w.raced(request) {
+			j.astray = cmp.Or(j.astray, "a publish came near the end of a duplicate window")
+		}
 		next = append(next, successors(w, outcomes, reply)...)
 	}
 	if next == nil {
-		j.contest(request, reply, description, legal)
+		j.contest(request, reply, full.Description, legal)
 		return false
 	}
 	j.adopt(next)
 	choseReply := slices.ContainsFunc(legal, func(o outcome) bool { return o.reply != reply })
 	j.free = j.free || len(j.worlds) > 1 || (choseReply && slices.ContainsFunc(legal, func(o outcome) bool { return o.effect != nil }))
 	if !choseReply {
-		j.observe("the reply", describeReply(request, reply))
+		// A header may hold the stream's name, which differs between targets.
+		shown := reply
+		shown.Message.Header = ""
+		j.observe("the reply", describeReply(request, shown))
 	}
-	return true
+	fault := j.detailFault(request, full)
+	j.suspect(fault)
+	if _, isUpdate := request.Step.(Update); isUpdate {
+		// Each replica applies it in its own time.
+		j.calm = false
+	}
+	return fault == nil
+}
+
+// notice keeps what a request means for the judging of later ones.
+func (j *Judge) notice(request Request) {
+	j.times.tick(request.Sent, request.Returned)
+	switch step := request.Step.(type) {
+	case Publish:
+		// The stream's name then counts toward its limits, and differs between targets.
+		j.free = j.free || step.ExpectStream != ""
+	case Purge, Delete:
+		j.mark(2)
+	case Update:
+		j.mark(2)
+		j.calm, j.rescaled = j.calm && step.Replicas == 0, j.rescaled || step.Replicas != 0
+	case Stepdown:
+		if j.clustered {
+			j.handOver()
+		}
+	}
+}
+
+// mayBeStale accepts any earlier state from a direct get, unless every replica
+// that could have answered was just read.
+func (j *Judge) mayBeStale(request Request, reply Reply) bool {
+	get, _ := request.Step.(Get)
+	if !get.Direct || !j.clustered || (j.calm && !j.rescaled) {
+		return false
+	}
+	return reply == refusal(natswire.CodeMessageNotFound).reply || reply == Reply{Message: reply.Message} && j.everHeld(reply.Message)
+}
+
+// detailFault judges the rest of a reply whose outcome is legal.
+func (j *Judge) detailFault(request Request, reply Reply) *verdict {
+	if j.name == "" {
+		return nil
+	}
+	wrong := func(what, expected, actual string) *verdict {
+		return &verdict{correctReply, conformance.Finding{Message: "wrong " + what + " in the reply to " + quoted(request.Step), Expected: expected, Actual: actual}}
+	}
+	_, isPublish := request.Step.(Publish)
+	get, _ := request.Step.(Get)
+	_, isUpdate := request.Step.(Update)
+	switch status := natswire.StatusOf(natswire.ErrCode(reply.Error)); {
+	case reply.Status != status:
+		return wrong("status", strconv.Itoa(status), strconv.Itoa(reply.Status))
+	case (isPublish || get.Direct && reply.Error == 0) && reply.Stream != j.name:
+		return wrong("stream name", j.name, reply.Stream)
+	case reply.Message.Seq != 0:
+		return j.times.sight("the reply to "+quoted(get), reply.Message.Seq, reply.Time)
+	case reply.Info == nil:
+		return nil
+	case isUpdate:
+		j.echoes = append(j.echoes, j.worlds[0].echo)
+		if !j.exact() {
+			return j.worlds[0].settingsFault(reply.Info.Config)
+		}
+	}
+	return j.misfit(*reply.Info)
 }
 
 // successors may change w itself, since copying it for each of many thousand
@@ -205,7 +278,7 @@ func (j *Judge) contest(request Request, reply Reply, description string, legal 
 	if publish, ok := request.Step.(Publish); ok {
 		// The message went where no reading could make sense of it.
 		switch accepted := reply.Error == 0; {
-		case accepted && !reply.Duplicate && j.worlds[0].isFullFor(publish.Subject):
+		case accepted && !reply.Duplicate && j.worlds[0].isFullFor(request):
 			wrong.rule, wrong.Message = limitsHold, "a full stream with discard=new accepted "+quoted(publish)
 		case accepted && right.Error == 0 && !reply.Duplicate:
 			wrong.rule, wrong.Message = sequencesAdvance, "wrong sequence for "+quoted(publish)
@@ -231,28 +304,10 @@ func (j *Judge) contest(request Request, reply Reply, description string, legal 
 	j.adopt(next)
 }
 
-func describeReply(request Request, reply Reply) string {
-	if reply.Error != 0 {
-		return fmt.Sprintf("error %d", reply.Error)
-	}
-	switch request.Step.(type) {
-	case Publish:
-		if reply.Duplicate {
-			return fmt.Sprintf("a duplicate of sequence %d", reply.Seq)
-		}
-		return "stored as sequence " + strconv.FormatUint(reply.Seq, 10)
-	case Purge:
-		return fmt.Sprintf("%d purged", reply.Purged)
-	case Get:
-		return describeMessage(reply.Message)
-	}
-	return "success"
-}
-
 func (j *Judge) observe(name, value string) {
 	// The object store's subjects and bodies hold ids that nats.go draws at random.
 	random := j.worlds[0].config.Kind == "object" && name == "the reply"
-	if !j.unsure && !j.free && !random {
+	if j.astray == "" && !j.free && !random {
 		j.history.Observe(name, value)
 	}
 }
@@ -287,7 +342,7 @@ func (j *Judge) Stalled(what string) {
 func (j *Judge) Vanished() {
 	defer conformance.Log(j.history, vanished{})()
 	j.fail(verdict{noLostMessage, conformance.Finding{
-		Message: "the whole stream is gone", Expected: describeSeqs(seqsOf(j.worlds[0].messages)), Actual: "stream not found",
+		Message: "the whole stream is gone", Expected: describeSeqs(seqsOf(j.worlds[0].messages())), Actual: "stream not found",
 	}})
 }
 
@@ -296,8 +351,8 @@ func (j *Judge) Vanished() {
 func (j *Judge) Expect(step Expect, reading Reading) {
 	defer conformance.Log(j.history, expected{step, reading})()
 	claim := func(what, expected, actual string) {
-		if expected != actual && j.unsure {
-			j.history.Doubt("a request went unanswered, so the expected " + what + " may rightly differ")
+		if expected != actual && j.astray != "" {
+			j.history.Doubt(j.astray + ", so the expected " + what + " may rightly differ")
 		}
 		j.history.Expect(what, expected, actual)
 	}

@@ -16,7 +16,7 @@ type trial struct {
 	history *conformance.History
 }
 
-var published = []Message{{1, "a", "m1"}, {2, "b", "m2"}, {3, "a", "m3"}, {4, "b", "m4"}}
+var published = []Message{{1, "a", "m1", ""}, {2, "b", "m2", ""}, {3, "a", "m3", ""}, {4, "b", "m4", ""}}
 
 func newTrial(settings Stream) trial {
 	history := conformance.NewHistory(&conformance.Scenario{Protocol: Protocol}, nil)
@@ -40,10 +40,14 @@ func readingOf(lastSeq uint64, copies ...string) (reading Reading) {
 		}
 		reading.Replicas = append(reading.Replicas, replica)
 	}
-	leader := world{messages: reading.Replicas[0].Messages, lastSeq: lastSeq}
+	leader := newWorld(Stream{FirstSeq: lastSeq + 1})
+	for _, message := range reading.Replicas[0].Messages {
+		leader.add(message, 0)
+	}
+	subjects, _ := leader.subjectCounts(Info{Subjects: ">"})
 	reading.Counters = Counters{
-		Messages: uint64(len(leader.messages)), FirstSeq: leader.firstSeq(), LastSeq: lastSeq,
-		Subjects: leader.subjectCounts(), NumSubjects: uint64(len(leader.subjectCounts())),
+		Messages: uint64(leader.count), FirstSeq: leader.firstSeq(), LastSeq: lastSeq,
+		Subjects: subjects, NumSubjects: uint64(len(subjects)),
 		Deleted: leader.holes(), NumDeleted: uint64(len(leader.holes())),
 	}
 	return reading

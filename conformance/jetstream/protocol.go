@@ -12,7 +12,7 @@ var Protocol = &conformance.Protocol{
 	Port:  4222,
 	Kinds: kinds,
 	Spec: []*conformance.Rule{
-		noOverPurge, noLostMessage, noResurrection, limitsHold, sequencesAdvance, countersAgree,
+		noOverPurge, noLostMessage, noResurrection, limitsHold, sequencesAdvance, countersAgree, timestampsHold, settingsHold,
 		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed, staysAlive,
 	},
 	StaysAlive: staysAlive,

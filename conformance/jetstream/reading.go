@@ -14,12 +14,20 @@ func (j *Judge) Plausible(counters Counters) bool {
 	return slices.ContainsFunc(j.worlds, func(w *world) bool { return w.counterFault(counters) == nil })
 }
 
-// Assess says whether a reading is worth repeating, and finds no fault yet.
+// Assess says whether a reading is worth repeating. What it finds wrong whatever
+// the next reading shows, it keeps for Conclude.
 func (j *Judge) Assess(reading Reading) Standing {
 	defer conformance.Log(j.history, assessed{reading})()
-	_, faults := j.closest(reading)
+	w, faults := j.closest(reading)
+	for _, replica := range reading.Replicas {
+		if fault := j.sightCopy(replica, w); fault != nil {
+			fault.Frames = j.deliveriesOf(replica)
+			j.suspect(fault)
+		}
+	}
 	switch {
 	case len(faults) == 0:
+		j.suspect(j.times.sightCounters(w, reading.Counters))
 		return Right
 	case slices.ContainsFunc(faults, func(v verdict) bool { return v.rule == replicasCatchUp }):
 		return Behind
@@ -46,7 +54,8 @@ func (j *Judge) Conclude(reading Reading) {
 		return
 	}
 	j.adopt(slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 }))
-	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages)), reading.Counters.LastSeq))
+	j.calm = j.leader != "" && !slices.ContainsFunc(j.worlds, func(w *world) bool { return len(w.pending) > 0 })
+	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages())), reading.Counters.LastSeq))
 }
 
 func (j *Judge) exercise(w *world, reading Reading) {
@@ -57,10 +66,11 @@ func (j *Judge) exercise(w *world, reading Reading) {
 	}
 	note(countersAgree, true)
 	note(sequencesAdvance, w.lastSeq > 0)
-	note(noLostMessage, len(w.messages) > 0)
+	note(noLostMessage, w.count > 0)
 	note(noOverPurge, len(w.purges) > 0)
-	note(noResurrection, len(w.removed) > 0)
-	note(limitsHold, w.config.MaxMsgs > 0 || w.config.MaxMsgsPerSubject > 0)
+	note(noResurrection, len(w.entries) > w.count)
+	note(limitsHold, w.config.MaxMsgs > 0 || w.config.MaxMsgsPerSubject > 0 || w.config.MaxBytes > 0)
+	note(timestampsHold, w.count > 0 && j.name != "")
 	note(replicasAgree, len(reading.Replicas) > 1)
 	note(replicasCatchUp, len(reading.Replicas) > 1)
 }
@@ -80,8 +90,8 @@ func (j *Judge) closest(reading Reading) (best *world, faults []verdict) {
 // was never stored in this world outweighs all others.
 func (w *world) distance(reading Reading) (messages int) {
 	for _, replica := range reading.Replicas {
-		messages += len(without(w.messages, replica.Messages))
-		for _, extra := range without(replica.Messages, w.messages) {
+		messages += len(without(w.messages(), replica.Messages))
+		for _, extra := range without(replica.Messages, w.messages()) {
 			if messages++; extra.Seq > w.lastSeq {
 				messages += maxMessages
 			}
@@ -96,7 +106,7 @@ func (j *Judge) eachReplicaPossible(reading Reading) bool {
 	differ := false
 	for _, replica := range reading.Replicas {
 		differ = differ || !slices.Equal(replica.Messages, reading.Replicas[0].Messages)
-		if !replica.Current || !slices.ContainsFunc(j.worlds, func(w *world) bool { return slices.Equal(w.messages, replica.Messages) }) {
+		if !replica.Current || !slices.ContainsFunc(j.worlds, func(w *world) bool { return slices.Equal(w.messages(), replica.Messages) }) {
 			return false
 		}
 	}
@@ -117,36 +127,45 @@ func disagreement(reading Reading) verdict {
 // contents make them differ too.
 func (w *world) faultsIn(reading Reading) (faults []verdict) {
 	for _, replica := range reading.Replicas {
-		if slices.Equal(replica.Messages, w.messages) && replica.Current {
-			continue
+		if !slices.Equal(replica.Messages, w.messages()) || !replica.Current {
+			faults = append(faults, w.copyFault(replica))
 		}
-		rule, message := w.diagnose(replica)
-		faults = append(faults, verdict{rule, conformance.Finding{
-			Message:  "replica " + replica.Node + " " + message,
-			Expected: describeSeqs(seqsOf(w.messages)) + " on every replica",
-			Actual:   describeSeqs(seqsOf(replica.Messages)) + " on " + replica.Node,
-			Frames:   replica.Frames,
-		}})
 	}
-	if faults == nil {
-		if fault := w.counterFault(reading.Counters); fault != nil {
-			fault.Frames = reading.CounterFrames
+	if faults != nil {
+		return faults
+	}
+	if fault := w.counterFault(reading.Counters); fault != nil {
+		fault.Frames = reading.CounterFrames
+		return []verdict{*fault}
+	}
+	for _, replica := range reading.Replicas {
+		if fault := numberingFault(replica, false); fault != nil {
 			return []verdict{*fault}
 		}
 	}
-	return faults
+	return nil
+}
+
+func (w *world) copyFault(replica Replica) verdict {
+	rule, message := w.diagnose(replica)
+	return verdict{rule, conformance.Finding{
+		Message:  "replica " + replica.Node + " " + message,
+		Expected: describeSeqs(seqsOf(w.messages())) + " on every replica",
+		Actual:   describeSeqs(seqsOf(replica.Messages)) + " on " + replica.Node,
+		Frames:   replica.Frames,
+	}}
 }
 
 // diagnose names the gravest thing that is wrong with a replica.
 func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
-	missing, extra := without(w.messages, replica.Messages), without(replica.Messages, w.messages)
+	missing, extra := without(w.messages(), replica.Messages), without(replica.Messages, w.messages())
 	if !replica.Leader && (!replica.Current || (len(missing) > 0 && missing[0].Seq > replica.Reached)) {
 		return replicasCatchUp, "does not catch up with the leader"
 	}
 	for _, message := range extra {
-		twin := slices.IndexFunc(w.messages, func(m Message) bool { return m.Body == message.Body && m.Subject == message.Subject })
-		if _, wasRemoved := w.removed[message.Seq]; twin >= 0 && !wasRemoved && message.Body != "" {
-			return sequencesAdvance, fmt.Sprintf("holds the publish of sequence %d as sequence %d", w.messages[twin].Seq, message.Seq)
+		twin := slices.IndexFunc(w.messages(), func(m Message) bool { return m.Body == message.Body && m.Subject == message.Subject })
+		if twin >= 0 && w.messages()[twin].Seq != message.Seq && w.removalOf(message.Seq) == nil && message.Body != "" {
+			return sequencesAdvance, fmt.Sprintf("holds the publish of sequence %d as sequence %d", w.messages()[twin].Seq, message.Seq)
 		}
 	}
 	if len(missing) > 0 {
@@ -155,9 +174,9 @@ func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
 	if len(extra) == 0 {
 		return sequencesAdvance, "delivers its messages twice or out of order"
 	}
-	removed, wasRemoved := w.removed[extra[0].Seq]
+	removed := w.removalOf(extra[0].Seq)
 	switch {
-	case !wasRemoved:
+	case removed == nil || !w.everHeld(extra[0]):
 		return replicasAgree, "holds " + describeMessage(extra[0]) + ", which nobody published"
 	case removed.isLimit && removed.faults == w.faults:
 		return limitsHold, fmt.Sprintf("holds %s, which %s should have evicted", nameSeqs(extra[:1]), removed.by)
@@ -166,8 +185,8 @@ func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
 }
 
 func (w *world) diagnoseMissing(missing []Message, replica Replica) (*conformance.Rule, string) {
-	if other, replaced := findSeq(replica.Messages, missing[0].Seq); replaced {
-		return noLostMessage, fmt.Sprintf("holds %s in place of %s", describeMessage(other), describeMessage(missing[0]))
+	if at := slices.IndexFunc(replica.Messages, func(m Message) bool { return m.Seq == missing[0].Seq }); at >= 0 {
+		return noLostMessage, fmt.Sprintf("holds %s in place of %s", describeMessage(replica.Messages[at]), describeMessage(missing[0]))
 	}
 	if purge, blamed := w.purgeThatSpared(missing[0]); blamed {
 		return noOverPurge, fmt.Sprintf("is missing %s, which %s should have spared", nameSeqs(missing), quoted(purge.Purge))

@@ -13,7 +13,12 @@ type (
 		Clustered bool
 	}
 	recreated struct{ Stream Stream }
-	answered  struct {
+	opened    struct{ Creation Creation }
+	glimpsed  struct {
+		Leader   string
+		Counters Counters
+	}
+	answered struct {
 		Request Request
 		Reply   Reply
 	}
@@ -40,6 +45,8 @@ func replay(history *conformance.History) []conformance.Handler {
 	return []conformance.Handler{
 		conformance.On(func(op created) { j = NewJudge(history, op.Stream, op.Clustered) }),
 		conformance.On(func(op recreated) { j.Recreated(op.Stream) }),
+		conformance.On(func(op opened) { j.Opened(op.Creation) }),
+		conformance.On(func(op glimpsed) { j.Glimpsed(op.Leader, op.Counters) }),
 		conformance.On(func(op answered) { j.Answered(op.Request, op.Reply) }),
 		conformance.On(func(op unanswered) { j.Unanswered(op.Request) }),
 		conformance.On(func(op ignored) { j.Ignored(op.Request, op.Frames) }),

@@ -11,9 +11,10 @@ var (
 	}
 	noLostMessage = &conformance.Rule{
 		ID:          "jetstream/no-lost-message",
-		Requirement: "An acknowledged message stays readable, with its sequence, subject and body, until a request or a limit removes it.",
+		Requirement: "An acknowledged message stays readable, with its sequence, subject, headers and body, until a request or a limit removes it.",
 		Detail: "A request that got no answer may have taken effect, or may yet, and every such outcome is accepted. " +
-			"A stream in memory may vanish when a majority of its replicas is down at once.",
+			"A stream in memory may vanish when a majority of its replicas is down at once. A publish to a stream that has lost its quorum need not be answered, " +
+			"but if it is acknowledged it must survive. A wrong reading counts even if the next is right, unless lag or a recovery explains it.",
 	}
 	noResurrection = &conformance.Rule{
 		ID:          "jetstream/no-resurrection",
@@ -25,18 +26,32 @@ var (
 		Requirement: "A stream never holds more than its limits allow, including limits set by an update.",
 		Detail: "Discard old evicts the oldest message, overall or on the subject. Discard new refuses a publish to a full stream, unless it only replaces " +
 			"a message under the per-subject limit. It evicts nothing for max-msgs, even if an update lowers that below what the stream holds (nats-server PR 4802). " +
-			"An update that lowers both limits may apply them in either order.",
+			"An update that lowers both limits may apply them in either order. Under max-bytes, a message that is about to be replaced may count or not.",
 	}
 	sequencesAdvance = &conformance.Rule{
 		ID:          "jetstream/sequences-advance",
 		Requirement: "Each stored publish gets the next sequence exactly once, and the last sequence never falls.",
 		Detail: "A purge with no filter and a sequence past the end moves the counter there. " +
-			"After a restart or a change of leader, the id of a message that is no longer stored may be remembered or forgotten.",
+			"After a restart or a change of leader, the id of a message that is no longer stored may be remembered or forgotten. " +
+			"An id is remembered for its duplicate window, counted from when its publish was sent. It is forgotten too late only if " +
+			"the publish is still called a duplicate after it has been repeated for 20 seconds and one more window.",
 	}
 	countersAgree = &conformance.Rule{
 		ID:          "jetstream/counters-agree",
-		Requirement: "A stream's counters, its per-subject counts and reads of its messages agree with each other.",
-		Detail:      "A stream that was never written to may report a first sequence of 1, or of 0 with or without 0 as a hole. Byte counts and timestamps are free.",
+		Requirement: "A stream's counters, its per-subject counts, the numbers on its deliveries and reads of its messages agree with each other.",
+		Detail: "A stream that was never written to may report a first sequence of 1, or of 0 with or without 0 as a hole. " +
+			"A message counts as the bytes of its subject, headers and body, plus 16 in memory, and on file 30, or 34 with headers.",
+	}
+	timestampsHold = &conformance.Rule{
+		ID:          "jetstream/timestamps-hold",
+		Requirement: "A message has one timestamp, on every replica and in every reply, which tells when it was stored and does not precede that of an earlier message.",
+		Detail: "It covers first_ts and last_ts, while their messages are stored. The server's clock may be set to anything, since timestamps are measured from " +
+			"the stream's creation, with a minute of slack. After a change of leader, or if the kit's own clock is set back, their order has that slack too.",
+	}
+	settingsHold = &conformance.Rule{
+		ID:          "jetstream/settings-hold",
+		Requirement: "A stream reports the configuration that it was last given, and the time of its creation.",
+		Detail:      "Sealing also sets discard new, denies deletes and purges, and ends rollups. Metadata, and settings that the kit never sends, are free.",
 	}
 	replicasAgree = &conformance.Rule{
 		ID:          "jetstream/replicas-agree",
@@ -50,7 +65,7 @@ var (
 	}
 	correctReply = &conformance.Rule{
 		ID:          "jetstream/correct-reply",
-		Requirement: "A reply reports what its request did: the message read, the number purged, or the right error code.",
+		Requirement: "A reply reports what its request did: the message read, the number purged, the stream's name, or the right error code and status.",
 		Detail: "Where several refusals apply, any of them is right, as is either code for deleting an absent message. Descriptions are free. " +
 			"No responders and temporary errors are retried.",
 	}
@@ -63,6 +78,6 @@ var (
 	wellFormed = &conformance.Rule{
 		ID:          "jetstream/well-formed",
 		Requirement: "Everything that the server sends is valid in the NATS protocol, and every API reply is JSON of the documented shape.",
-		Detail:      "Extra JSON fields are free.",
+		Detail:      "A reply comes on its request's subject and subscription, has its request's type, and from a lone server comes once. Extra JSON fields are free.",
 	}
 )

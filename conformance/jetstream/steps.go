@@ -1,6 +1,10 @@
 package jetstream
 
-import "github.com/conform/conform/conformance"
+import (
+	"time"
+
+	"github.com/conform/conform/conformance"
+)
 
 var kinds = []conformance.StepKind{
 	{Zero: Server{}, Role: conformance.Setting, Summary: "Set up the servers"},
@@ -9,7 +13,9 @@ var kinds = []conformance.StepKind{
 	{Zero: Publish{}, Summary: "Publish to a subject and wait for the acknowledgement"},
 	{Zero: Purge{}, Summary: "Purge everything, or by subject, sequence or number to keep"},
 	{Zero: Delete{}, Summary: "Delete one message"},
-	{Zero: Get{}, Summary: "Read one message from the leader"},
+	{Zero: Get{}, Summary: "Read one message, from the leader or directly from any replica"},
+	{Zero: Info{}, Summary: "Ask for the stream's counters, subjects or holes"},
+	{Zero: Wait{}, Summary: "Let time pass"},
 	{Zero: KV{}, Summary: "Call nats.go's key-value API"},
 	{Zero: Object{}, Summary: "Call nats.go's object store API"},
 	{Zero: Stepdown{}, Summary: "Make the stream's leader give way"},
@@ -42,6 +48,17 @@ type Stream struct {
 	// Kind makes it the stream behind a key-value bucket or an object store,
 	// which is then used through nats.go's own calls.
 	Kind string `scn:"kind,oneof=kv|object"`
+
+	MaxBytes   uint32 `scn:"max-bytes,max=1000000000"`
+	MaxMsgSize uint32 `scn:"max-msg-size,max=1000000000"`
+	// DiscardPerSubject refuses a publish to a full subject too.
+	DiscardPerSubject bool `scn:"discard-per-subject"`
+	// Without a DuplicateWindow, it is long enough for any scenario.
+	DuplicateWindow time.Duration `scn:"duplicate-window"`
+	AllowDirect     bool          `scn:"allow-direct"`
+	Compression     string        `scn:"compression,oneof=s2"`
+	// Sealed comes only from an Update.
+	Sealed bool
 }
 
 // Update changes the settings that it gives. A limit of 0 lifts that limit.
@@ -53,6 +70,18 @@ type Update struct {
 	// A change of Storage must be refused.
 	Storage  string `scn:"storage,oneof=file|memory"`
 	FirstSeq uint64 `scn:"first-seq,max=1000000000000"`
+
+	MaxBytes          *uint32       `scn:"max-bytes,max=1000000000"`
+	MaxMsgSize        *uint32       `scn:"max-msg-size,max=1000000000"`
+	DiscardPerSubject *bool         `scn:"discard-per-subject"`
+	DuplicateWindow   time.Duration `scn:"duplicate-window"`
+	AllowDirect       *bool         `scn:"allow-direct"`
+	Compression       string        `scn:"compression,oneof=none|s2"`
+	DenyRollup        *bool         `scn:"deny-rollup"`
+	// Taking one of these back must be refused.
+	DenyPurge  *bool `scn:"deny-purge"`
+	DenyDelete *bool `scn:"deny-delete"`
+	Sealed     *bool `scn:"sealed"`
 }
 
 // Publish sends Count messages, or one, and waits for each acknowledgement.
@@ -63,6 +92,19 @@ type Publish struct {
 	Rollup               string  `scn:"rollup,oneof=sub|all"`
 	ExpectLastSeq        *uint64 `scn:"expect-last-seq"`
 	ExpectLastSubjectSeq *uint64 `scn:"expect-last-subject-seq"`
+	// ExpectSubject is the filter that ExpectLastSubjectSeq is about, if not Subject.
+	ExpectSubject string `scn:"expect-subject"`
+	ExpectLastID  string `scn:"expect-last-id"`
+	ExpectStream  string `scn:"expect-stream,oneof=own|other"`
+
+	// Size is that of the body, which is otherwise a few letters.
+	Size *uint32 `scn:"size,max=1048576"`
+	// Binary puts line ends, protocol words and bytes of every value into the body.
+	Binary bool `scn:"binary"`
+	// Headers are the user's own, as in Color:red,Color:blue,Empty:.
+	Headers string `scn:"headers"`
+	// HeaderSize pads the block of headers to so many bytes.
+	HeaderSize uint32 `scn:"header-size,min=32,max=100000"`
 }
 
 // Purge removes the messages that match Filter: those below Seq, all but the
@@ -83,10 +125,28 @@ type Delete struct {
 	Erase bool   `scn:"erase"`
 }
 
-// Get reads one message from the leader, by sequence or as the last on a subject.
+// Get reads one message: by sequence, as the last under a filter, or as the next
+// under one from Seq on.
 type Get struct {
 	Seq  uint64 `scn:"seq,positional,max=1000000000000"`
 	Last string `scn:"last"`
+	Next string `scn:"next"`
+	// Direct lets any replica answer, if the stream allows that.
+	Direct bool `scn:"direct"`
+}
+
+// Info asks for the stream's counters.
+type Info struct {
+	// Subjects asks for the counts under a filter, less the first Offset of them.
+	Subjects string `scn:"subjects"`
+	Offset   uint32 `scn:"offset,max=1000000"`
+	// Deleted asks for the list of holes.
+	Deleted bool `scn:"deleted"`
+}
+
+// Wait lets time pass, for a duplicate window to end.
+type Wait struct {
+	Duration time.Duration `scn:"duration,positional,required"`
 }
 
 // KV is one call of nats.go's key-value API.
@@ -173,6 +233,12 @@ func (Delete) Verb() string { return "delete" }
 
 // Verb implements conformance.Step.
 func (Get) Verb() string { return "get" }
+
+// Verb implements conformance.Step.
+func (Info) Verb() string { return "info" }
+
+// Verb implements conformance.Step.
+func (Wait) Verb() string { return "wait" }
 
 // Verb implements conformance.Step.
 func (KV) Verb() string { return "kv" }

@@ -1,11 +1,13 @@
 package jetstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/conform/conform/conformance"
@@ -17,6 +19,10 @@ const (
 	maxMessages = 100_000
 	maxNameSize = 200
 	clusterSize = 3
+	// maxBytes keeps a copy of the stream well under what a server lets a client fall behind.
+	maxBytes       = 16 << 20
+	maxWaiting     = 5 * time.Minute
+	shortestWindow = 100 * time.Millisecond
 )
 
 // vetter follows a scenario just far enough to tell which steps make sense.
@@ -31,6 +37,10 @@ type vetter struct {
 	// lost says that a stream in memory has gone, and needs every node to be made anew.
 	lost      bool
 	published int
+	bytes     int64
+	waited    time.Duration
+	// gambled says that a publish was sent since the quorum was lost.
+	gambled bool
 	// replied says that the latest step, expectations aside, was one request.
 	replied bool
 }
@@ -68,6 +78,13 @@ func (v *vetter) accept(step conformance.Step) error {
 		return v.stop(step.Node)
 	case Start:
 		return v.start(step.Node)
+	case Wait:
+		v.waited += step.Duration
+		return refuse.If(v.waited > maxWaiting, "a scenario may wait for five minutes in all")
+	case Publish:
+		if !v.hasQuorum() {
+			return v.publishWithoutQuorum(step)
+		}
 	}
 	if !v.hasQuorum() {
 		return errNoQuorum
@@ -84,8 +101,40 @@ func (v *vetter) create(stream Stream) error {
 	if plain := (Stream{Replicas: stream.Replicas, Storage: stream.Storage, Kind: stream.Kind}); stream.Kind != "" && stream != plain {
 		return errors.New("kind fixes every setting but replicas and storage")
 	}
+	if !stream.isValid() {
+		return errors.New("discard-per-subject needs discard=new and max-msgs-per-subject")
+	}
 	v.hasStream, v.stream = true, stream
-	return v.scale(max(stream.Replicas, 1))
+	return cmp.Or(vetWindow(stream.DuplicateWindow), v.scale(max(stream.Replicas, 1)))
+}
+
+func vetWindow(window time.Duration) error {
+	return refuse.If(window != 0 && window < shortestWindow, "duplicate-window must be at least 100ms")
+}
+
+func (v *vetter) update(step Update) error {
+	switch {
+	case step.Sealed != nil && step != (Update{Sealed: step.Sealed}):
+		return errors.New("change sealed in a step of its own")
+	case v.stream.Sealed && (step.Sealed == nil || *step.Sealed):
+		return errors.New("the stream is sealed, so the only update left is sealed=false, which must be refused")
+	case step.Replicas != 0 && (step.Storage != "" || step.DenyPurge != nil || step.DenyDelete != nil):
+		return errors.New("change replicas in another step than storage, deny-purge and deny-delete")
+	case step.Replicas != 0 && step.Applied(v.stream).DiscardPerSubject && step != (Update{Replicas: step.Replicas}):
+		return errors.New("with discard-per-subject, change replicas in a step of its own")
+	}
+	// What the update may turn on counts as on, since it may also be refused.
+	next := step.Applied(v.stream)
+	v.stream.Sealed, v.stream.AllowDirect = v.stream.Sealed || next.Sealed, v.stream.AllowDirect || next.AllowDirect
+	v.stream.DiscardPerSubject = v.stream.DiscardPerSubject || next.DiscardPerSubject
+	if step.Replicas != 0 {
+		return cmp.Or(vetWindow(step.DuplicateWindow), v.scale(step.Replicas))
+	}
+	return vetWindow(step.DuplicateWindow)
+}
+
+func vetFilter(argument, filter string) error {
+	return refuse.If(filter != "" && (!plainName(filter) || !natswire.ValidFilter(filter)), argument+" is not a valid subject")
 }
 
 func (v *vetter) scale(replicas int) error {
@@ -117,7 +166,10 @@ func (v *vetter) request(step conformance.Step) error {
 		return refuse.If(v.clustered && v.stream.Replicas == 1, "a single replica in a cluster has nobody to give way to")
 	case Get:
 		v.replied = true
-		return refuse.If(step.Last != "" && (!plainName(step.Last) || !natswire.ValidFilter(step.Last)), "last is not a valid subject")
+		return cmp.Or(vetFilter("last", step.Last), vetFilter("next", step.Next), refuse.If(step.Direct && !v.stream.AllowDirect, "direct needs a stream with allow-direct=true"))
+	case Info:
+		v.replied = true
+		return cmp.Or(vetFilter("subjects", step.Subjects), refuse.If(step.Offset > 0 && step.Subjects == "", "offset needs subjects"))
 	}
 	v.replied = true
 	if v.stream.Kind != "" {
@@ -125,9 +177,7 @@ func (v *vetter) request(step conformance.Step) error {
 	}
 	switch step := step.(type) {
 	case Update:
-		if step.Replicas != 0 {
-			return errors.Join(refuse.If(step.Storage != "", "change replicas and storage in separate steps"), v.scale(step.Replicas))
-		}
+		return v.update(step)
 	case Publish:
 		return v.publish(step)
 	case Purge:
@@ -153,7 +203,48 @@ func (v *vetter) publish(step Publish) error {
 	if !plainName(step.Subject) || !natswire.ValidSubject(step.Subject) {
 		return fmt.Errorf("a subject is dot-separated words with no wildcard or space, of at most %d bytes", maxNameSize)
 	}
-	return refuse.If(!plainName(step.ID), "id is too long, or holds a space or control character")
+	size := int64(step.HeaderSize)
+	if step.Size != nil {
+		size += int64(*step.Size)
+	}
+	if v.bytes += size * int64(max(step.Count, 1)); v.bytes > maxBytes {
+		return fmt.Errorf("the sizes in one scenario add up to more than the limit of %d MiB", maxBytes>>20)
+	}
+	return cmp.Or(
+		refuse.If(!plainName(step.ID), "id is too long, or holds a space or control character"),
+		refuse.If(!plainName(step.ExpectLastID), "expect-last-id is too long, or holds a space or control character"),
+		refuse.If(step.ExpectSubject != "" && step.ExpectLastSubjectSeq == nil, "expect-subject needs expect-last-subject-seq"),
+		vetFilter("expect-subject", step.ExpectSubject), vetHeaders(step.Headers),
+	)
+}
+
+var validHeader = regexp.MustCompile(`^[-\w]+:`)
+
+func vetHeaders(headers string) error {
+	if headers == "" {
+		return nil
+	}
+	for field := range strings.SplitSeq(headers, ",") {
+		if !validHeader.MatchString(field) || !plainName(headers) {
+			return fmt.Errorf("headers are written as in Color:red,Size:9, with no spaces and in at most %d bytes", maxNameSize)
+		}
+		if strings.HasPrefix(strings.ToLower(field), "nats-") {
+			return errors.New("headers that start with Nats- are the server's; use id, rollup or an expect argument")
+		}
+	}
+	return nil
+}
+
+// Each such publish leaves its outcome open, so there is only one in an outage.
+func (v *vetter) publishWithoutQuorum(step Publish) error {
+	if len(v.stopped) != clusterSize-1 || v.stream.Replicas == 1 || v.stream.Storage == natswire.StorageMemory {
+		return errNoQuorum
+	}
+	if v.gambled || step.Count > 1 {
+		return errors.New("only one message may be published while two nodes are stopped; start one first")
+	}
+	v.gambled = true
+	return v.request(step)
 }
 
 // plainName keeps a name from breaking out of its place on the wire.
@@ -214,6 +305,7 @@ func (v *vetter) stop(node string) error {
 
 func (v *vetter) start(node string) error {
 	at := slices.Index(v.stopped, node)
+	v.gambled = false
 	switch {
 	case len(v.stopped) == 0:
 		return errors.New("no node is stopped")

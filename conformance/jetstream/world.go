@@ -1,9 +1,9 @@
 package jetstream
 
 import (
-	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/conform/conform/internal/natswire"
 )
@@ -11,31 +11,23 @@ import (
 // world is one state that the stream may be in. There are several only while
 // some request has an unknown outcome, or the server had a choice.
 type world struct {
+	contents
 	config Stream
-	// messages is sorted by sequence.
-	messages []Message
-	lastSeq  uint64
-	ids      map[string]messageID
-	removed  map[uint64]removal
-	purges   []pastPurge
+	// echo is the configuration that the server must report, and window the
+	// duplicate window in it.
+	echo       string
+	window     time.Duration
+	prefixSize int
+	lastSeq    uint64
+	ids        map[string]messageID
+	// lastID is the id of the latest message, or "" if it had none.
+	lastID string
+	purges []pastPurge
 	// pending holds the unanswered requests that have not taken effect here,
 	// and still may.
 	pending []Request
 	// faults counts those so far, to date removals.
 	faults int
-}
-
-type messageID struct {
-	seq uint64
-	// forgettable says that it need last only as long as its message.
-	forgettable bool
-}
-
-type removal struct {
-	// by completes "removed by".
-	by      string
-	isLimit bool
-	faults  int
 }
 
 type pastPurge struct {
@@ -44,101 +36,75 @@ type pastPurge struct {
 }
 
 func newWorld(config Stream) *world {
-	return &world{config: config, lastSeq: max(config.FirstSeq, 1) - 1, ids: map[string]messageID{}, removed: map[uint64]removal{}}
+	return &world{
+		contents: contents{bySubject: map[string][]int{}},
+		config:   config, lastSeq: max(config.FirstSeq, 1) - 1, ids: map[string]messageID{},
+	}
 }
 
 func (w *world) clone() *world {
 	twin := *w
-	twin.messages, twin.purges, twin.pending = slices.Clone(w.messages), slices.Clone(w.purges), slices.Clone(w.pending)
-	twin.ids, twin.removed = maps.Clone(w.ids), maps.Clone(w.removed)
+	twin.contents, twin.ids = w.contents.clone(), maps.Clone(w.ids)
+	twin.purges, twin.pending = slices.Clone(w.purges), slices.Clone(w.pending)
 	return &twin
 }
 
 // same ignores what only serves to explain a failure.
 func (w *world) same(other *world) bool {
-	return w.lastSeq == other.lastSeq && w.config == other.config && slices.Equal(w.messages, other.messages) &&
-		slices.Equal(w.pending, other.pending) && maps.Equal(w.ids, other.ids)
+	return w.lastSeq == other.lastSeq && w.config == other.config && w.lastID == other.lastID && w.count == other.count &&
+		slices.Equal(w.pending, other.pending) && slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids)
 }
 
-func findSeq(messages []Message, seq uint64) (Message, bool) {
-	at, found := slices.BinarySearchFunc(messages, seq, func(m Message, seq uint64) int { return cmp.Compare(m.Seq, seq) })
-	if !found {
-		return Message{}, false
-	}
-	return messages[at], true
+func (w *world) discard(places []int, by string) {
+	w.remove(places, removal{by: by, faults: w.faults})
 }
 
-// matching returns the messages under a filter, or all if it is empty.
-func (w *world) matching(filter string) []Message {
-	var matches []Message
-	for _, message := range w.messages {
-		if filter == "" || natswire.Matches(filter, message.Subject) {
-			matches = append(matches, message)
-		}
-	}
-	return matches
-}
-
-// newest returns the last message under a filter, or the zero Message.
-func (w *world) newest(filter string) Message {
-	for _, message := range slices.Backward(w.messages) {
-		if natswire.Matches(filter, message.Subject) {
-			return message
-		}
-	}
-	return Message{}
-}
-
-// remove takes a sorted list that does not share memory with w.messages.
-func (w *world) remove(doomed []Message, why removal) {
-	if len(doomed) == 0 {
-		return
-	}
-	why.faults = w.faults
-	for _, message := range doomed {
-		w.removed[message.Seq] = why
-	}
-	w.messages = slices.DeleteFunc(w.messages, func(m Message) bool {
-		_, gone := findSeq(doomed, m.Seq)
-		return gone
-	})
-}
-
-func allButNewest(messages []Message, keep uint64) []Message {
-	return messages[:uint64(len(messages))-min(keep, uint64(len(messages)))]
+func (w *world) evict(places []int, limit string) {
+	w.remove(places, removal{by: limit, isLimit: true, faults: w.faults})
 }
 
 func (w *world) limitSubject(subject string) {
 	if limit := w.config.MaxMsgsPerSubject; limit > 0 {
-		w.remove(allButNewest(w.matching(subject), uint64(limit)), removal{by: "max-msgs-per-subject", isLimit: true})
+		w.evict(allButNewest(w.bySubject[subject], uint64(limit)), "max-msgs-per-subject")
 	}
 }
 
 func (w *world) limitEverySubject() {
-	for subject := range w.subjectCounts() {
+	for subject := range w.bySubject {
 		w.limitSubject(subject)
 	}
 }
 
 func (w *world) limitTotal() {
-	if limit := w.config.MaxMsgs; limit > 0 && w.config.Discard != natswire.DiscardNew {
-		w.remove(slices.Clone(allButNewest(w.messages, uint64(limit))), removal{by: "max-msgs", isLimit: true})
+	if w.config.Discard == natswire.DiscardNew {
+		return
+	}
+	for limit := w.config.MaxMsgs; limit > 0 && w.count > int(limit); {
+		w.evict([]int{w.oldest}, "max-msgs")
+	}
+	for limit := w.config.MaxBytes; limit > 0 && w.bytes > uint64(limit); {
+		w.evict([]int{w.oldest}, "max-bytes")
 	}
 }
 
-func (w *world) subjectCounts() map[string]uint64 {
-	counts := map[string]uint64{}
-	for _, message := range w.messages {
-		counts[message.Subject]++
+// sizeOf is what a published message adds to the stream's bytes.
+func (w *world) sizeOf(request Request) uint64 {
+	const inMemory, onFile, headerLength = 16, 30, 4
+	size := uint64(w.prefixSize + len(request.Step.(Publish).Subject) + request.HeaderSize + request.BodySize)
+	switch {
+	case w.config.Storage == natswire.StorageMemory:
+		return size + inMemory
+	case request.HeaderSize > 0:
+		return size + onFile + headerLength
 	}
-	return counts
+	return size + onFile
 }
 
 func (w *world) firstSeq() uint64 {
-	if len(w.messages) == 0 {
+	if w.count == 0 {
 		return w.lastSeq + 1
 	}
-	return w.messages[0].Seq
+	return w.entries[w.oldest].Seq
 }
 
 // purgeThatSpared returns the latest purge that could be blamed for the loss

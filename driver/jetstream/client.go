@@ -70,7 +70,10 @@ type client struct {
 	domain   string
 	// caught is the reply on the subject watched, once that has come.
 	watched string
-	caught  []byte
+	caught  *natswire.Op
+	// replied has an entry for each request. With once, a second reply is refused.
+	replied []bool
+	once    bool
 }
 
 // connect logs in, and proves with a ping that the server accepted it.
@@ -197,10 +200,12 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 		}
 		c.history.Received(c.name, c.server, op.Raw)
 		switch op.Kind {
-		case natswire.Msg, natswire.Pong:
-			if op.Kind == natswire.Msg && op.Subject == c.watched && c.caught == nil && op.Header.Status() == 0 {
-				c.caught = append([]byte{}, op.Payload...)
+		case natswire.Msg:
+			if op.Subject == c.watched && c.caught == nil && op.Header.Status() != natswire.StatusNoResponders {
+				c.caught = &natswire.Op{Header: bytes.Clone(op.Header), Payload: bytes.Clone(op.Payload)}
 			}
+			return op, c.checkEnvelope(op)
+		case natswire.Pong:
 			return op, nil
 		case natswire.Ping:
 			err = c.send(natswire.Op{Kind: natswire.Pong})
@@ -215,16 +220,40 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 	return natswire.Op{}, errSilence
 }
 
-func (c *client) ping(deadline time.Time) error {
+// checkEnvelope refuses a message that nobody asked for. The inbox is subscription
+// 1, and any other has the number after that of a subject.
+func (c *client) checkEnvelope(op natswire.Op) error {
+	sid, _ := strconv.Atoi(op.SID)
+	if c.inbox == "" || (sid > 1 && sid <= c.requests+1) {
+		return nil
+	}
+	word, ours := strings.CutPrefix(op.Subject, c.inbox+".")
+	number, _ := strconv.Atoi(word)
+	switch {
+	case sid != 1 || !ours || number < 1 || number > c.requests:
+		return malformedError{fmt.Errorf("subscription %.20q gets a message that nobody asked for: %s", op.SID, natswire.Describe(op.Raw))}
+	case c.once && c.replied[number-1]:
+		return malformedError{fmt.Errorf("a request is answered twice: %s", natswire.Describe(op.Raw))}
+	}
+	c.replied[number-1] = true
+	return nil
+}
+
+func (c *client) ping(deadline time.Time) error { return c.flush(deadline, nil) }
+
+// flush gives what the server has sent so far to meanwhile, if that is not nil.
+func (c *client) flush(deadline time.Time, meanwhile func(natswire.Op) error) error {
 	err := c.send(natswire.Op{Kind: natswire.Ping})
 	for op := (natswire.Op{}); err == nil && op.Kind != natswire.Pong; {
-		op, err = c.next(deadline)
+		if op, err = c.next(deadline); err == nil && op.Kind == natswire.Msg && meanwhile != nil {
+			err = meanwhile(op)
+		}
 	}
 	return err
 }
 
 func (c *client) newSubject() string {
-	c.requests++
+	c.requests, c.replied = c.requests+1, append(c.replied, false)
 	return c.inbox + "." + strconv.Itoa(c.requests)
 }
 
@@ -242,25 +271,24 @@ func (c *client) askPatiently(request natswire.Op) (string, error) {
 	return subject, err
 }
 
-// await returns a reply's payload. Other messages go to meanwhile, if that is
-// not nil.
-func (c *client) await(subject string, limit time.Duration, meanwhile func(natswire.Op) error) ([]byte, error) {
+// await returns a reply. Other messages go to meanwhile, if that is not nil.
+func (c *client) await(subject string, limit time.Duration, meanwhile func(natswire.Op) error) (natswire.Op, error) {
 	if subject == c.watched && c.caught != nil {
-		return c.caught, nil
+		return *c.caught, nil
 	}
 	for deadline := c.clock.Now().Add(limit); ; {
 		op, err := c.next(deadline)
 		switch {
 		case err != nil:
-			return nil, err
+			return op, err
 		case op.Kind != natswire.Msg:
 		case op.Subject == subject && op.Header.Status() == natswire.StatusNoResponders:
-			return nil, errNoResponders
+			return op, errNoResponders
 		case op.Subject == subject:
-			return op.Payload, nil
+			return op, nil
 		case meanwhile != nil:
 			if err := meanwhile(op); err != nil {
-				return nil, err
+				return op, err
 			}
 		}
 	}

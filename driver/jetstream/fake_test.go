@@ -27,9 +27,11 @@ type fakeCluster struct {
 	down      [clusterSize]bool
 	calls     []string
 	connects  []string
-	stream    string
+	config    natswire.StreamConfig
 	messages  []natswire.Op
 	consumers int
+	// sid is that of the latest subscription.
+	sid string
 }
 
 func newFakeCluster(nodes int) *fakeCluster {
@@ -62,6 +64,8 @@ func (c *fakeCluster) Dial(_ context.Context, node int) (net.Conn, error) {
 			switch op.Kind {
 			case natswire.Connect:
 				c.connects = append(c.connects, string(op.Payload))
+			case natswire.Sub:
+				c.sid = op.SID
 			case natswire.Ping:
 				say(natswire.Op{Kind: natswire.Pong})
 			case natswire.Pub:
@@ -90,19 +94,26 @@ func (c *fakeCluster) answer(request natswire.Op, say func(natswire.Op)) []byte 
 			return []byte(reply)
 		}
 	}
-	switch name, creates := strings.CutPrefix(request.Subject, natswire.APIStreamCreate); {
-	case creates && !strings.Contains(name, "spare"):
-		c.stream = name
+	info := c.info()
+	switch {
+	case strings.HasPrefix(request.Subject, natswire.APIStreamCreate):
+		info.Config, _ = decode[natswire.StreamConfig](request.Payload)
+		if info.Type, info.State.Subjects, info.Total = natswire.ReplyType("stream_create"), nil, 0; !strings.Contains(request.Subject, "spare") {
+			c.config = info.Config
+		}
 	case strings.HasPrefix(request.Subject, natswire.APIConsumerCreate):
 		return c.deliver(say)
 	case strings.HasPrefix(request.Subject, natswire.APIMessageGet):
 		last := c.messages[len(c.messages)-1]
-		return encode(natswire.GetReply{Message: &natswire.StoredMessage{Seq: uint64(len(c.messages)), Subject: last.Subject, Data: last.Payload}})
+		return encode(natswire.GetReply{
+			Reply:   natswire.Reply{Type: natswire.ReplyType("stream_msg_get")},
+			Message: &natswire.StoredMessage{Seq: uint64(len(c.messages)), Subject: last.Subject, Data: last.Payload},
+		})
 	case !strings.HasPrefix(request.Subject, natswire.APIPrefix):
-		c.messages = append(c.messages, natswire.Op{Kind: natswire.Msg, SID: "2", Subject: request.Subject, Payload: []byte(string(request.Payload))})
-		return encode(natswire.PubAck{Seq: uint64(len(c.messages))})
+		c.messages = append(c.messages, natswire.Op{Kind: natswire.Msg, Subject: request.Subject, Payload: []byte(string(request.Payload))})
+		return encode(natswire.PubAck{Stream: c.config.Name, Seq: uint64(len(c.messages))})
 	}
-	return encode(c.info())
+	return encode(info)
 }
 
 func (c *fakeCluster) info() natswire.StreamInfo {
@@ -110,6 +121,7 @@ func (c *fakeCluster) info() natswire.StreamInfo {
 	state := natswire.StreamState{Messages: count, FirstSeq: min(count, 1), LastSeq: count, Subjects: map[string]uint64{}}
 	for _, message := range c.messages {
 		state.Subjects[message.Subject]++
+		state.Bytes += uint64(len(message.Subject) + len(message.Payload) + 30)
 	}
 	state.NumSubjects = uint64(len(state.Subjects))
 	cluster := &natswire.ClusterInfo{Leader: running[len(running)-1]}
@@ -118,7 +130,7 @@ func (c *fakeCluster) info() natswire.StreamInfo {
 			cluster.Replicas = append(cluster.Replicas, natswire.PeerInfo{Name: name, Current: !c.down[node]})
 		}
 	}
-	return natswire.StreamInfo{State: state, Cluster: cluster}
+	return natswire.StreamInfo{Reply: natswire.Reply{Type: natswire.ReplyType("stream_info")}, Config: c.config, State: state, Total: len(state.Subjects), Cluster: cluster}
 }
 
 // deliver places the consumers on the nodes in turn.
@@ -129,8 +141,13 @@ func (c *fakeCluster) deliver(say func(natswire.Op)) []byte {
 		messages = c.copyOn(node, messages)
 	}
 	for i, message := range messages {
-		message.Reply = natswire.Delivery{Stream: c.stream, Consumer: name, StreamSeq: uint64(i + 1), Pending: uint64(len(messages) - i - 1)}.Subject()
+		message.SID, message.Reply = c.sid, natswire.Delivery{
+			Stream: c.config.Name, Consumer: name, Attempt: 1, StreamSeq: uint64(i + 1), ConsumerSeq: uint64(i + 1), Pending: uint64(len(messages) - i - 1),
+		}.Subject()
 		say(message)
 	}
-	return encode(natswire.ConsumerInfo{Name: name, NumPending: uint64(len(messages)), Cluster: &natswire.ClusterInfo{Leader: node}})
+	return encode(natswire.ConsumerInfo{
+		Reply: natswire.Reply{Type: natswire.ReplyType("consumer_create")}, Stream: c.config.Name, Name: name,
+		NumPending: uint64(len(messages)), Cluster: &natswire.ClusterInfo{Leader: node},
+	})
 }

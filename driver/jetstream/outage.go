@@ -15,8 +15,11 @@ import (
 	"github.com/conform/conform/internal/natswire"
 )
 
-// lateReplyLimit is short, since the reply has had the whole fault to arrive.
-const lateReplyLimit = 100 * time.Millisecond
+const (
+	// lateReplyLimit is short, since the reply has had the whole fault to arrive.
+	lateReplyLimit = 100 * time.Millisecond
+	stepDownTries  = 3
+)
 
 func (p *player) takeDown(fault outage) error {
 	if !fault.inflight && p.hasQuorum() {
@@ -28,13 +31,16 @@ func (p *player) takeDown(fault outage) error {
 	if err != nil {
 		return err
 	}
-	// Meeting first puts the requests of all scenarios just before the fault.
 	if fault.inflight {
-		if err := p.member.Meet(p.ctx, func() error { return nil }); err != nil {
-			return err
-		}
+		// Meeting first puts the requests of all scenarios just before the fault.
+		err = p.member.Meet(p.ctx, func() error { return nil })
+	} else {
+		err = p.hearOut()
 	}
-	collect, err := p.launchHeld()
+	if err != nil {
+		return err
+	}
+	collect, err := p.launchHeld(lateReplyLimit)
 	if err != nil {
 		return err
 	}
@@ -134,28 +140,25 @@ func (p *player) recover(andRead bool) error {
 
 // launchHeld sends the held request, if there is one. The function that it
 // returns has the outcome judged, and reports whether that needs no reading.
-func (p *player) launchHeld() (collect func() (bool, error), err error) {
+func (p *player) launchHeld(limit time.Duration) (collect func() (bool, error), err error) {
 	if p.held == nil {
 		return func() (bool, error) { return true, nil }, nil
 	}
-	request := *p.held
+	request, message := p.held.Request, p.held.op
 	p.held, p.reading = nil, nil
 	c, err := p.connected()
 	if err != nil {
 		return nil, err
 	}
-	message, err := p.encodeRequest(request)
-	if err != nil {
-		return nil, err
-	}
 	returned := p.history.Call(clientName)
+	request.Sent = p.now()
 	subject, sendErr := c.askPatiently(message)
 	return func() (bool, error) {
-		payload, err := c.await(subject, lateReplyLimit, nil)
+		answer, err := c.await(subject, limit, nil)
 		returned()
 		var reply js.Reply
 		if err == nil && sendErr == nil {
-			reply, err = p.decodeReply(payload)
+			reply, err = p.decodeReply(request.Step, answer)
 		}
 		switch {
 		case errors.As(err, new(malformedError)):
@@ -165,6 +168,7 @@ func (p *player) launchHeld() (collect func() (bool, error), err error) {
 			p.judge.Unanswered(request)
 			return true, nil
 		}
+		request.Returned = p.now()
 		agreed := p.judge.Answered(request, reply)
 		if p.judge.Done() {
 			return false, errOver
@@ -179,7 +183,7 @@ func (p *player) stepDown(step js.Stepdown) error {
 			return err
 		}
 	}
-	collect, err := p.launchHeld()
+	collect, err := p.launchHeld(lateReplyLimit)
 	if err != nil {
 		return err
 	}
@@ -187,22 +191,40 @@ func (p *player) stepDown(step js.Stepdown) error {
 		if agreed, err := collect(); err != nil || !agreed {
 			return cmp.Or(err, p.verify())
 		}
-		return p.perform(js.Request{Step: js.Stepdown{}}, false)
+		return p.perform(js.Stepdown{}, false)
 	}
-	returned := p.history.Call(clientName)
-	// A leader that loses its place meanwhile may refuse in any words.
-	_, err = call[natswire.SuccessReply](&p.session, natswire.APIStepDown+p.stream.name, nil, replyLimit)
-	if err != nil && !passing(err) && !turnedAway(err) {
-		return err
-	}
-	if _, err := collect(); err != nil {
-		return err
-	}
-	if returned(); err != nil {
-		p.judge.Unanswered(js.Request{Step: step})
-	} else {
-		p.judge.Answered(js.Request{Step: step}, js.Reply{})
+	for tries := 1; ; tries++ {
+		returned := p.history.Call(clientName)
+		reply, err := p.askToStepDown()
+		if err != nil && !passing(err) && !turnedAway(err) {
+			return err
+		}
+		if _, err := collect(); err != nil {
+			return err
+		}
+		// A leader that loses its place meanwhile may refuse in any words.
+		if returned(); err == nil && reply.Error == 0 {
+			p.balance[step.Verb()]++
+			p.judge.Answered(js.Request{Step: step, Sent: p.now(), Returned: p.now()}, reply)
+			break
+		}
+		if p.judge.Unanswered(js.Request{Step: step}); tries == stepDownTries {
+			p.balance[step.Verb()]--
+			break
+		}
+		if _, err := p.awaitLeader(true); err != nil {
+			return err
+		}
+		collect = func() (bool, error) { return true, nil }
 	}
 	p.reading = nil
 	return p.verify()
+}
+
+func (p *player) askToStepDown() (js.Reply, error) {
+	payload, err := p.exchange(natswire.Op{Subject: natswire.APIStepDown + p.stream.name}, replyLimit)
+	if err != nil {
+		return js.Reply{}, err
+	}
+	return p.decodeReply(js.Stepdown{}, natswire.Op{Payload: payload})
 }

@@ -97,7 +97,7 @@ func TestWhatAServerDoesReachesTheJudge(t *testing.T) {
 		"a sequence is issued twice":         {1, answering(".x", `{"seq":1}`, 1), "sequences-advance"},
 		"a cluster denies the stream awhile": {3, answering("STREAM.INFO", notFound, 5), "pass"},
 		"a lone server denies it once":       {1, answering("STREAM.INFO", notFound, 1), "no-lost-message: the whole stream is gone"},
-		"no leader is ever elected":          {3, answering("STREAM.INFO", "{}", always), "replicas-catch-up: the stream has not recovered"},
+		"no leader is ever elected":          {3, answering("STREAM.INFO", `{"type":"`+natswire.ReplyType("stream_info")+`"}`, always), "replicas-catch-up: the stream has not recovered"},
 		"no consumer can be made":            {3, answering("CONSUMER.CREATE", noLeader, always), "inconclusive: replica c could not be read"},
 		"a follower lags, and catches up":    {3, lacking(4), "pass"},
 		"a follower never does":              {3, lacking(always), "replicas-catch-up: replica b does not catch up"},

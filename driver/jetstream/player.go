@@ -1,9 +1,12 @@
 package jetstream
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -25,14 +28,24 @@ type player struct {
 
 	published int
 	// held is the request that the next step sends just before its fault.
-	held *js.Request
+	held *outgoing
 	// reading is the latest, or nil if the stream may have changed since.
 	reading *js.Reading
+	// suspected says that the judge has seen something wrong, and needs a reading.
+	suspected bool
 	// forgotten says that a stream in memory has rightly been lost.
 	forgotten bool
 	streams   int
 	// firstUsed says when each message id was, if the window is short.
 	firstUsed map[string]time.Time
+	// twins counts the requests for a consumer that made two.
+	twins int
+	// balance has for each verb how many more requests were answered than given up
+	// on. Those that a fault was meant to cut off do not count.
+	balance map[string]int
+
+	version    string
+	maxPayload int
 }
 
 func (p *player) play() error {
@@ -71,7 +84,15 @@ func (p *player) playSteps() error {
 			return err
 		}
 	}
-	return p.finalReading()
+	if err := p.finalReading(); err != nil {
+		return err
+	}
+	for _, verb := range slices.Sorted(maps.Keys(p.balance)) {
+		if p.balance[verb] < 0 {
+			p.history.Doubt("most of the " + verb + " requests, if not all, were never answered")
+		}
+	}
+	return nil
 }
 
 func (p *player) setUp() error {
@@ -82,8 +103,17 @@ func (p *player) setUp() error {
 			p.history.Begin(i)
 		}
 	}
-	p.stream = newStream(p.id, settings)
+	p.stream, p.balance = p.nameStream(p.id, settings), map[string]int{}
 	p.judge = js.NewJudge(p.history, p.stream.settings, p.clustered())
+	c, err := p.connected()
+	if err != nil {
+		return err
+	}
+	p.version, p.maxPayload = cmp.Or(p.servers.Version, c.greeting.Version), c.greeting.MaxPayload
+	if reason := p.lacking(); reason != "" {
+		p.history.Skip(reason)
+		return errOver
+	}
 	if err := p.createStream(); err != nil {
 		return err
 	}
@@ -98,7 +128,19 @@ func (p *player) setUp() error {
 
 func (p *player) clustered() bool { return p.servers.Nodes > 1 }
 
+// nameStream gives the subjects one length on every target if bytes are limited,
+// since they count toward that.
+func (p *player) nameStream(bucket string, settings js.Stream) stream {
+	const prefixSize = 48
+	s := newStream(bucket, settings)
+	if p.scenario.Has(conformance.Shape{"stream.max-bytes|update.max-bytes"}) {
+		s.prefix += strings.Repeat("_", max(prefixSize-len(s.prefix)-1, 1)) + "."
+	}
+	return s
+}
+
 func (p *player) createStream() error {
+	sent := p.now()
 	p.stream.fit.ample = bytesAtMost(p.scenario)
 	info, err := p.create(&p.stream)
 	// Alone on servers of the kit's own, only its spares and earlier streams can be in the way.
@@ -110,10 +152,13 @@ func (p *player) createStream() error {
 	if err != nil {
 		return err
 	}
-	if info.Config.FirstSeq != p.stream.settings.FirstSeq {
-		p.history.Skip("this server ignores first_seq, which came with nats-server 2.10")
-		return errOver
+	if err := checkType(info.Reply, "stream_create"); err != nil {
+		return err
 	}
+	p.judge.Opened(js.Creation{
+		Name: p.stream.name, PrefixSize: len(p.stream.prefix), Config: p.stream.asked(p.stream.settings),
+		Info: p.counters(info, &js.Info{}), Sent: sent, Returned: p.now(),
+	})
 	if p.clustered() {
 		_, err = p.awaitLeader(true)
 	}
@@ -123,7 +168,8 @@ func (p *player) createStream() error {
 // recreateStream takes a new name, so that no trace of the old stream matters.
 func (p *player) recreateStream() error {
 	p.streams++
-	p.stream, p.forgotten = newStream(p.id+"_"+strconv.Itoa(p.streams), p.stream.settings), false
+	p.stream.settings.Sealed = false
+	p.stream, p.forgotten = p.nameStream(p.id+"_"+strconv.Itoa(p.streams), p.stream.settings), false
 	p.judge.Recreated(p.stream.settings)
 	return p.createStream()
 }
@@ -147,11 +193,15 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 		return p.callObject(step)
 	case js.Publish:
 		return p.publish(step, hold)
+	case js.Get:
+		return p.get(step, hold)
+	case js.Wait:
+		return p.wait(step.Duration)
 	case js.Update:
 		// The driver must know the settings, so an update is never left in flight.
 		return unavailable(p.update(step))
 	default:
-		return p.perform(js.Request{Step: step}, hold)
+		return p.perform(step, hold)
 	}
 }
 
@@ -160,20 +210,8 @@ func strikesInFlight(step conformance.Step) bool {
 	return fault.inflight || step == conformance.Step(js.Stepdown{Inflight: true})
 }
 
-func (p *player) nextBody() string {
-	p.published++
-	return "m" + strconv.Itoa(p.published)
-}
-
-func (p *player) publish(step js.Publish, holdLast bool) error {
-	count := max(step.Count, 1)
-	step.Count = 0
-	for i := range count {
-		if err := p.perform(js.Request{Step: step, Body: p.nextBody()}, holdLast && i == count-1); err != nil {
-			return err
-		}
-	}
-	return nil
+func (p *player) wait(duration time.Duration) error {
+	return p.member.Idle(func() error { return p.servers.Clock.Sleep(p.ctx, duration) })
 }
 
 func (p *player) expect(step js.Expect) error {
@@ -199,10 +237,24 @@ func (p *player) finalReading() error {
 	for _, step := range p.scenario.Steps {
 		if publish, ok := step.(js.Publish); ok && len(subjects) < mostLookups && !slices.Contains(subjects, publish.Subject) {
 			subjects = append(subjects, publish.Subject)
-			if err := p.perform(js.Request{Step: js.Get{Last: publish.Subject}}, false); err != nil {
+			if err := p.get(js.Get{Last: publish.Subject, Direct: true}, false); err != nil {
 				return err
 			}
 		}
+	}
+	if err := p.verify(); err != nil {
+		return err
+	}
+	return p.hearOut()
+}
+
+// hearOut reads whatever follows the last reply on a connection that is to end.
+func (p *player) hearOut() error {
+	if p.client == nil {
+		return nil
+	}
+	if err := p.client.ping(p.servers.Clock.Now().Add(replyLimit)); errors.As(err, new(malformedError)) {
+		return err
 	}
 	return nil
 }

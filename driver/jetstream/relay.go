@@ -99,6 +99,7 @@ func (r *relay) forward(data []byte) error {
 			continue
 		}
 		if request, isWrite := r.recognise(op); isWrite {
+			request.Sent = r.now()
 			r.open[op.Reply] = openRequest{request, r.history.Call(r.server.name)}
 		}
 		if err := r.server.send(op); err != nil {
@@ -112,7 +113,7 @@ func (r *relay) recognise(op natswire.Op) (js.Request, bool) {
 	case op.Kind != natswire.Pub:
 	case strings.HasPrefix(op.Subject, r.stream.prefix):
 		publish := js.Publish{Subject: r.stream.relative(op.Subject), Rollup: op.Header.Get(natswire.HeaderRollup)}
-		return js.Request{Step: publish, Body: digest(op.Payload)}, true
+		return publishOf(publish, op), true
 	case op.Subject == natswire.APIStreamPurge+r.stream.name:
 		purge, _ := decode[natswire.PurgeRequest](op.Payload)
 		return js.Request{Step: js.Purge{Filter: r.stream.relative(purge.Filter), Seq: purge.Seq, Keep: purge.Keep}}, true
@@ -138,9 +139,10 @@ func (r *relay) bringBack(toLibrary chan<- []byte) error {
 		if op.Header.Status() == natswire.StatusNoResponders {
 			continue
 		}
-		reply, err := r.decodeReply(op.Payload)
+		reply, err := r.decodeReply(request.Step, op)
 		if err == nil {
 			request.returned()
+			request.Returned = r.now()
 			err = r.answered(request.Request, reply)
 		}
 		if err != nil && !turnedAway(err) {

@@ -19,6 +19,7 @@ const (
 	// consumerIdleLimit lets the server remove a consumer whose deletion is lost.
 	consumerIdleLimit = 10 * time.Second
 	mostDeliveries    = 1_000_000
+	mostTwins         = 3
 	framesPerReplica  = 3
 )
 
@@ -34,7 +35,7 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 	for _, peer := range p.followers(info) {
 		nodes = append(nodes, peer.Name)
 	}
-	if reading.Counters = p.counters(info); thorough {
+	if reading.Counters = p.counters(info, nil); thorough {
 		reading.CounterFrames = p.history.Latest(1, nil)
 	}
 	if reading.Replicas, err = p.readReplicas(nodes, deliverAll, thorough); err != nil {
@@ -97,25 +98,39 @@ func pauseAfter(err error) time.Duration {
 
 // delivery gathers what one consumer sends.
 type delivery struct {
-	stream   stream
-	subject  string
-	consumer map[string][]js.Message
-	finished map[string]bool
-	count    int
+	stream       stream
+	subject, sid string
+	js.Replica
+	// strangers says that the deliveries name more than one consumer.
+	strangers bool
 }
 
-// take sorts by consumer, since an earlier one may still be delivering.
+func (d *delivery) finished() bool {
+	return len(d.Deliveries) > 0 && d.Deliveries[len(d.Deliveries)-1].Pending == 0
+}
+
+// take goes by the subscription, since an earlier consumer may still be delivering.
 func (d *delivery) take(op natswire.Op) error {
-	about, ok := natswire.ParseDelivery(op.Reply)
-	if !ok || about.Stream != d.stream.name {
+	if op.SID != d.sid || (op.Reply == "" && op.Header.Status() != 0) {
 		return nil
 	}
-	if d.count++; d.count > mostDeliveries {
+	about, ok := natswire.ParseDelivery(op.Reply)
+	if !ok || about.Stream != d.stream.name {
+		return malformedError{fmt.Errorf("a delivery from stream %s has the reply subject %.200q", d.stream.name, op.Reply)}
+	}
+	if len(d.Messages) == mostDeliveries {
 		return malformedError{fmt.Errorf("a consumer delivered more than %d messages", mostDeliveries)}
 	}
-	d.consumer[about.Consumer] = append(d.consumer[about.Consumer], d.stream.message(about.StreamSeq, op.Subject, op.Payload))
-	d.finished[about.Consumer] = about.Pending == 0
+	d.named(about.Consumer)
+	d.Messages = append(d.Messages, d.stream.message(about.StreamSeq, op.Subject, op.Header, op.Payload))
+	d.Deliveries = append(d.Deliveries, js.Delivery{Number: about.ConsumerSeq, Attempt: about.Attempt, Pending: about.Pending, Time: int64(about.UnixNano)})
+	d.Reached = max(d.Reached, about.StreamSeq)
 	return nil
+}
+
+func (d *delivery) named(consumer string) {
+	d.strangers = d.strangers || (d.Consumer != "" && consumer != d.Consumer)
+	d.Consumer = consumer
 }
 
 // readReplica returns nil if the consumer landed on none of the wanted nodes.
@@ -124,36 +139,47 @@ func (p *player) readReplica(wanted []string, policy string, withFrames bool) (*
 	if err != nil {
 		return nil, err
 	}
-	got := &delivery{stream: p.stream, consumer: map[string][]js.Message{}, finished: map[string]bool{}}
 	// A push consumer waits for a subscription to exactly its subject.
-	got.subject = c.newSubject() + ".copy"
-	sid := fmt.Sprint(c.requests + 1)
-	consumer, err := p.placeConsumer(c, got, sid, policy)
-	var replica *js.Replica
-	if err == nil {
-		replica = &js.Replica{Node: wanted[0], Current: true}
-		if p.clustered() && consumer.Cluster != nil {
-			replica.Node = consumer.Cluster.Leader
-		}
-		if !slices.Contains(wanted, replica.Node) {
-			replica = nil
-		} else if err = p.collect(c, got, consumer, replica); err == nil && withFrames {
-			// With nothing delivered, the reply that made the consumer is the evidence.
-			if replica.Frames = p.framesAbout("."+consumer.Name+".", framesPerReplica); replica.Frames == nil {
-				replica.Frames = p.framesAbout(consumer.Name, 1)
-			}
+	got := &delivery{stream: p.stream, subject: c.newSubject() + ".copy", Replica: js.Replica{Node: wanted[0], Current: true}}
+	got.sid = fmt.Sprint(c.requests + 1)
+	consumer, err := p.placeConsumer(c, got, policy)
+	if p.clustered() && consumer.Cluster != nil {
+		got.Node = consumer.Cluster.Leader
+	}
+	isWanted := err == nil && slices.Contains(wanted, got.Node)
+	if isWanted {
+		err = p.collect(c, got, consumer)
+	}
+	if isWanted && withFrames {
+		// With nothing delivered, the reply that made the consumer is the evidence.
+		if got.Frames = p.framesAbout("."+consumer.Name+".", framesPerReplica); got.Frames == nil {
+			got.Frames = p.framesAbout(consumer.Name, 1)
 		}
 	}
 	// A lost connection takes the subscription with it, and then the consumer.
 	if consumer.Name != "" {
 		_, _ = c.ask(natswire.Op{Subject: natswire.APIConsumerDelete + p.stream.name + "." + consumer.Name})
 	}
-	_ = c.send(natswire.Op{Kind: natswire.Unsub, SID: sid})
-	return replica, p.checked(err)
+	_ = c.send(natswire.Op{Kind: natswire.Unsub, SID: got.sid})
+	if isWanted && err == nil {
+		// What follows the delivery that calls itself the last is part of the copy too.
+		err = c.flush(p.servers.Clock.Now().Add(replyLimit), got.take)
+	}
+	switch err = p.checked(err); {
+	case err != nil || !isWanted:
+		return nil, err
+	case got.strangers && p.clustered() && p.twins < mostTwins:
+		// Around an election, two nodes may each make a consumer of one request.
+		p.twins++
+		return nil, errSilence
+	case got.strangers:
+		return nil, malformedError{errors.New("a delivery names another consumer than the one that was created")}
+	}
+	return &got.Replica, nil
 }
 
-func (p *player) placeConsumer(c *client, got *delivery, sid, policy string) (consumer natswire.ConsumerInfo, err error) {
-	if err := c.send(natswire.Op{Kind: natswire.Sub, Subject: got.subject, SID: sid}); err != nil {
+func (p *player) placeConsumer(c *client, got *delivery, policy string) (consumer natswire.ConsumerInfo, err error) {
+	if err := c.send(natswire.Op{Kind: natswire.Sub, Subject: got.subject, SID: got.sid}); err != nil {
 		return consumer, err
 	}
 	subject, err := c.ask(natswire.Op{Subject: natswire.APIConsumerCreate + p.stream.name, Payload: encode(natswire.ConsumerRequest{
@@ -165,36 +191,42 @@ func (p *player) placeConsumer(c *client, got *delivery, sid, policy string) (co
 	if err != nil {
 		return consumer, err
 	}
-	payload, err := c.await(subject, placementLimit, got.take)
+	reply, err := c.await(subject, placementLimit, got.take)
 	if err == nil {
-		consumer, err = decode[natswire.ConsumerInfo](payload)
+		consumer, err = decode[natswire.ConsumerInfo](reply.Payload)
 	}
-	return consumer, cmp.Or(err, consumer.Refusal())
+	if err = cmp.Or(err, consumer.Refusal()); err != nil {
+		return consumer, err
+	}
+	if consumer.Stream != p.stream.name || consumer.Name == "" {
+		return consumer, malformedError{fmt.Errorf("a consumer of stream %s is called %.80q, of stream %.80q", p.stream.name, consumer.Name, consumer.Stream)}
+	}
+	return consumer, checkType(consumer.Reply, "consumer_create")
 }
 
 // collect takes silence for the end, since a store that miscounts announces
-// more than it has. A reading cut short by it is wrong, and so is repeated.
-func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInfo, replica *js.Replica) error {
+// more than it has.
+func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInfo) error {
+	got.named(consumer.Name)
+	if got.Reached = max(got.Reached, consumer.Delivered.Stream); consumer.Delivered.Consumer == 0 {
+		got.Announced = &consumer.NumPending
+	}
 	announced := consumer.Delivered.Consumer+consumer.NumPending > 0
-	for deadline := p.servers.Clock.Now().Add(replyLimit); announced && !got.finished[consumer.Name]; {
+	for deadline := p.servers.Clock.Now().Add(replyLimit); announced && !got.finished(); {
 		op, err := c.next(deadline)
 		if errors.Is(err, errSilence) {
-			if err := p.confirmSilence(c, got, consumer.Name); err != nil {
-				return err
-			}
-			break
+			return p.confirmSilence(c, got, consumer.Name)
 		}
-		before := got.count
-		if err = cmp.Or(err, got.take(op)); err != nil {
+		before := len(got.Messages)
+		if err == nil {
+			err = got.take(op)
+		}
+		if err != nil {
 			return err
 		}
-		if got.count > before {
+		if len(got.Messages) > before {
 			deadline = p.servers.Clock.Now().Add(replyLimit)
 		}
-	}
-	replica.Messages, replica.Reached = got.consumer[consumer.Name], consumer.Delivered.Stream
-	for _, message := range replica.Messages {
-		replica.Reached = max(replica.Reached, message.Seq)
 	}
 	return nil
 }
@@ -202,19 +234,20 @@ func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInf
 // confirmSilence shows that the consumer's own node answers, and so is not
 // merely slow.
 func (p *player) confirmSilence(c *client, got *delivery, consumer string) error {
-	before := got.count
+	before := len(got.Messages)
 	subject, err := c.ask(natswire.Op{Subject: natswire.APIConsumerInfo + p.stream.name + "." + consumer})
 	if err != nil {
 		return err
 	}
-	payload, err := c.await(subject, replyLimit, got.take)
+	reply, err := c.await(subject, replyLimit, got.take)
 	if err != nil {
 		return err
 	}
-	info, err := decode[natswire.ConsumerInfo](payload)
-	if err = cmp.Or(err, info.Refusal()); err == nil && got.count > before && !got.finished[consumer] {
+	info, err := decode[natswire.ConsumerInfo](reply.Payload)
+	if err = cmp.Or(err, info.Refusal()); err == nil && len(got.Messages) > before && !got.finished() {
 		return errSilence
 	}
+	got.Stalled = err == nil && !got.finished() && info.Delivered.Consumer <= uint64(len(got.Messages))
 	return err
 }
 

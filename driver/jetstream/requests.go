@@ -3,7 +3,6 @@ package jetstream
 import (
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
@@ -22,30 +21,45 @@ const mostTries = 8
 // errIgnored is silence from a leader that answered other requests meanwhile.
 var errIgnored = errors.New("the request was ignored")
 
-func (p *player) encodeRequest(request js.Request) (natswire.Op, error) {
-	name := p.stream.name
-	switch step := request.Step.(type) {
-	case js.Publish:
-		return natswire.Op{Subject: p.stream.prefix + step.Subject, Header: publishHeader(step), Payload: []byte(request.Body)}, p.withinWindow(request)
+// prepare takes any request but a publish.
+func (p *player) prepare(step conformance.Step) (outgoing, error) {
+	request := js.Request{Step: step}
+	to := func(subject string, body []byte) (outgoing, error) {
+		return outgoing{request, natswire.Op{Subject: subject + p.stream.name, Payload: body}}, nil
+	}
+	switch step := step.(type) {
 	case js.Purge:
 		purge := natswire.PurgeRequest{Filter: p.absolute(step.Filter), Seq: step.Seq, Keep: step.Keep}
 		if step.Outside {
 			purge.Filter = "outside_" + purge.Filter
 		}
 		if purge == (natswire.PurgeRequest{}) && !step.EmptyJSON {
-			return natswire.Op{Subject: natswire.APIStreamPurge + name}, nil
+			return to(natswire.APIStreamPurge, nil)
 		}
-		return natswire.Op{Subject: natswire.APIStreamPurge + name, Payload: encode(purge)}, nil
+		return to(natswire.APIStreamPurge, encode(purge))
 	case js.Delete:
-		return natswire.Op{Subject: natswire.APIMessageDelete + name, Payload: encode(natswire.DeleteRequest{Seq: step.Seq, NoErase: !step.Erase})}, nil
+		return to(natswire.APIMessageDelete, encode(natswire.DeleteRequest{Seq: step.Seq, NoErase: !step.Erase}))
 	case js.Get:
-		return natswire.Op{Subject: natswire.APIMessageGet + name, Payload: encode(natswire.GetRequest{Seq: step.Seq, LastBySubject: p.absolute(step.Last)})}, nil
+		get := natswire.GetRequest{Seq: step.Seq, LastBySubject: p.absolute(step.Last), NextBySubject: p.absolute(step.Next)}
+		switch {
+		case !step.Direct:
+			return to(natswire.APIMessageGet, encode(get))
+		case step.Last != "" && step.Seq == 0 && step.Next == "":
+			return outgoing{request, natswire.Op{Subject: natswire.APIDirectGet + p.stream.name + "." + get.LastBySubject}}, nil
+		}
+		return to(natswire.APIDirectGet, encode(get))
+	case js.Info:
+		if step == (js.Info{}) {
+			return to(natswire.APIStreamInfo, nil)
+		}
+		return to(natswire.APIStreamInfo, encode(natswire.StreamInfoRequest{SubjectsFilter: p.absolute(step.Subjects), DeletedDetails: step.Deleted, Offset: int(step.Offset)}))
 	case js.Update:
-		return natswire.Op{Subject: natswire.APIStreamUpdate + name, Payload: p.stream.config(step.Applied(p.stream.settings))}, nil
+		request.Config = p.stream.asked(step.Applied(p.stream.settings))
+		return to(natswire.APIStreamUpdate, p.stream.config(step.Applied(p.stream.settings)))
 	case js.Stepdown:
-		return natswire.Op{Subject: natswire.APIStepDown + name}, nil
+		return to(natswire.APIStepDown, nil)
 	}
-	return natswire.Op{}, target.Unhandled(request.Step)
+	return outgoing{}, target.Unhandled(step)
 }
 
 func (p *player) absolute(filter string) string {
@@ -55,84 +69,52 @@ func (p *player) absolute(filter string) string {
 	return p.stream.prefix + filter
 }
 
-func publishHeader(step js.Publish) (header natswire.Header) {
-	if step.ID != "" {
-		header = header.With(natswire.HeaderMsgID, step.ID)
-	}
-	if step.Rollup != "" {
-		header = header.With(natswire.HeaderRollup, step.Rollup)
-	}
-	if step.ExpectLastSeq != nil {
-		header = header.With(natswire.HeaderExpectedLastSeq, strconv.FormatUint(*step.ExpectLastSeq, 10))
-	}
-	if step.ExpectLastSubjectSeq != nil {
-		header = header.With(natswire.HeaderExpectedLastSubjectSeq, strconv.FormatUint(*step.ExpectLastSubjectSeq, 10))
-	}
-	return header
-}
-
-// anyReply has the fields of the replies to all requests.
-type anyReply struct {
-	natswire.Reply
-	Seq       uint64                  `json:"seq"`
-	Duplicate bool                    `json:"duplicate"`
-	Purged    uint64                  `json:"purged"`
-	Message   *natswire.StoredMessage `json:"message"`
-}
-
-// decodeReply returns a refusal that will pass as the error.
-func (p *player) decodeReply(payload []byte) (js.Reply, error) {
-	raw, err := decode[anyReply](payload)
-	switch {
-	case err != nil:
-		return js.Reply{}, err
-	case raw.Error != nil && errors.As(p.servers.limited(raw.Error), new(roomError)):
-		return js.Reply{}, p.servers.limited(raw.Error)
-	case raw.Error != nil && (passing(raw.Error) || raw.Error.Code == natswire.CodeStreamNotFound):
-		return js.Reply{}, raw.Error
-	case raw.Error != nil && raw.Error.Code == 0:
-		return js.Reply{}, malformedError{fmt.Errorf("an error with no err_code: %w", raw.Error)}
-	case raw.Error != nil:
-		return js.Reply{Error: uint16(raw.Error.Code), Description: raw.Error.Description}, nil
-	case raw.Message != nil:
-		return js.Reply{Message: p.stream.message(raw.Message.Seq, raw.Message.Subject, raw.Message.Data)}, nil
-	}
-	return js.Reply{Seq: raw.Seq, Duplicate: raw.Duplicate, Purged: raw.Purged}, nil
-}
-
 // perform makes a request and has its outcome judged, or holds it for the
 // fault that follows.
-func (p *player) perform(request js.Request, hold bool) error {
-	if hold {
-		p.held = &request
-		return nil
+func (p *player) perform(step conformance.Step, hold bool) error {
+	message, err := p.prepare(step)
+	if err == nil && hold {
+		p.held = &message
+	} else if err == nil {
+		_, err = p.request(message)
 	}
-	_, err := p.request(request)
 	return err
 }
 
-// request returns the reply, or nil if the outcome is unknown.
-func (p *player) request(request js.Request) (*js.Reply, error) {
-	message, err := p.encodeRequest(request)
-	if err != nil {
-		return nil, err
+// get asks the leader where direct gets are not allowed, as nats.go does.
+func (p *player) get(step js.Get, hold bool) error {
+	if step.Direct = step.Direct && p.stream.settings.AllowDirect; step.Direct && p.clustered() {
+		// Any replica may answer, so none may lag.
+		if err := p.verify(); err != nil {
+			return err
+		}
 	}
-	_, isGet := request.Step.(js.Get)
-	_, isUpdate := request.Step.(js.Update)
-	_, isDelete := request.Step.(js.Delete)
-	repeatable := isGet || isUpdate || isDelete
-	if !isGet {
+	return p.perform(step, hold)
+}
+
+func (p *player) now() int64 { return p.servers.Clock.Now().UnixNano() }
+
+// request returns the reply, or nil if the outcome is unknown.
+func (p *player) request(message outgoing) (*js.Reply, error) {
+	request, repeatable := message.Request, true
+	switch request.Step.(type) {
+	case js.Get, js.Info:
+	case js.Update, js.Delete:
 		p.reading = nil
+	default:
+		p.reading, repeatable = nil, false
 	}
 	for tries, ignored := 1, 0; ; tries++ {
-		reply, err := p.deliver(request, message)
+		request.Sent = p.now()
+		reply, err := p.deliver(request, message.op)
 		switch {
 		case err == nil:
+			request.Returned = p.now()
 			return &reply, p.answered(request, reply)
 		case errors.Is(err, errIgnored):
 			// In a cluster a request can be lost between nodes, so once is no proof.
 			if ignored++; ignored > 1 || !p.clustered() {
-				p.judge.Ignored(request, p.framesAbout(message.Subject, 2))
+				p.judge.Ignored(request, p.framesAbout(message.op.Subject, 2))
 				return nil, errOver
 			}
 		case !passing(err):
@@ -140,6 +122,7 @@ func (p *player) request(request js.Request) (*js.Reply, error) {
 		}
 		p.judge.Unanswered(request)
 		if _, err := p.awaitLeader(false); err != nil || !repeatable {
+			p.balance[request.Step.Verb()]--
 			return nil, err
 		}
 		if tries == mostTries {
@@ -153,6 +136,7 @@ func (p *player) answered(request js.Request, reply js.Reply) error {
 	if err := p.withinWindow(request); err != nil {
 		return err
 	}
+	p.balance[request.Step.Verb()]++
 	if p.judge.Answered(request, reply) && !p.judge.Done() {
 		return nil
 	}
@@ -170,11 +154,11 @@ func (p *player) deliver(request js.Request, message natswire.Op) (js.Reply, err
 	refusalMayMislead := p.clustered() && !isPublish
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); ; {
 		returned := p.history.Call(clientName)
-		payload, err := p.exchangePatiently(message)
+		answer, err := p.exchangePatiently(message)
 		returned()
 		var reply js.Reply
 		if err == nil {
-			reply, err = p.decodeReply(payload)
+			reply, err = p.decodeReply(request.Step, answer)
 		}
 		if !turnedAway(err) {
 			return reply, err
@@ -201,35 +185,38 @@ func turnedAway(err error) bool {
 }
 
 // exchangePatiently checks between waits that the stream has the same leader.
-func (p *player) exchangePatiently(request natswire.Op) ([]byte, error) {
+func (p *player) exchangePatiently(request natswire.Op) (none natswire.Op, err error) {
 	c, err := p.connected()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	subject, err := c.askPatiently(request)
 	if err != nil {
-		return nil, p.checked(err)
+		return none, p.checked(err)
 	}
 	leader := ""
 	for round := 0; ; round++ {
-		payload, err := c.await(subject, replyLimit, nil)
+		reply, err := c.await(subject, replyLimit, nil)
 		if err = p.checked(err); !errors.Is(err, errSilence) || p.client != c {
-			return payload, err
+			return reply, err
 		}
 		if round == silentRounds-1 {
 			if c.caught != nil {
-				return c.caught, nil
+				return *c.caught, nil
 			}
-			return nil, errIgnored
+			return none, errIgnored
 		}
 		info, infoErr := p.info(replyLimit)
+		if errors.As(infoErr, new(malformedError)) {
+			return none, infoErr
+		}
 		if infoErr != nil || p.client != c || (round > 0 && leaderOf(info) != leader) {
-			return nil, err
+			return none, err
 		}
 		// Proving that a cluster ignores a request takes half a minute, which the
 		// rest of the batch need not wait for.
 		if p.clustered() && p.member.Awaited() {
-			return nil, target.ErrRegroup
+			return none, target.ErrRegroup
 		}
 		leader = leaderOf(info)
 	}
@@ -243,7 +230,11 @@ func (p *player) update(step js.Update) error {
 			return err
 		}
 	}
-	reply, err := p.request(js.Request{Step: step})
+	message, err := p.prepare(step)
+	if err != nil {
+		return err
+	}
+	reply, err := p.request(message)
 	switch {
 	case err != nil:
 		return err

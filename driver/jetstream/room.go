@@ -132,11 +132,15 @@ func (f *fit) concede(refusal *natswire.APIError) bool {
 
 // bytesAtMost is generous, since a stream that reached it would drop messages.
 func bytesAtMost(scenario *conformance.Scenario) int64 {
-	const perMessage, perStep = 192, 2048
+	const perMessage, perStep = 512, 2048
 	total := perStep * (len(scenario.Steps) + 1)
 	for _, step := range scenario.Steps {
 		if publish, ok := step.(js.Publish); ok {
-			total += max(publish.Count, 1) * (perMessage + len(conformance.FormatStep(publish)))
+			size := perMessage + len(conformance.FormatStep(publish)) + int(publish.HeaderSize)
+			if publish.Size != nil {
+				size += int(*publish.Size)
+			}
+			total += max(publish.Count, 1) * size
 		}
 	}
 	return int64(total)
@@ -147,7 +151,7 @@ func bytesAtMost(scenario *conformance.Scenario) int64 {
 func (p *player) withinWindow(request js.Request) error {
 	publish, _ := request.Step.(js.Publish)
 	window, now := p.stream.fit.window, p.servers.Clock.Now()
-	if publish.ID == "" || window == 0 {
+	if publish.ID == "" || window == 0 || p.stream.settings.DuplicateWindow != 0 {
 		return nil
 	}
 	if p.firstUsed == nil {

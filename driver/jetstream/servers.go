@@ -29,6 +29,8 @@ type Servers struct {
 	Clock wire.Clock
 	// Login may be nil.
 	Login Login
+	// Version is that of the servers that run JetStream, if the greeting's may be another.
+	Version string
 	// Prefix starts the name of every stream, and is unique on the cluster.
 	Prefix string
 	// Domain, if not empty, is the JetStream domain to address.
@@ -81,7 +83,7 @@ func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error)
 
 func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, member batch.Member) error {
 	p := &player{
-		session:  session{ctx: ctx, servers: s, history: trial.History, id: s.Prefix + strconv.Itoa(index+1)},
+		session:  session{ctx: ctx, servers: s, history: trial.History, id: s.Prefix + strconv.Itoa(index+1), oneReply: s.Nodes == 1},
 		scenario: trial.Scenario, member: member,
 	}
 	defer p.hangUp()

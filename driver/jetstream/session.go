@@ -40,6 +40,8 @@ type session struct {
 	id          string
 	client      *client
 	connections int
+	// oneReply says that only a lone server can answer its requests.
+	oneReply bool
 }
 
 func (s *session) hangUp() {
@@ -105,7 +107,11 @@ func (s *session) dial(node int, name string, withInbox bool) (*client, error) {
 	if withInbox {
 		inbox = "_INBOX." + s.id + "_" + strconv.Itoa(s.connections)
 	}
-	return connect(s.ctx, s.servers, node, s.history, name, inbox)
+	c, err := connect(s.ctx, s.servers, node, s.history, name, inbox)
+	if err == nil {
+		c.once = s.oneReply
+	}
+	return c, err
 }
 
 // exchange sends one request and waits for its reply.
@@ -114,12 +120,12 @@ func (s *session) exchange(request natswire.Op, limit time.Duration) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	var payload []byte
+	var reply natswire.Op
 	subject, err := c.ask(request)
 	if err == nil {
-		payload, err = c.await(subject, limit, nil)
+		reply, err = c.await(subject, limit, nil)
 	}
-	return payload, s.checked(err)
+	return reply.Payload, s.checked(err)
 }
 
 // checked drops a connection that is lost or deaf, so that the next request

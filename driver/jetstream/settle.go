@@ -28,7 +28,11 @@ var errNotCurrent = errors.New("a replica is not current")
 
 func (p *player) info(limit time.Duration) (natswire.StreamInfo, error) {
 	request := natswire.StreamInfoRequest{SubjectsFilter: ">", DeletedDetails: true}
-	return call[natswire.StreamInfo](&p.session, natswire.APIStreamInfo+p.stream.name, encode(request), limit)
+	info, err := call[natswire.StreamInfo](&p.session, natswire.APIStreamInfo+p.stream.name, encode(request), limit)
+	if err != nil {
+		return info, err
+	}
+	return info, checkType(info.Reply, "stream_info")
 }
 
 func leaderOf(info natswire.StreamInfo) string {
@@ -38,13 +42,14 @@ func leaderOf(info natswire.StreamInfo) string {
 	return info.Cluster.Leader
 }
 
-// followers leaves out those that the scenario stopped.
+// followers leaves out those that the scenario stopped. A node that has started
+// since does not know their names.
 func (p *player) followers(info natswire.StreamInfo) (running []natswire.PeerInfo) {
 	if info.Cluster == nil {
 		return nil
 	}
 	for _, peer := range info.Cluster.Replicas {
-		if p.servers.isRunning(p.servers.nodeCalled(peer.Name)) {
+		if node := p.servers.nodeCalled(peer.Name); p.servers.isRunning(node) && (node >= 0 || len(p.servers.stopped) == 0) {
 			running = append(running, peer)
 		}
 	}
@@ -64,7 +69,11 @@ func (p *player) checkLeadership(info natswire.StreamInfo, current bool) error {
 	if replicas := len(info.Cluster.Replicas) + 1; replicas != p.stream.settings.Replicas {
 		return fmt.Errorf("%w: the leader knows of %d, not %d", errNotCurrent, replicas, p.stream.settings.Replicas)
 	}
-	for _, peer := range p.followers(info) {
+	followers := p.followers(info)
+	if len(followers)+1+len(p.servers.stopped) < p.stream.settings.Replicas {
+		return fmt.Errorf("%w: the leader does not know every running node by name", errNotCurrent)
+	}
+	for _, peer := range followers {
 		if !peer.Current || peer.Lag > 0 {
 			return fmt.Errorf("%w: %s lags by %d", errNotCurrent, peer.Name, peer.Lag)
 		}
@@ -88,6 +97,11 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 		return p.checkLeadership(info, current)
 	})
 	switch {
+	case err == nil:
+		if p.suspected = !p.judge.Glimpsed(leaderOf(info), p.counters(info, nil)); p.suspected {
+			p.reading = nil
+		}
+		return info, nil
 	case hasCode(err, natswire.CodeStreamNotFound):
 		p.judge.Vanished()
 	case passing(err) || errors.Is(err, errNotCurrent):
@@ -101,18 +115,6 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 	return info, errOver
 }
 
-func (p *player) counters(info natswire.StreamInfo) js.Counters {
-	state := info.State
-	subjects := make(map[string]uint64, len(state.Subjects))
-	for subject, count := range state.Subjects {
-		subjects[p.stream.relative(subject)] = count
-	}
-	return js.Counters{
-		Messages: state.Messages, FirstSeq: state.FirstSeq, LastSeq: state.LastSeq,
-		NumSubjects: state.NumSubjects, NumDeleted: state.NumDeleted, Subjects: subjects, Deleted: state.Deleted,
-	}
-}
-
 // settle waits for the replicas, and reads them only if the counters are off.
 // That keeps damage done before a fault from being blamed on the fault.
 func (p *player) settle() error {
@@ -120,7 +122,7 @@ func (p *player) settle() error {
 		return nil
 	}
 	info, err := p.awaitLeader(true)
-	if err != nil || p.judge.Plausible(p.counters(info)) {
+	if err != nil || (p.judge.Plausible(p.counters(info, nil)) && !p.suspected) {
 		return err
 	}
 	return p.verify()

@@ -42,36 +42,49 @@ func newStream(bucket string, settings js.Stream) stream {
 
 func (s stream) config(settings js.Stream) []byte {
 	return encode(s.fit.applied(natswire.StreamConfig{
-		Name:              s.name,
-		Subjects:          []string{s.prefix + ">"},
-		Retention:         "limits",
-		Storage:           cmp.Or(settings.Storage, natswire.StorageFile),
-		Replicas:          settings.Replicas,
-		Discard:           cmp.Or(settings.Discard, natswire.DiscardOld),
-		MaxMsgs:           int64(settings.MaxMsgs),
-		MaxMsgsPerSubject: int64(settings.MaxMsgsPerSubject),
-		FirstSeq:          settings.FirstSeq,
-		DuplicateWindow:   duplicateWindow,
-		AllowRollup:       settings.AllowsRollup(),
-		DenyPurge:         settings.DenyPurge,
-		DenyDelete:        settings.DenyDelete,
+		Name:                 s.name,
+		Subjects:             []string{s.prefix + ">"},
+		Retention:            "limits",
+		Storage:              cmp.Or(settings.Storage, natswire.StorageFile),
+		Replicas:             settings.Replicas,
+		Discard:              cmp.Or(settings.Discard, natswire.DiscardOld),
+		MaxMsgs:              int64(settings.MaxMsgs),
+		MaxMsgsPerSubject:    int64(settings.MaxMsgsPerSubject),
+		FirstSeq:             settings.FirstSeq,
+		DuplicateWindow:      cmp.Or(settings.DuplicateWindow, duplicateWindow),
+		MaxBytes:             int64(settings.MaxBytes),
+		MaxMsgSize:           int32(settings.MaxMsgSize),
+		DiscardNewPerSubject: settings.DiscardPerSubject,
+		AllowDirect:          settings.AllowDirect,
+		Compression:          settings.Compression,
+		Sealed:               settings.Sealed,
+		AllowRollup:          settings.AllowsRollup(),
+		DenyPurge:            settings.DenyPurge,
+		DenyDelete:           settings.DenyDelete,
 	}))
 }
 
-func (s stream) relative(subject string) string { return strings.TrimPrefix(subject, s.prefix) }
-
-// message puts a stored message into the judge's terms.
-func (s stream) message(seq uint64, subject string, body []byte) js.Message {
-	return js.Message{Seq: seq, Subject: s.relative(subject), Body: digest(body)}
+func (s stream) relative(subject string) string {
+	if rest, ok := strings.CutPrefix(subject, s.prefix); ok || subject == "" {
+		return rest
+	}
+	return subject + " (outside the stream)"
 }
 
-func digest(body []byte) string {
-	const longestKept = 32
-	if len(body) <= longestKept {
-		return string(body)
+// message puts a stored message into the judge's terms.
+func (s stream) message(seq uint64, subject string, header natswire.Header, body []byte) js.Message {
+	return js.Message{Seq: seq, Subject: s.relative(subject), Header: headerDigest(header), Body: bodyDigest(body)}
+}
+
+func bodyDigest(body []byte) string              { return digest(body, 32) }
+func headerDigest(header natswire.Header) string { return digest(header, 200) }
+
+func digest(data []byte, longestKept int) string {
+	if len(data) <= longestKept {
+		return string(data)
 	}
-	sum := sha256.Sum256(body)
-	return fmt.Sprintf("%d bytes, sha256 %x", len(body), sum[:8])
+	sum := sha256.Sum256(data)
+	return fmt.Sprintf("%d bytes, sha256 %x", len(data), sum[:8])
 }
 
 // create is safe to repeat, since the same configuration is accepted twice. It

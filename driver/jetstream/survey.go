@@ -67,14 +67,14 @@ func (c *client) rollCall() map[string]string {
 	versions := map[string]string{}
 	subject, err := c.ask(natswire.Op{Subject: rollCallSubject, Payload: []byte(`{"limit":1}`)})
 	for deadline := c.clock.Now().Add(rollCallLimit); err == nil && len(versions) < mostDomains; {
-		var payload []byte
-		payload, err = c.await(subject, deadline.Sub(c.clock.Now()), nil)
+		var reply natswire.Op
+		reply, err = c.await(subject, deadline.Sub(c.clock.Now()), nil)
 		answer, _ := decode[struct {
 			Server struct {
 				Domain, Ver string
 				JetStream   bool
 			}
-		}](payload)
+		}](reply.Payload)
 		if server := answer.Server; server.JetStream && (server.Domain == "" || natswire.IsDomain(server.Domain)) {
 			if len(versions) == 0 {
 				deadline = c.clock.Now().Add(lateAnswerLimit)

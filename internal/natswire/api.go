@@ -27,6 +27,9 @@ const (
 // ReplyTypePrefix starts the type of every reply.
 const ReplyTypePrefix = "io.nats.jetstream.api.v1."
 
+// ReplyType takes a name such as stream_info.
+func ReplyType(name string) string { return ReplyTypePrefix + name + "_response" }
+
 // Values in a StreamConfig.
 const (
 	StorageFile   = "file"
@@ -86,6 +89,8 @@ type StreamConfig struct {
 	AllowDirect          bool              `json:"allow_direct,omitempty"`
 	DenyPurge            bool              `json:"deny_purge,omitempty"`
 	DenyDelete           bool              `json:"deny_delete,omitempty"`
+	Sealed               bool              `json:"sealed,omitempty"`
+	Compression          string            `json:"compression,omitempty"`
 	Metadata             map[string]string `json:"metadata,omitempty"`
 }
 
@@ -94,7 +99,9 @@ type StreamState struct {
 	Messages    uint64            `json:"messages"`
 	Bytes       uint64            `json:"bytes"`
 	FirstSeq    uint64            `json:"first_seq"`
+	FirstTime   time.Time         `json:"first_ts,omitzero"`
 	LastSeq     uint64            `json:"last_seq"`
+	LastTime    time.Time         `json:"last_ts,omitzero"`
 	NumSubjects uint64            `json:"num_subjects,omitempty"`
 	NumDeleted  uint64            `json:"num_deleted,omitempty"`
 	Consumers   int               `json:"consumer_count,omitempty"`
@@ -130,6 +137,7 @@ type StreamInfo struct {
 	Reply
 	// Total is how many subjects match the filter, on all pages.
 	Total   int          `json:"total,omitempty"`
+	Offset  int          `json:"offset,omitempty"`
 	State   StreamState  `json:"state"`
 	Cluster *ClusterInfo `json:"cluster,omitempty"`
 	Config  StreamConfig `json:"config"`

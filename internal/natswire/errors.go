@@ -46,9 +46,30 @@ const (
 	CodeWrongLastSequence     ErrCode = 10071
 	CodeReplicasNotSupported  ErrCode = 10074
 	CodeStoreFailed           ErrCode = 10077
+	CodeHeaderTooLarge        ErrCode = 10097
+	CodeSealed                ErrCode = 10109
 	CodePurgeFailed           ErrCode = 10110
 	CodeRollupFailed          ErrCode = 10111
 	CodeStreamOffline         ErrCode = 10118
 	CodeDuplicateInProcess    ErrCode = 10158
 	CodeLastSequenceInProcess ErrCode = 10164
 )
+
+// StatusOf returns the status of a refusal that a stream's requests may meet, or 0
+// for no refusal.
+func StatusOf(code ErrCode) int {
+	switch code {
+	case 0:
+		return 0
+	case CodeMessageNotFound:
+		return 404
+	case CodeDuplicateInProcess:
+		return 409
+	case CodeDeleteFailed, CodePurgeFailed, CodeRollupFailed, CodeInvalidConfig, CodeNoLeader, CodeStreamOffline:
+		return 500
+	case CodeStoreFailed, CodeClusterRequired, CodeClusterIncomplete, CodeUnavailable:
+		return 503
+	default:
+		return 400
+	}
+}

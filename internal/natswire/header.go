@@ -2,6 +2,7 @@ package natswire
 
 import (
 	"bytes"
+	"slices"
 )
 
 // The headers that JetStream acts on or adds.
@@ -11,6 +12,7 @@ const (
 	HeaderExpectedStream         = "Nats-Expected-Stream"
 	HeaderExpectedLastSeq        = "Nats-Expected-Last-Sequence"
 	HeaderExpectedLastSubjectSeq = "Nats-Expected-Last-Subject-Sequence"
+	HeaderExpectedSubject        = "Nats-Expected-Last-Subject-Sequence-Subject"
 	HeaderExpectedLastMsgID      = "Nats-Expected-Last-Msg-Id"
 	HeaderStream                 = "Nats-Stream"
 	HeaderSubject                = "Nats-Subject"
@@ -52,6 +54,19 @@ func (h Header) With(name, value string) Header {
 	block = append(append(block, fields...), crlf...)
 	block = append(append(append(block, name...), ": "...), value...)
 	return append(block, crlf+crlf...)
+}
+
+// Without returns a copy of h that lacks some fields, or nil if none is left.
+func (h Header) Without(names ...string) (rest Header) {
+	for line := range bytes.Lines(h) {
+		if name, _, _ := bytes.Cut(line, []byte(":")); !slices.Contains(names, string(name)) {
+			rest = append(rest, line...)
+		}
+	}
+	if string(rest) == headerVersion+crlf+crlf {
+		return nil
+	}
+	return rest
 }
 
 // Status returns the block's status, or 0 if it has none.

@@ -35,6 +35,7 @@ type running struct {
 	batches atomic.Int64
 	// setup tells the driver only whether this is a cluster.
 	setup      driver.Setup
+	version    string
 	lookAlikes []string
 }
 
@@ -56,7 +57,7 @@ func (t *running) Close() error { return nil }
 
 func (t *running) servers() *driver.Servers {
 	return &driver.Servers{
-		Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Domain: t.access.Domain,
+		Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Domain: t.access.Domain, Version: t.version,
 		Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1)),
 	}
 }
@@ -64,7 +65,7 @@ func (t *running) servers() *driver.Servers {
 func (t *running) Open(ctx context.Context) (target.Info, error) {
 	servers := t.servers()
 	version, err := servers.Survey(ctx)
-	t.setup, t.access.Domain = servers.Setup, servers.Domain
+	t.setup, t.access.Domain, t.version = servers.Setup, servers.Domain, version
 	return target.Info{
 		Product: product, Version: version, Protocols: []string{js.Protocol.Name, frames.NATS.Name},
 		BatchSize: sharedBatchSize, Flags: t.access.flags(),

@@ -15,7 +15,7 @@ type endpoint struct {
 }
 
 func newEndpoint(subject, name string, serve func(request) *natswire.APIError) endpoint {
-	return endpoint{subject, natswire.ReplyTypePrefix + name + "_response", serve}
+	return endpoint{subject, natswire.ReplyType(name), serve}
 }
 
 var endpoints = []endpoint{

@@ -23,6 +23,9 @@ func purgeStream(r request) *natswire.APIError {
 		return errBadRequest
 	}
 	return r.onLeader(func(s *stream) *natswire.APIError {
+		if s.config.Sealed {
+			return errSealed
+		}
 		if s.config.DenyPurge {
 			return errPurgeDenied
 		}
@@ -53,6 +56,8 @@ func deleteMessage(r request) *natswire.APIError {
 	return r.onLeader(func(s *stream) *natswire.APIError {
 		st := &s.leader.store
 		switch {
+		case s.config.Sealed:
+			return errSealed
 		case s.config.DenyDelete:
 			return errDeleteDenied
 		case st.get(asked.Seq) != nil:

@@ -16,7 +16,9 @@ const (
 
 func (r request) describe(s *stream, asked natswire.StreamInfoRequest) {
 	info := s.info(asked)
-	info.Reply = r.typed()
+	if info.Reply = r.typed(); info.Total > 0 {
+		info.Offset = max(asked.Offset, 0)
+	}
 	if subjects := info.State.Subjects; asked.Offset > 0 || asked.Offset < 0 && s.knobs.Has(negativeOffsetTrusted) {
 		for _, subject := range slices.Sorted(maps.Keys(subjects))[:min(asked.Offset, len(subjects))] {
 			delete(subjects, subject)
@@ -30,6 +32,9 @@ func createStream(r request) *natswire.APIError {
 	config, err := c.readSettings(r)
 	if err != nil {
 		return err
+	}
+	if config.Sealed {
+		return invalidConfig("a new stream cannot be sealed")
 	}
 	at, exists := c.findStream(config.Name)
 	if exists && !reflect.DeepEqual(c.streams[at].config.StreamConfig, config.StreamConfig) {
@@ -57,6 +62,10 @@ func updateStream(r request) *natswire.APIError {
 	return r.onLeader(func(s *stream) *natswire.APIError {
 		if flaw := flawInUpdate(s.config, config); flaw != "" {
 			return invalidConfig(flaw)
+		}
+		if config.Sealed {
+			s.knobs.Reach("jetstream/sealed")
+			config.MaxAge, config.Discard, config.DenyDelete, config.DenyPurge, config.AllowRollup = 0, natswire.DiscardNew, true, true, false
 		}
 		if _, enough := r.cluster.spareNodes(config.Replicas-len(s.replicas), s.replicas); !enough {
 			return errNoPeers

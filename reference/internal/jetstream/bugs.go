@@ -31,6 +31,11 @@ var Bugs = []*knobs.Bug{
 	missedEntriesNeverSent,
 	errorReplyCutShort,
 	replayedKeepPanics,
+	acknowledgedWithoutQuorum,
+	bytesNeverFall,
+	duplicateWindowNeverEnds,
+	followerStampsAnew,
+	updateUndoneByCrash,
 }
 
 var (
@@ -136,6 +141,31 @@ var (
 		ID:      "jetstream-replayed-keep-panics",
 		Rule:    "jetstream/stays-alive",
 		Summary: "Replaying a purge with keep counts back from the newest message, and past the oldest if the store holds fewer by then.",
+	}
+	acknowledgedWithoutQuorum = &knobs.Bug{
+		ID:      "jetstream-acknowledged-without-quorum",
+		Rule:    "jetstream/no-lost-message",
+		Summary: "A leader whose followers are all down commits on its own.",
+	}
+	bytesNeverFall = &knobs.Bug{
+		ID:      "jetstream-bytes-never-fall",
+		Rule:    "jetstream/counters-agree",
+		Summary: "A message that is removed still counts toward the stream's bytes.",
+	}
+	duplicateWindowNeverEnds = &knobs.Bug{
+		ID:      "jetstream-duplicate-window-never-ends",
+		Rule:    "jetstream/sequences-advance",
+		Summary: "The leader does not look at the age of an id that it still remembers.",
+	}
+	followerStampsAnew = &knobs.Bug{
+		ID:      "jetstream-follower-stamps-anew",
+		Rule:    "jetstream/timestamps-hold",
+		Summary: "A follower stores a message with the time of its own clock, not the one in the log.",
+	}
+	updateUndoneByCrash = &knobs.Bug{
+		ID:      "jetstream-update-undone-by-crash",
+		Rule:    "jetstream/settings-hold",
+		Summary: "An update is not written down until the next snapshot.",
 	}
 	errorReplyCutShort = &knobs.Bug{
 		ID:      "jetstream-error-reply-cut-short",

@@ -43,6 +43,11 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		uncommittedEntryReplayed:   {three, `create; pub a; send a; crash 1; copies`, "[1]", "n1:[1 2] n2:[1] n3:[1]"},
 		missedEntriesNeverSent:     {three, `create; kill 3; pub a; start 3; copies`, "[1]", "n1:[1] n2:[1] n3:[]"},
 		replayedKeepPanics:         {three, `create; pub a a; purge {"keep":1}; purge; crash 2; copies`, "[]", "panic"},
+		acknowledgedWithoutQuorum:  {three, `create; kill 23; pub a`, "silence", "seq 1"},
+		bytesNeverFall:             {lone, `create "max_bytes":70; pub a b c; state`, "2/2/3", "0/4/3"},
+		duplicateWindowNeverEnds:   {lone, `create; hpub a Msg-Id=x; wait 2m; hpub a Msg-Id=x`, "seq 2", "duplicate 1"},
+		followerStampsAnew:         {three, `create; kill 2; pub a; wait 1h; start 2; wait 1s; stepdown; hour`, "0", "1"},
+		updateUndoneByCrash:        {lone, `create; update "deny_purge":true; crash 1; purge`, "error 10110", "purged 0"},
 		errorReplyCutShort:         {lone, `create; get {"seq":1}`, "error 10037", "unreadable"},
 	}
 	for _, bug := range Bugs {

@@ -20,9 +20,7 @@ func (m *message) apply(st *store) uint64 {
 		return 0
 	}
 	st.add(m)
-	if st.overSubjectLimit(m) {
-		st.enforceSubjectLimit()
-	}
+	st.evictOnSubjectOf(m)
 	st.enforceStreamLimits()
 	if m.rollup != "" {
 		st.removeWhere(bySelection, func(older *message) bool {
@@ -38,7 +36,9 @@ func (s *settings) apply(st *store) uint64 {
 		return 0
 	}
 	st.config = s
-	st.write(record{configured: s})
+	if !st.knobs.Has(updateUndoneByCrash) {
+		st.write(record{configured: s})
+	}
 	st.enforceStreamLimits()
 	if old.MaxMsgsPerSubject != unlimited || !st.knobs.Has(newSubjectLimitIgnored) {
 		st.enforceSubjectLimit()

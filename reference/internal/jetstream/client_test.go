@@ -152,7 +152,7 @@ func (r *rig) do(verb, rest string) (outcome string) {
 	case "kill", "shutdown", "start", "crash", "restart":
 		r.fault(verb, rest)
 		return ""
-	case "state", "subjects", "leader":
+	case "state", "subjects", "leader", "hour":
 		return r.describe(verb)
 	case "copies":
 		return r.copies()
@@ -182,6 +182,8 @@ func (r *rig) describe(what string) string {
 	switch what {
 	case "subjects":
 		return fmt.Sprint(info.State.Subjects)
+	case "hour":
+		return strconv.Itoa(info.State.FirstTime.Hour())
 	case "leader":
 		return info.Cluster.Leader
 	}

@@ -49,7 +49,8 @@ func (s *stream) replicate() (progressed bool) {
 	if leader == nil {
 		return false
 	}
-	if !s.idle() && s.isQuorum(func(r *replica) bool { return !r.behind(leader) }) {
+	holds := func(r *replica) bool { return !r.behind(leader) }
+	if !s.idle() && (s.isQuorum(holds) || !s.hasQuorum() && s.knobs.Has(acknowledgedWithoutQuorum)) {
 		s.commit()
 		progressed = true
 	}

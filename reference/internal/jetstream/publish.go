@@ -44,11 +44,14 @@ func (s *stream) ack(inbox string, ack natswire.PubAck) {
 // original.
 func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 	st := &s.leader.store
+	if s.config.Sealed {
+		return 0, errSealed
+	}
 	if name := m.Header.Get(natswire.HeaderExpectedStream); name != "" && name != s.config.Name {
 		return 0, errWrongStream
 	}
 	if !s.knobs.Has(duplicatesStored) {
-		original = st.ids.original(m, s.config.DuplicateWindow)
+		original = st.original(m)
 	}
 	// A duplicate whose expectation fails is acked by a replicated stream and
 	// refused by any other, as in nats-server.
@@ -67,6 +70,8 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 		return 0, errRollupInvalid
 	case exceeds(int64(len(m.Header)+len(m.Data)), int64(s.config.MaxMsgSize)):
 		return 0, errMessageTooLarge
+	case len(m.Header) > math.MaxUint16:
+		return 0, errHeaderTooLarge
 	case st.lastSeq >= math.MaxUint64-1:
 		return 0, errOutOfSequences
 	case s.cluster.storedBytes() > maxStoredBytes:
@@ -89,7 +94,7 @@ func (c *Cluster) storedBytes() (total int64) {
 func (st *store) checkExpectations(m *message) *natswire.APIError {
 	if expected := m.Header.Get(natswire.HeaderExpectedLastSubjectSeq); expected != "" {
 		var actual uint64
-		if last := st.last(m.Subject); last != nil {
+		if last := st.last(cmp.Or(m.Header.Get(natswire.HeaderExpectedSubject), m.Subject)); last != nil {
 			actual = last.Seq
 		}
 		if !isNumber(expected, actual) {
@@ -121,7 +126,7 @@ func (st *store) checkRoom(m *message) *natswire.APIError {
 		if st.config.DiscardNewPerSubject && m.rollup == "" {
 			return errMaxPerSubject
 		}
-		if oldest := st.next(m.Subject, 0); oldest != nil {
+		if oldest := st.oldestOn(m.Subject); oldest != nil {
 			count, bytes = count-1, bytes-st.size(oldest)
 		}
 	}

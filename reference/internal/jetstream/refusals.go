@@ -31,6 +31,8 @@ var (
 	errWrongStream     = refusal(400, natswire.CodeWrongStream, "expected stream does not match")
 	errWrongLastID     = refusal(400, natswire.CodeWrongLastMsgID, "wrong last msg ID")
 	errMessageTooLarge = refusal(400, natswire.CodeMessageTooLarge, "message size exceeds maximum allowed")
+	errHeaderTooLarge  = refusal(400, natswire.CodeHeaderTooLarge, "header size exceeds maximum allowed of 64k")
+	errSealed          = refusal(400, natswire.CodeSealed, "invalid operation on sealed stream")
 	errRollupDenied    = refusal(500, natswire.CodeRollupFailed, "rollup not permitted")
 	errRollupInvalid   = refusal(500, natswire.CodeRollupFailed, "rollup value invalid")
 	errMaxMsgs         = refusal(503, natswire.CodeStoreFailed, "maximum messages exceeded")

@@ -88,6 +88,10 @@ func (r *replica) current(leader *replica) bool {
 func (r *replica) commit(index uint64) (result uint64) {
 	for ; r.committed < index; r.committed++ {
 		next := r.log[r.committed-r.snapshot.index].change
+		if m, ok := next.(*message); ok && r.stream.knobs.Has(followerStampsAnew) && r != r.stream.leader {
+			own := *m
+			own.Time, next = r.stream.cluster.now().UTC(), &own
+		}
 		if r.appliedBytes += entryBytes; next != nil {
 			result = next.apply(&r.store)
 		}
@@ -123,7 +127,7 @@ func (r *replica) install(s snapshot) {
 func (r *replica) follow(leader *replica) {
 	k := r.stream.knobs
 	r.letUpdateOvertake(leader)
-	if r.blank || r.committed < leader.snapshot.index {
+	if r.blank || r.committed < leader.snapshot.index || r.committed > leader.lastIndex() {
 		k.Reach("jetstream/caught-up-by-snapshot")
 		r.install(leader.currentSnapshot())
 	} else if r.missedEntries {

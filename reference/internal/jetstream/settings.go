@@ -35,14 +35,13 @@ type configRequest struct {
 	Sources   []struct{} `json:"sources"`
 	Republish *struct{}  `json:"republish"`
 	Transform *struct{}  `json:"subject_transform"`
-	Sealed    bool       `json:"sealed"`
 	NoAck     bool       `json:"no_ack"`
 	AllowTTL  bool       `json:"allow_msg_ttl"`
 }
 
 func (r *configRequest) supported() bool {
 	return r.Retention == "limits" && r.Mirror == nil && len(r.Sources) == 0 && r.Republish == nil &&
-		r.Transform == nil && !r.Sealed && !r.NoAck && !r.AllowTTL
+		r.Transform == nil && !r.NoAck && !r.AllowTTL
 }
 
 // readSettings takes the configuration from a request to create or update.
@@ -81,6 +80,7 @@ func fillDefaults(config *natswire.StreamConfig) {
 	config.Retention = cmp.Or(config.Retention, "limits")
 	config.Storage = cmp.Or(config.Storage, natswire.StorageFile)
 	config.Discard = cmp.Or(config.Discard, natswire.DiscardOld)
+	config.Compression = cmp.Or(config.Compression, "none")
 	config.Replicas = cmp.Or(config.Replicas, 1)
 	for _, limit := range [...]*int64{&config.MaxMsgs, &config.MaxMsgsPerSubject, &config.MaxBytes} {
 		if *limit <= 0 {
@@ -125,6 +125,8 @@ func flawInPolicies(config *natswire.StreamConfig) string {
 		return "unknown storage"
 	case config.Discard != natswire.DiscardOld && config.Discard != natswire.DiscardNew:
 		return "unknown discard policy"
+	case config.Compression != "none" && config.Compression != "s2":
+		return "unknown compression"
 	case config.Replicas < 1 || config.Replicas > maxReplicas:
 		return "invalid number of replicas"
 	case config.MaxAge != 0 && config.MaxAge < shortestPeriod:
@@ -145,6 +147,8 @@ func flawInUpdate(old, next *settings) string {
 	switch {
 	case next.Storage != old.Storage:
 		return "storage cannot change"
+	case old.Sealed && !next.Sealed:
+		return "a seal cannot be lifted"
 	case old.DenyDelete && !next.DenyDelete:
 		return "deny delete cannot be lifted"
 	case old.DenyPurge && !next.DenyPurge:

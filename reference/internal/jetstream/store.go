@@ -97,13 +97,18 @@ type store struct {
 	blocks   *blocks
 	bytes    int64
 	subjects map[string]int64
-	ids      recentIDs
+	// noneBefore has for a subject a sequence below which it holds nothing.
+	noneBefore map[string]uint64
+	ids        recentIDs
 }
 
 func openStore(contents image, j *journal, k *knobs.Knobs) store {
-	st := store{image: contents, knobs: k, journal: j, subjects: map[string]int64{}}
+	st := store{image: contents, knobs: k, journal: j, subjects: map[string]int64{}, noneBefore: map[string]uint64{}}
 	for _, m := range st.messages {
 		st.index(m)
+	}
+	if st.get(st.lastSeq) == nil {
+		st.ids.latest = ""
 	}
 	return st
 }
@@ -137,7 +142,9 @@ const (
 // forget takes a message out of the indexes and leaves its tombstone. The
 // caller takes it out of the list.
 func (st *store) forget(m *message, why cause) {
-	st.bytes -= st.size(m)
+	if !st.knobs.Has(bytesNeverFall) {
+		st.bytes -= st.size(m)
+	}
 	st.blocks.remove(m, why)
 	if st.needsTombstone(why) {
 		st.write(record{removed: m.Seq})
@@ -147,12 +154,14 @@ func (st *store) forget(m *message, why cause) {
 	}
 	if st.subjects[m.Subject]--; st.subjects[m.Subject] == 0 {
 		delete(st.subjects, m.Subject)
+		delete(st.noneBefore, m.Subject)
 	}
 }
 
 func (st *store) removeAt(at int, why cause) {
 	st.forget(st.messages[at], why)
-	if at == 0 {
+	if at <= len(st.messages)/2 {
+		copy(st.messages[1:], st.messages[:at])
 		st.messages[0], st.messages = nil, st.messages[1:]
 	} else {
 		st.messages = slices.Delete(st.messages, at, at+1)
@@ -193,7 +202,7 @@ func (st *store) enforceStreamLimits() {
 	if st.config.Discard == natswire.DiscardNew {
 		return
 	}
-	for exceeds(int64(len(st.messages)), st.config.MaxMsgs) || exceeds(st.bytes, st.config.MaxBytes) {
+	for len(st.messages) > 0 && (exceeds(int64(len(st.messages)), st.config.MaxMsgs) || exceeds(st.bytes, st.config.MaxBytes)) {
 		st.knobs.Reach("jetstream/evicted-by-stream-limit")
 		if st.blocks.missesOldest(st) {
 			return
@@ -204,6 +213,27 @@ func (st *store) enforceStreamLimits() {
 
 func (st *store) overSubjectLimit(m *message) bool {
 	return st.config.MaxMsgsPerSubject != unlimited && st.subjects[m.Subject] > st.config.MaxMsgsPerSubject
+}
+
+// oldestOn goes on from where it last looked, so that eviction is not quadratic.
+func (st *store) oldestOn(subject string) *message {
+	oldest := st.next(subject, st.noneBefore[subject])
+	if oldest != nil {
+		st.noneBefore[subject] = oldest.Seq
+	}
+	return oldest
+}
+
+func (st *store) evictOnSubjectOf(m *message) {
+	for st.overSubjectLimit(m) {
+		oldest := st.oldestOn(m.Subject)
+		if oldest == nil {
+			return
+		}
+		st.knobs.Reach("jetstream/evicted-by-subject-limit")
+		at, _ := st.position(oldest.Seq)
+		st.removeAt(at, bySubjectLimit)
+	}
 }
 
 func (st *store) enforceSubjectLimit() {
@@ -219,6 +249,7 @@ func (st *store) state(asked natswire.StreamInfoRequest) natswire.StreamState {
 	}
 	if state.Messages > 0 {
 		state.NumDeleted = state.LastSeq - state.FirstSeq + 1 - state.Messages
+		state.FirstTime, state.LastTime = st.messages[0].Time, st.messages[len(st.messages)-1].Time
 	}
 	if asked.DeletedDetails && state.NumDeleted > 0 {
 		state.Deleted = st.holes()
@@ -284,9 +315,16 @@ func (r *recentIDs) add(m *message, window time.Duration) {
 }
 
 // original returns the sequence of the message that m repeats, or 0.
-func (r *recentIDs) original(m *message, window time.Duration) uint64 {
-	if seen := r.byID[m.id]; seen != nil && m.Time.Sub(seen.at) < window {
-		return seen.seq
+func (st *store) original(m *message) uint64 {
+	seen := st.ids.byID[m.id]
+	if seen == nil {
+		return 0
 	}
-	return 0
+	if m.Time.Sub(seen.at) >= st.config.DuplicateWindow {
+		st.knobs.Reach("jetstream/duplicate-window-over")
+		if !st.knobs.Has(duplicateWindowNeverEnds) {
+			return 0
+		}
+	}
+	return seen.seq
 }

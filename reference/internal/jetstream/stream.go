@@ -102,7 +102,7 @@ func (s *stream) submit(serve func()) bool {
 	s.wake()
 	s.electIfDue()
 	// A leader does not notice at once that it has lost its followers.
-	if s.leader == nil || (!s.hasQuorum() && !s.rarely(2)) {
+	if s.leader == nil || (!s.hasQuorum() && s.rarely(2)) {
 		s.knobs.Reach("jetstream/request-without-leader")
 		return false
 	}

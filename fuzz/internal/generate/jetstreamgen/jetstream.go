@@ -20,10 +20,15 @@ var Generator = generate.New(generate.Grammar[*model]{
 		{Play: (*model).purgeBelow, Weight: 2},
 		{Play: (*model).purgeKeeping, Weight: 2},
 		{Play: (*model).delete, Weight: 3},
-		{Play: (*model).get},
+		{Play: (*model).get, Weight: 2},
 		{Play: (*model).updateLimits, Weight: 2},
 		{Play: (*model).updateOther},
 		{Play: (*model).stepDown},
+		{Play: (*model).publishContent, Weight: 2},
+		{Play: (*model).publishIfNamed},
+		{Play: (*model).outwait},
+		{Play: (*model).info},
+		{Play: (*model).updateOptions},
 	},
 	MaxMoves: 24,
 })
@@ -37,7 +42,11 @@ func start(d *generate.Draft) *model {
 	if stream != (jetstream.Stream{}) {
 		d.Add(stream)
 	}
-	return &model{stream: stream, last: max(stream.FirstSeq, 1) - 1, subjects: allSubjects[:d.Between(1, len(allSubjects))]}
+	m := &model{stream: stream, last: max(stream.FirstSeq, 1) - 1, subjects: allSubjects[:d.Between(1, len(allSubjects))]}
+	if stream.Kind == "" && d.OneIn(12) {
+		m.subjects = oddSubjects
+	}
+	return m
 }
 
 func drawStream(d *generate.Draft) jetstream.Stream {
@@ -52,14 +61,19 @@ func drawStream(d *generate.Draft) jetstream.Stream {
 	stream.MaxMsgs = generate.Maybe(d, 4, uint32(d.Small(1, 6)))
 	stream.MaxMsgsPerSubject = generate.Maybe(d, 3, uint32(d.Small(1, 3)))
 	stream.Discard = generate.Maybe(d, 4, "new")
-	stream.FirstSeq = generate.Maybe(d, 8, generate.Pick[uint64](d, 1, 2, 1000, 1<<32))
+	stream.FirstSeq = generate.Maybe(d, 8, generate.Pick[uint64](d, 1, 2, 126, 1000, 1<<16-2, 1<<32-2, 1<<32))
 	stream.DenyPurge, stream.DenyDelete, stream.DenyRollup = d.OneIn(24), d.OneIn(24), d.OneIn(24)
+	drawOptions(d, &stream)
 	return stream
 }
 
 // scheduleFaults rolls the shared dice alone, since a batch meets at its faults.
 func scheduleFaults(d *generate.Draft) {
 	dice := d.Shared
+	if d.Cluster && dice.OneIn(8) {
+		scheduleLostQuorum(d)
+		return
+	}
 	// A batch splits up at a role, since each stream has its own leader.
 	nodes := []string{"n1", "n1", "n1", jetstream.Leader, jetstream.All}
 	if d.Cluster {
@@ -80,4 +94,13 @@ func scheduleFaults(d *generate.Draft) {
 			d.Schedule(jetstream.Start{Node: generate.Maybe(dice, 2, node)})
 		}
 	}
+}
+
+// scheduleLostQuorum publishes to the last node that runs, and then has the other
+// two go on without it.
+func scheduleLostQuorum(d *generate.Draft) {
+	nodes := generate.Pick(d.Shared, []string{"n2", "n3", "n1"}, []string{"n3", "n1", "n2"}, []string{"n1", "n2", "n3"})
+	d.Schedule(jetstream.Stop{Node: nodes[0], Kill: true}, jetstream.Stop{Node: nodes[1], Kill: d.Shared.NextBool()})
+	d.ScheduleAfter(func(d *generate.Draft) { d.Add(jetstream.Publish{Subject: "a"}) }, jetstream.Stop{Node: nodes[2], Kill: true})
+	d.Schedule(jetstream.Start{Node: nodes[0]}, jetstream.Start{Node: nodes[1]}, jetstream.Start{})
 }

@@ -2,13 +2,19 @@ package jetstreamgen
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/internal/natswire"
 )
 
-var allSubjects = []string{"a", "b", "c.x", "c.y"}
+var (
+	allSubjects = []string{"a", "b", "c.x", "c.y"}
+	// Servers keep the tokens of a subject on the stack up to 32, and their trees
+	// share what subjects start with.
+	oddSubjects = []string{"c.ü", strings.Repeat("c.", 33) + "x", strings.Repeat("a", 200), strings.Repeat("a", 199) + "b"}
+)
 
 // model guesses what the stream holds. It knows nothing of faults, and of
 // refusals only those that would otherwise put its sequences off for good.
@@ -70,7 +76,7 @@ func (m *model) trim(filter string, limit int) {
 
 func (m *model) store(subject string, count int) {
 	for range max(count, 1) {
-		if m.stream.Discard == "new" && m.stream.MaxMsgs > 0 && len(m.stored) >= int(m.stream.MaxMsgs) {
+		if m.stream.Sealed || m.stream.Discard == "new" && m.stream.MaxMsgs > 0 && len(m.stored) >= int(m.stream.MaxMsgs) {
 			break
 		}
 		m.last++

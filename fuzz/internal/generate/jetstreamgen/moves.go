@@ -19,6 +19,9 @@ func (m *model) publish(d *generate.Draft) {
 			step.Count = d.Between(20, 70)
 		}
 	}
+	if m.stream.MaxBytes == smallBlockBytes {
+		step.Count, step.Size = min(step.Count, 8), new(generate.Pick[uint32](d, 3000, 7900, 7900, 15_900, 15_921, 32_000))
+	}
 	if d.Add(step) {
 		m.store(step.Subject, step.Count)
 	}
@@ -40,8 +43,7 @@ func (m *model) callClient(d *generate.Draft) {
 // publishAgain has so few ids that they repeat.
 func (m *model) publishAgain(d *generate.Draft) {
 	step := jetstream.Publish{Subject: m.subject(d), ID: generate.Pick(d, "x", "x", "y"), Count: generate.Maybe(d, 8, 2)}
-	if d.Add(step) && !slices.Contains(m.ids, step.ID) {
-		m.ids = append(m.ids, step.ID)
+	if d.Add(step) && m.isNew(step.ID) {
 		m.store(step.Subject, 1)
 	}
 }
@@ -108,17 +110,6 @@ func (m *model) delete(d *generate.Draft) {
 	step := jetstream.Delete{Seq: max(1, m.seq(d)), Erase: d.Uses("erase") && d.NextBool()}
 	if d.Add(step) && !m.stream.DenyDelete {
 		m.remove(step.Seq)
-	}
-}
-
-func (m *model) get(d *generate.Draft) {
-	switch roll := d.Below(16); {
-	case roll == 0:
-		d.Add(jetstream.Get{Seq: m.seq(d), Last: m.subject(d)})
-	case roll < 8:
-		d.Add(jetstream.Get{Seq: m.seq(d)})
-	default:
-		d.Add(jetstream.Get{Last: m.filter(d)})
 	}
 }
 

@@ -1,0 +1,53 @@
+package jetstream
+
+import (
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+)
+
+// feature is something that the first releases of JetStream lack.
+type feature struct{ name, since string }
+
+var (
+	directGets        = feature{"allow_direct", "2.9"}
+	nextBySubject     = feature{"next_by_subj", "2.9"}
+	subjectPages      = feature{"an offset into a stream's subjects", "2.9.3"}
+	discardPerSubject = feature{"discard_new_per_subject", "2.9.3"}
+	firstSeq          = feature{"first_seq", "2.10"}
+	compression       = feature{"compression", "2.10"}
+	expectedSubject   = feature{"Nats-Expected-Last-Subject-Sequence-Subject", "2.11"}
+)
+
+// has takes a version that no nats-server could have for one with every feature.
+func (p *player) has(f feature) bool {
+	return !conformance.Versions{From: "2.0"}.Contains(p.version) || conformance.Versions{From: f.since}.Contains(p.version)
+}
+
+// lacking says which feature of the scenario the server is too old for, or
+// returns "".
+func (p *player) lacking() (reason string) {
+	need := func(f feature, used bool) {
+		if used && reason == "" && !p.has(f) {
+			reason = "needs " + f.name + ", which came with nats-server " + f.since
+		}
+	}
+	for _, step := range p.scenario.Steps {
+		if update, ok := step.(js.Update); ok {
+			step = update.Applied(js.Stream{})
+		}
+		switch step := step.(type) {
+		case js.Stream:
+			need(directGets, step.AllowDirect)
+			need(discardPerSubject, step.DiscardPerSubject)
+			need(firstSeq, step.FirstSeq != 0)
+			need(compression, step.Compression != "")
+		case js.Publish:
+			need(expectedSubject, step.ExpectSubject != "")
+		case js.Get:
+			need(nextBySubject, step.Next != "")
+		case js.Info:
+			need(subjectPages, step.Offset != 0)
+		}
+	}
+	return reason
+}
