@@ -45,10 +45,7 @@ func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Ge
 		options: options, name: t.Name(), session: session, progress: progress,
 		verdicts: map[conformance.Verdict]int{}, exercised: map[string]bool{},
 	}
-	c.triage = &triage{
-		options: options, name: t.Name(), session: session, progress: progress, started: time.Now(),
-		known: options.Known.For(t.Name(), info.Product, info.Version), backlogs: map[symptom]*backlog{},
-	}
+	c.triage = newTriage(t.Name(), session, options.Known.For(t.Name(), info.Product, info.Version), options, progress)
 	for _, generator := range chosen {
 		if session.Speaks(generator.Protocol) {
 			c.sources = append(c.sources, &source{
@@ -209,6 +206,7 @@ func (c *campaign) describe(report *results.Report) (unsaved error) {
 			described.RecordSource, unsaved = recording.Save()
 		}
 		report.Cases = append(report.Cases, described)
+		report.Fuzz.Unexamined += found.unexamined
 	}
 	report.Fuzz.Scenarios, report.Fuzz.Undecided = c.played, c.verdicts[conformance.Skipped]+c.verdicts[conformance.Inconclusive]
 	report.Fuzz.Hindrance = c.hindrance

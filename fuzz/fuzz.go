@@ -17,6 +17,7 @@ import (
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generators"
+	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
@@ -50,7 +51,7 @@ type Options struct {
 	With, Without conformance.Shape
 	// Rules, if not empty, are the ids of the only rules whose failures count.
 	Rules []string
-	// Known lists the failures to expect. Only its entries with a shape apply.
+	// Known lists the failures to expect. Only its entries with a bug or a shape apply.
 	Known conformance.KnownFailures
 	// RecordDir, if set, receives the record of each finding, which its case
 	// names as its RecordSource.
@@ -122,6 +123,11 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 	}
 	if o.ShrinkTime == 0 {
 		o.ShrinkTime = DefaultShrinkTime
+	}
+	for _, entry := range o.Known {
+		if entry.Bug != "" && protocolOfBug[entry.Bug] == "" {
+			return nil, fmt.Errorf("%s: %w", entry.Source, text.Unknown("bug", entry.Bug, everyBug))
+		}
 	}
 	chosen := slices.Clone(generators.All)
 	if o.Frames {

@@ -5,73 +5,86 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz/internal/shrink"
-	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )
 
 const (
-	// One bug has many shapes. After each that is shrunk for a symptom, the next
-	// must wait for this many times more failures that no shape explains.
-	backoff = 8
+	// After each failure that is shrunk for a symptom, the next must wait for this
+	// many times more. The wait grows slowly while there is no finding to show.
+	findingBackoff, knownBackoff = 8, 2
+	// On a real server, shrinking that brings no news may take one part in so many
+	// of the time, beyond the first failure with each symptom.
+	idleShare = 5
 	// maxSuspects bounds the failures of a group that get a second look at once.
 	maxSuspects = 16
-	replays     = 5
 	// sideBySide findings are shrunk at once on a real server, where a round
 	// mostly waits, and one race could use up the time of all the others.
 	sideBySide = 4
 )
 
-// triage sorts failures into groups by rule and shape, and decides which are
-// worth the cost of shrinking.
+// triage sorts failures into groups by cause, and decides which are worth the
+// cost of shrinking.
 type triage struct {
 	options  Options
 	name     string
 	session  *runner.Session
-	known    conformance.KnownFailures
 	progress *tracker
 	started  time.Time
+
+	known knownList
+	// usual are the target's bugs by the built-in list, whichever list is in use,
+	// and all the switches that may tell causes apart.
+	usual, all cast
 
 	groups   []*group
 	findings int
 	backlogs map[symptom]*backlog
+	// idle is the time spent on shrinking that brought no new finding.
+	idle time.Duration
 }
 
-// group is one finding: its smallest failure stands for all with its shape.
-type group struct {
-	failure
-	shape      conformance.Shape
-	known      *conformance.KnownFailure
-	reproduced results.Rate
-	hits       int
-	// minimal says that shrinking ran to its end, and that every replay failed.
-	minimal bool
-	// after is how long the campaign had run when it first failed.
-	after time.Duration
-	// suspects are its latest hits, and waves counts the waves that had any.
-	suspects []failure
-	waves    uint
+// newTriage takes the known failures of the session's target.
+func newTriage(name string, session *runner.Session, known conformance.KnownFailures, options Options, progress *tracker) *triage {
+	info := session.Info()
+	builtIn, _ := fixtures.Known()
+	t := &triage{
+		options: options, name: name, session: session, progress: progress, started: time.Now(), backlogs: map[symptom]*backlog{},
+		known: newKnownList(known, info), all: cast{everyBug, info},
+	}
+	t.usual = newKnownList(slices.Concat(known, builtIn.For(name, info.Product, info.Version)), info).cast
+	return t
 }
 
 // symptom is what tells bugs apart before any shrinking.
 type symptom struct {
 	rule             string
 	atFault, cluster bool
+	lookalike        *conformance.KnownFailure
+	bug              string
 }
 
-func (f failure) symptom() symptom { return symptom{f.rule, f.atFault(), f.cluster} }
+func (t *triage) symptomOf(f failure) symptom {
+	if len(f.bugs) > 0 && len(t.known.lookalikes(f)) == 0 {
+		return symptom{bug: f.bugs[0]}
+	}
+	return symptom{rule: f.rule, atFault: f.atFault(), cluster: f.cluster, lookalike: first(t.known.lookalikes(f))}
+}
 
 // backlog counts a symptom's unexplained failures, up to the one to shrink next.
-type backlog struct{ failures, due int }
+type backlog struct {
+	failures, due int
+	// latest is where the last one that was shrunk belongs.
+	latest *group
+}
 
 func (t *triage) full() bool {
 	return t.options.MaxFindings > 0 && t.findings >= t.options.MaxFindings
@@ -96,27 +109,38 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 	})
 	slices.SortStableFunc(failures, func(a, b failure) int { return cmp.Compare(len(a.scenario.Steps), len(b.scenario.Steps)) })
 	for len(failures) > 0 {
-		canShrink := lost == nil && ctx.Err() == nil
-		var due []*group
-		if due, failures = t.pick(failures, canShrink); canShrink {
-			var shrinkers errgroup.Group
-			for _, found := range due {
-				shrinkers.Go(func() error { return t.investigate(ctx, found) })
+		var due []failure
+		due, failures = t.pick(failures, lost == nil && ctx.Err() == nil)
+		started, findings := time.Now(), t.findings
+		found := make([]*group, len(due))
+		var shrinkers errgroup.Group
+		for i, f := range due {
+			if found[i] = (&group{failure: f, after: time.Since(t.started)}); lost == nil && ctx.Err() == nil {
+				shrinkers.Go(func() error { return t.investigate(ctx, found[i]) })
 			}
-			lost = shrinkers.Wait()
 		}
-		for _, found := range due {
-			if found.shape = found.scenario.Shape(); !t.merge(found) && !t.full() {
-				t.add(found)
-			}
+		lost = cmp.Or(lost, shrinkers.Wait())
+		for i, f := range due {
+			t.backlogs[t.symptomOf(f)].settle(t.file(ctx, found[i]))
+		}
+		if t.findings == findings {
+			t.idle += time.Since(started)
 		}
 	}
 	return lost
 }
 
+func (b *backlog) settle(g *group) {
+	if b.latest = g; g.known == nil {
+		b.due = max(b.due, 1) * findingBackoff
+	} else {
+		b.due = max(1, b.due*knownBackoff)
+	}
+}
+
 // pick returns the failures to shrink side by side, one for a symptom, and
 // those that their results may yet explain.
-func (t *triage) pick(failures []failure, canShrink bool) (due []*group, later []failure) {
+func (t *triage) pick(failures []failure, canShrink bool) (due, later []failure) {
 	width := 1
 	if info := t.session.Info(); info.BatchSize > 1 || info.Parallel > 1 && !info.Deterministic {
 		width = sideBySide
@@ -125,120 +149,142 @@ func (t *triage) pick(failures []failure, canShrink bool) (due []*group, later [
 		switch {
 		case len(due) == width:
 			return due, append(later, failures[i:]...)
-		case t.explain(f, func(*group) bool { return true }) || t.full():
-		case slices.ContainsFunc(due, func(g *group) bool { return g.symptom() == f.symptom() }):
+		case t.explain(&f) || t.full():
+		case slices.ContainsFunc(due, func(other failure) bool { return t.symptomOf(other) == t.symptomOf(f) }):
 			later = append(later, f)
-		case t.isDue(f.symptom(), canShrink):
-			due = append(due, &group{failure: f, hits: 1, after: time.Since(t.started)})
+		case t.isDue(f, canShrink):
+			due = append(due, f)
 		}
 	}
 	return due, later
 }
 
-// merge counts a new group toward an earlier one, if they are the same finding.
-// A minimal scenario needs all its features, so one more makes it another.
-func (t *triage) merge(found *group) bool {
+// explain counts a failure toward the group that it belongs to, if that can be
+// told without shrinking. What costs least is tried first.
+func (t *triage) explain(f *failure) bool {
+	if !f.reenacted && t.countIfKnown(*f, t.known.plainly(*f, sameOutcome)) {
+		return true
+	}
 	for _, g := range t.groups {
-		if g.known == nil && g.sharesRule(found.failure) && slices.Equal(g.shape, found.shape) {
-			g.hits++
+		// Its looks count only if nothing re-enacts it, and never against the list.
+		if g.known == nil && len(g.bugs) == 0 && len(f.bugs) == 0 && g.lookOf(*f) != nil {
+			g.count(*f)
+			g.suspect(*f)
 			return true
 		}
 	}
-	return t.explain(found.failure, func(g *group) bool { return g.known != nil || !found.minimal })
-}
-
-// explain counts a failure toward the group that it seems to belong to, if any.
-func (t *triage) explain(f failure, eligible func(*group) bool) bool {
-	at := slices.IndexFunc(t.groups, func(g *group) bool { return eligible(g) && g.covers(f) })
-	if at < 0 {
-		entries := t.known.OfRule(f.rule).OfShape(f.cause())
-		if len(entries) == 0 {
-			return false
-		}
-		at = len(t.groups)
-		t.add(&group{failure: f, shape: entries[0].Shape, known: &entries[0], after: time.Since(t.started)})
-	}
-	g := t.groups[at]
-	g.hits++
-	if len(g.suspects) < maxSuspects {
-		g.suspects = append(g.suspects, f)
-	}
-	if g.known != nil && len(f.scenario.Steps) < len(g.scenario.Steps) {
-		g.failure = f
-	}
-	return true
-}
-
-// A shrunk finding also stands for the other rules that it breaks, and a known
-// one only for the rule on the list.
-func (g *group) sharesRule(f failure) bool {
-	return g.scenario.Protocol == f.scenario.Protocol && (g.rule == f.rule || g.known == nil && g.outcome.Breaks(f.rule))
-}
-
-func (g *group) covers(f failure) bool {
-	return g.sharesRule(f) && (g.known != nil || g.atFault() == f.atFault()) && f.cause().Has(g.shape)
-}
-
-func (t *triage) isDue(seen symptom, canShrink bool) bool {
-	b := t.backlogs[seen]
-	if b == nil {
-		t.backlogs[seen] = &backlog{due: backoff}
+	if g := t.sameCause(*f, t.suspected().alone(*f, sameOutcome)); g != nil {
+		g.count(*f)
 		return true
 	}
-	if b.failures++; b.failures < b.due || !canShrink {
-		return false
+	if !f.reenacted {
+		if f.reenacted, f.bugs = true, t.causes(*f); t.countIfKnown(*f, f.bugs) {
+			return true
+		}
 	}
-	b.failures, b.due = 0, b.due*backoff
-	return true
+	g := t.sameCause(*f, f.bugs)
+	if g != nil {
+		g.count(*f)
+	}
+	return g != nil
+}
+
+// causes returns the switches that repeat a failure, the target's own by preference.
+func (t *triage) causes(f failure) []string {
+	if bugs := t.usual.anyhow(f, sameOutcome); len(bugs) > 0 {
+		return bugs
+	}
+	return t.all.alone(f, sameOutcome)
+}
+
+// suspected returns the switches that re-enact the findings so far.
+func (t *triage) suspected() cast {
+	suspected := cast{info: t.all.info}
+	for _, g := range t.groups {
+		if g.known == nil {
+			suspected.bugs = append(suspected.bugs, g.bugs...)
+		}
+	}
+	return suspected
+}
+
+func shared(a, b []string) []string {
+	return slices.DeleteFunc(slices.Clone(a), func(bug string) bool { return !slices.Contains(b, bug) })
+}
+
+// sameCause returns the finding that one of the switches re-enacts too, or nil.
+// Those of its switches that fail to re-enact this failure are ruled out.
+func (t *triage) sameCause(f failure, bugs []string) *group {
+	for _, g := range t.groups {
+		// A failure that may shrink to a listed shape is no finding yet.
+		if both := shared(g.bugs, bugs); g.known == nil && len(both) > 0 && (len(t.known.lookalikes(f)) == 0 || g.lookOf(f) != nil) {
+			g.bugs = both
+			return g
+		}
+	}
+	return nil
+}
+
+func (t *triage) countIfKnown(f failure, bugs []string) bool {
+	entry := t.known.naming(f, bugs)
+	if entry != nil {
+		t.knownGroup(&group{failure: f, known: entry, after: time.Since(t.started)})
+	}
+	return entry != nil
+}
+
+// knownGroup counts a failure toward its entry.
+func (t *triage) knownGroup(found *group) *group {
+	at := slices.IndexFunc(t.groups, func(g *group) bool { return g.known == found.known })
+	if at < 0 {
+		if found.known.Bug == "" {
+			found.looks = []look{{rule: found.rule, essence: found.known.Shape}}
+		}
+		at = len(t.groups)
+		t.add(found)
+	}
+	t.groups[at].count(found.failure)
+	return t.groups[at]
+}
+
+func (t *triage) isDue(f failure, canShrink bool) bool {
+	seen := t.symptomOf(f)
+	b := t.backlogs[seen]
+	if b == nil {
+		t.backlogs[seen] = &backlog{}
+		return true
+	}
+	affordable := t.session.Info().Deterministic || t.idle*idleShare < time.Since(t.started)
+	if b.failures++; b.failures >= b.due && canShrink && affordable {
+		b.failures = 0
+		return true
+	}
+	if b.latest.suspect(f); !f.variant {
+		b.latest.unexamined++
+	}
+	return false
 }
 
 func (t *triage) add(found *group) {
+	if found.nameBy(found.shape()); found.known != nil && found.known.Bug != "" {
+		found.nameBy(found.known.Bug)
+	}
+	if slices.ContainsFunc(t.groups, func(g *group) bool { return g.name == found.name }) {
+		found.nameBy(fmt.Sprint(found.name, "-", len(t.groups)))
+	}
 	t.groups = append(t.groups, found)
-	if found.known == nil {
+	if found.known == nil && found.resembles == nil {
 		t.findings++
 		if t.options.Found != nil {
 			t.options.Found(t.caseOf(found))
 		}
 	}
-	t.progress.Update(func(p *Progress) { p.Findings, p.Known = t.findings, len(t.groups)-t.findings })
+	known := len(slices.DeleteFunc(slices.Clone(t.groups), func(g *group) bool { return g.known == nil }))
+	t.progress.Update(func(p *Progress) { p.Findings, p.Known = t.findings, known })
 }
 
-// investigate shrinks a group's failure and replays the result.
-func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
-	what := cmp.Or(found.rule, "an error")
-	announce := func(smaller *conformance.Scenario) {
-		t.progress.doing(fmt.Sprintf("shrinking %s, now %s", what, text.Count(len(smaller.Steps), "step")))
-	}
-	announce(found.scenario)
-	budget, cancel := context.WithTimeout(ctx, t.options.ShrinkTime)
-	defer cancel()
-	if found.failure, lost = found.shrunk(budget, t.session, announce); lost != nil {
-		return lost
-	}
-	inTime := budget.Err() == nil
-	t.progress.doing("replaying " + what)
-	tries := replays
-	if t.session.Info().Deterministic {
-		tries = 1
-	}
-	outcomes, lost := t.session.Play(ctx, slices.Repeat([]*conformance.Scenario{found.scenario}, tries), runner.Hooks{})
-	for _, outcome := range outcomes {
-		if outcome.Verdict != "" {
-			found.reproduced.Tries++
-		}
-		if found.recursIn(outcome) {
-			found.reproduced.Hits++
-		}
-	}
-	found.minimal = inTime && found.reproduced.Hits == tries
-	if ctx.Err() != nil {
-		return nil
-	}
-	return lost
-}
-
-// lookAgain keeps one bug from hiding another with the same rule. It takes each
-// feature of a group's shape out of the group's latest failures: what fails even
+// lookAgain keeps one bug from hiding another that looks like it. It takes each
+// feature of a group's look out of the group's latest suspects: what fails even
 // so has another cause. The looks grow rarer, so that they cost little in all.
 func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 	var variants []*conformance.Scenario
@@ -252,7 +298,7 @@ func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 			continue
 		}
 		for _, suspect := range suspects {
-			for _, feature := range g.shape {
+			for _, feature := range cmp.Or(g.lookOf(suspect), &look{}).essence {
 				if variant := shrink.Without(suspect.cause(), feature); len(variant.Steps) > 0 {
 					variants, clusters = append(variants, variant), append(clusters, suspect.cluster)
 				}
@@ -266,40 +312,17 @@ func (t *triage) lookAgain(ctx context.Context) ([]failure, error) {
 	outcomes, err := t.session.Play(ctx, variants, runner.Hooks{})
 	var failures []failure
 	for i, outcome := range outcomes {
-		failures = append(failures, failuresOf(variants[i], outcome, clusters[i])...)
+		for _, f := range failuresOf(variants[i], outcome, clusters[i]) {
+			f.variant = true
+			failures = append(failures, f)
+		}
 	}
-	// These are no generated scenarios, so only the news among them counts.
-	return slices.DeleteFunc(failures, func(f failure) bool {
-		return slices.ContainsFunc(t.groups, func(g *group) bool { return g.covers(f) })
-	}), err
+	return failures, err
 }
 
 func (t *triage) caseOf(g *group) results.Case {
-	shape := strings.Join(g.shape, ",")
-	c := results.Case{
-		Target: t.name, Verdict: g.outcome.Verdict, Rules: g.outcome.Rules, Findings: []conformance.Finding{},
-		Fuzzed: true, Seconds: g.after.Seconds(),
-		Name:   fmt.Sprintf("%s/fuzz/%s-%06x", g.scenario.Protocol.Name, path.Base(cmp.Or(g.rule, "error")), hash(shape)&0xffffff),
-		Reason: fmt.Sprintf("%s had the shape %s", text.Count(g.hits, "failing scenario"), shape),
+	if t.name == "" {
+		return g.asCase("", "Found by fuzzing")
 	}
-	switch {
-	case g.known != nil:
-		c.Verdict, c.Reason = conformance.Known, fmt.Sprintf("%s (%s)", g.known.Reason, c.Reason)
-	case g.rule == unplayable:
-		c.Reason = g.outcome.Reason
-	}
-	if g.reproduced.Tries > 0 {
-		c.Reproduced = &g.reproduced
-	}
-	saved := g.scenario.With(g.scenario.Steps)
-	saved.Story = []string{fmt.Sprintf("Found by conform fuzz on %s with seed %d: %s", t.name, t.options.Seed, cmp.Or(g.rule, "it could not be played"))}
-	c.Scenario = saved.String()
-	for _, finding := range g.findings() {
-		if g.known == nil || finding.Rule == g.rule {
-			finding.PrintedLine += len(saved.Story)
-			finding.Line = finding.PrintedLine
-			c.Findings = append(c.Findings, finding)
-		}
-	}
-	return c
+	return g.asCase(t.name, fmt.Sprintf("Found by conform fuzz on %s with seed %d", t.name, t.options.Seed))
 }

@@ -227,6 +227,7 @@ func sumOfCampaigns(parts []Part) *Fuzz {
 		sum.Seconds += part.Fuzz.Seconds
 		sum.Undecided += part.Fuzz.Undecided
 		sum.Hindrance = cmp.Or(sum.Hindrance, part.Fuzz.Hindrance)
+		sum.Unexamined += part.Fuzz.Unexamined
 		sum.Rules, sum.States = union(sum.Rules, part.Fuzz.Rules), union(sum.States, part.Fuzz.States)
 	}
 	return sum

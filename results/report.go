@@ -113,6 +113,8 @@ type Fuzz struct {
 	Undecided int `json:"undecided,omitempty"`
 	// Hindrance is the first cause outside them, such as a full disk, that left one so.
 	Hindrance string `json:"hindrance,omitempty"`
+	// Unexamined counts the failures that were put down to no cause.
+	Unexamined int `json:"unexamined,omitempty"`
 	// Rules and States are those that the campaign exercised, sorted.
 	Rules  []string `json:"rules,omitempty"`
 	States []string `json:"states,omitempty"`

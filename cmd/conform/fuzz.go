@@ -204,13 +204,19 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 		return
 	}
 	findings := t.green("no finding")
-	if n := len(report.Cases) - report.Count(conformance.Known); n > 0 {
+	if n := report.Count(conformance.Fail) + report.Count(conformance.Error); n > 0 {
 		findings = t.red(text.Count(n, "finding"))
 	}
 	totals := fmt.Sprintf("%s: %s from seed %d in %.1fs (%.0f/s), %s", t.bold(report.Targets[0].Name), text.Count(campaign.Scenarios, "scenario"),
 		campaign.Seed, campaign.Seconds, float64(campaign.Scenarios)/max(campaign.Seconds, 0.001), findings)
 	if n := report.Count(conformance.Known); n > 0 {
 		totals += fmt.Sprintf(", %d known", n)
+	}
+	if n := report.Count(conformance.Inconclusive); n > 0 {
+		totals += ", " + t.yellow(fmt.Sprintf("%d not attributed", n))
+	}
+	if campaign.Unexamined > 0 {
+		totals += ", " + text.Count(campaign.Unexamined, "failure") + " unexamined"
 	}
 	if campaign.Undecided > 0 {
 		totals += fmt.Sprintf(", %d skipped or inconclusive", campaign.Undecided)

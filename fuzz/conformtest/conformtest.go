@@ -6,7 +6,6 @@ package conformtest
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"time"
 
@@ -76,8 +75,9 @@ func subtests(t *testing.T, report *results.Report) {
 }
 
 // Native is the body of a Fuzz function. It reads each input as a scenario of
-// the protocol, and fails with the shrunk scenario if that breaks a rule. Only
-// the in-process reference gets clusters, since a real one is too slow for Go.
+// the protocol, and fails with the shrunk scenario if that breaks a rule and
+// is not a known failure. Only the in-process reference gets clusters, since a
+// real one is too slow for Go.
 func Native(f *testing.F, on target.Target, protocol string, known conformance.KnownFailures) {
 	f.Helper()
 	generator, err := generators.Find(protocol)
@@ -121,18 +121,15 @@ func check(t *testing.T, session *runner.Session, scenario *conformance.Scenario
 	if outcome.Verdict == conformance.Error {
 		t.Fatalf("%s\n%s", outcome.Reason, scenario)
 	}
-	at := slices.IndexFunc(outcome.Findings, func(finding conformance.Finding) bool {
-		return len(known.OfRule(finding.Rule).OfShape(scenario)) == 0
-	})
-	if at < 0 {
-		return
-	}
 	budget, cancel := context.WithTimeout(t.Context(), nativeShrinkTime)
 	defer cancel()
-	scenario, outcome, err = fuzz.Shrink(budget, session, scenario, outcome, outcome.Findings[at].Rule)
+	cases, err := fuzz.Examine(budget, session, scenario, outcome, known)
 	if err != nil {
 		t.Errorf("while shrinking: %v", err)
 	}
-	shrunk := results.Case{Verdict: outcome.Verdict, Findings: outcome.Findings}
-	t.Fatalf("%s\n%s", shrunk.Explain(), scenario)
+	for _, c := range cases {
+		if c.Verdict != conformance.Known {
+			t.Errorf("%s\n%s", c.Explain(), c.Scenario)
+		}
+	}
 }

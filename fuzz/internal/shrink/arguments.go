@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -104,42 +103,4 @@ func number(value reflect.Value) uint64 { return value.Convert(reflect.TypeFor[u
 
 func withNumber(like reflect.Value, n uint64) reflect.Value {
 	return reflect.ValueOf(n).Convert(like.Type())
-}
-
-// Without returns the scenario less one feature of a conformance.Shape. A step
-// goes whole if it cannot do without the argument.
-func Without(scenario *conformance.Scenario, feature string) *conformance.Scenario {
-	steps := slices.Clone(scenario.Steps)
-	for plain := range conformance.Alternatives(feature) {
-		without(plain)(steps)
-	}
-	return vetted(scenario, steps)
-}
-
-func without(feature string) edit {
-	name, wanted, byValue := strings.Cut(feature, ":")
-	verb, name, byArgument := strings.Cut(name, ".")
-	return func(steps []conformance.Step) {
-		for at, step := range steps {
-			if step == nil || step.Verb() != verb {
-				continue
-			}
-			if !byArgument {
-				if !byValue || conformance.KindFeature(step) == feature {
-					steps[at] = nil
-				}
-				continue
-			}
-			value := reflect.ValueOf(step)
-			for _, field := range lines.Fields(value.Type()) {
-				switch text, _ := field.Text(value); {
-				case field.Name != name || byValue && text != wanted:
-				case field.Required:
-					steps[at] = nil
-				default:
-					argument{field, at, value.Type()}.set(reflect.Zero(value.Field(field.Index).Type()))(steps)
-				}
-			}
-		}
-	}
 }

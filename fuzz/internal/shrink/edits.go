@@ -63,16 +63,20 @@ func simplifications(steps []conformance.Step) []edit {
 // relocations simplifies a setting and, at the same time, every fault: one that
 // names the third node stands in the way of a lone server.
 func relocations(protocol *conformance.Protocol, steps []conformance.Step) []edit {
-	var plainFaults, edits []edit
-	arguments := argumentsOf(steps)
-	for _, argument := range arguments {
-		if protocol.RoleOf(steps[argument.step]) == conformance.Fault && argument.OneOf != nil && argument.in(steps).Kind() == reflect.String {
-			plainFaults = append(plainFaults, argument.set(reflect.ValueOf(argument.OneOf[0])))
+	var edits []edit
+	faults := plainFaults(protocol, steps)
+	for _, argument := range argumentsOf(steps) {
+		if faults != nil && protocol.RoleOf(steps[argument.step]) == conformance.Setting && !argument.Required {
+			edits = append(edits, together(together(faults...), argument.set(reflect.Zero(argument.in(steps).Type()))))
 		}
 	}
-	for _, argument := range arguments {
-		if plainFaults != nil && protocol.RoleOf(steps[argument.step]) == conformance.Setting && !argument.Required {
-			edits = append(edits, together(together(plainFaults...), argument.set(reflect.Zero(argument.in(steps).Type()))))
+	return edits
+}
+
+func plainFaults(protocol *conformance.Protocol, steps []conformance.Step) (edits []edit) {
+	for _, argument := range argumentsOf(steps) {
+		if protocol.RoleOf(steps[argument.step]) == conformance.Fault && argument.OneOf != nil && argument.in(steps).Kind() == reflect.String {
+			edits = append(edits, argument.set(reflect.ValueOf(argument.OneOf[0])))
 		}
 	}
 	return edits

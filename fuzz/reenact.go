@@ -1,0 +1,161 @@
+package fuzz
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/reference"
+	"github.com/conform/conform/reference/inprocess"
+)
+
+// freeTries is how often the reference plays a failure with its freedoms drawn
+// at random, to come by the leader and the races that a real server had.
+const freeTries = 96
+
+// cast is a set of bug switches that may be to blame for a target's failures.
+type cast struct {
+	bugs []string
+	info target.Info
+}
+
+// likeness says whether a finding of the reference's repeats the target's.
+type likeness func(target, reference conformance.Finding) bool
+
+func samePlace(a, b conformance.Finding) bool {
+	return a.Rule == b.Rule && a.PrintedLine == b.PrintedLine
+}
+
+var (
+	nodeNames   = regexp.MustCompile(`\bn\d\b`)
+	description = regexp.MustCompile(`^(error \d+) \(.*`)
+	numbers     = regexp.MustCompile(`(0x[[:xdigit:]]+|\d+)`)
+	quotations  = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+)
+
+// sameOutcome leaves out what two runs need not share: for JetStream, which node
+// is which, and for the others every number and value, since clocks and the
+// timing of snapshots have a say in those.
+func sameOutcome(a, b conformance.Finding) bool {
+	outcome := func(f conformance.Finding) []string {
+		if !strings.HasPrefix(f.Rule, jetstream.Protocol.Name+"/") {
+			return []string{numbers.ReplaceAllString(quotations.ReplaceAllString(f.Message, ""), "")}
+		}
+		actual := strings.Split(nodeNames.ReplaceAllString(description.ReplaceAllString(f.Actual, "$1"), ""), ", ")
+		slices.Sort(actual)
+		return append(actual, f.Expected)
+	}
+	return samePlace(a, b) && slices.Equal(outcome(a), outcome(b))
+}
+
+// of keeps the switches that are of a failure's protocol.
+func (c cast) of(f failure) (bugs []string) {
+	for _, bug := range c.bugs {
+		if f.rule != unplayable && protocolOfBug[bug] == f.scenario.Protocol.Name && !slices.Contains(bugs, bug) {
+			bugs = append(bugs, bug)
+		}
+	}
+	return bugs
+}
+
+var everyBug, protocolOfBug = func() (ids []string, protocols map[string]string) {
+	protocols = map[string]string{}
+	for _, bug := range reference.Bugs() {
+		ids = append(ids, bug.ID)
+		protocols[bug.ID], _, _ = strings.Cut(bug.Rule, "/")
+	}
+	return ids, protocols
+}()
+
+// alone returns the switches that each repeat a failure on their own.
+func (c cast) alone(f failure, alike likeness) []string {
+	return slices.DeleteFunc(c.of(f), func(bug string) bool { return !repeats(f, []string{bug}, c.info.Seed, alike) })
+}
+
+// plainly also finds the switches that repeat it only where they meet.
+func (c cast) plainly(f failure, alike likeness) []string {
+	if bugs := c.alone(f, alike); len(bugs) > 0 {
+		return bugs
+	}
+	if bugs := c.of(f); len(bugs) > 1 && repeats(f, bugs, c.info.Seed, alike) {
+		return needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
+	}
+	return nil
+}
+
+// freely is for what plainly has not explained. Each finding may take a try of
+// its own, since each replica ran a race of its own. Every other try has one
+// switch only, since a target may lack some of them.
+func (c cast) freely(f failure, alike likeness) (blamed []string) {
+	all, open := c.of(f), f.ownFindings()
+	if c.info.Deterministic || len(all) == 0 {
+		return nil
+	}
+	for try := range freeTries {
+		bugs, seed := all, uint64(try+1)
+		if try%2 == 1 {
+			bugs = all[try/2%len(all):][:1]
+		}
+		shown := reenact(f.scenario, f.rule, bugs, seed)
+		for i := len(open) - 1; i >= 0; i-- {
+			if among(open[i:i+1], shown, alike) {
+				if blamed == nil {
+					blamed = needed(open[i:i+1], f.scenario, bugs, seed, alike)
+				}
+				open = slices.Delete(open, i, i+1)
+			}
+		}
+		if len(open) == 0 {
+			return blamed
+		}
+	}
+	return nil
+}
+
+func (c cast) anyhow(f failure, alike likeness) []string {
+	if bugs := c.plainly(f, alike); len(bugs) > 0 {
+		return bugs
+	}
+	return c.freely(f, alike)
+}
+
+// needed leaves out the switches that the findings do without.
+func needed(findings []conformance.Finding, scenario *conformance.Scenario, bugs []string, seed uint64, alike likeness) []string {
+	for i := len(bugs) - 1; i >= 0 && len(bugs) > 1; i-- {
+		if fewer := slices.Concat(bugs[:i], bugs[i+1:]); among(findings, reenact(scenario, findings[0].Rule, fewer, seed), alike) {
+			bugs = fewer
+		}
+	}
+	return bugs
+}
+
+func repeats(f failure, bugs []string, seed uint64, alike likeness) bool {
+	return among(f.ownFindings(), reenact(f.scenario, f.rule, bugs, seed), alike)
+}
+
+func among(findings, shown []conformance.Finding, alike likeness) bool {
+	return !slices.ContainsFunc(findings, func(own conformance.Finding) bool {
+		return !slices.ContainsFunc(shown, func(other conformance.Finding) bool { return alike(own, other) })
+	})
+}
+
+// reenact returns the findings on the reference with some switches on.
+func reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
+	play := func(options inprocess.Options) *conformance.History {
+		trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
+		if on, err := inprocess.New(options); err == nil {
+			// What it cannot play has no findings.
+			_ = on.Play(context.Background(), []*target.Trial{trial})
+		}
+		return trial.History
+	}
+	var correct *conformance.History
+	if !slices.ContainsFunc(scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == rule }) {
+		correct = play(inprocess.Options{})
+	}
+	return play(inprocess.Options{Bugs: bugs, Seed: seed}).Judge(correct).Findings
+}
