@@ -22,6 +22,8 @@ type failure struct {
 	// bugs are the switches that repeat it, once it has been reenacted.
 	bugs      []string
 	reenacted bool
+	// lookalike is a known failure that it may prove to be, once shrunk.
+	lookalike *conformance.KnownFailure
 }
 
 func failuresOf(scenario *conformance.Scenario, outcome runner.Outcome, cluster bool) []failure {

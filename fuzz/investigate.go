@@ -83,7 +83,15 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 		others = t.all
 	}
 	others.bugs = slices.DeleteFunc(slices.Clone(others.bugs), func(bug string) bool { return slices.Contains(start.bugs, bug) })
+	corrupted := len(t.usual.corrupting(start)) > 0
 	return func(f failure) bool {
+		if !corrupted && len(t.usual.corrupting(f)) > 0 {
+			return true
+		}
+		// One play with them all clears most candidates.
+		if len(others.of(f)) == 0 || len(reenact(f.scenario, f.rule, others.of(f), others.info.Seed)) == 0 {
+			return false
+		}
 		return len(own.plainly(f, sameOutcome)) == 0 && len(others.alone(f, sameOutcome)) > 0
 	}
 }
@@ -95,6 +103,9 @@ func (t *triage) attribute(found *group) {
 	f := found.failure
 	if found.bugs = t.causes(f); len(found.bugs) == 0 && !t.session.Info().Deterministic {
 		found.bugs = t.usual.anyhow(f, samePlace)
+	}
+	if len(found.bugs) == 0 && found.minimal {
+		found.bugs = t.usual.corrupting(f)
 	}
 	if found.known = t.known.naming(f, found.bugs); found.known == nil && found.minimal {
 		found.known = t.known.fitting(f)
@@ -112,7 +123,7 @@ func (t *triage) file(ctx context.Context, found *group) *group {
 		return t.knownGroup(found)
 	}
 	if !found.minimal {
-		found.resembles = first(t.known.lookalikes(found.failure))
+		found.resembles = t.known.lookalike(found.failure)
 	}
 	found.looks = []look{{found.rule, found.atFault(), shrink.Essence(found.scenario)}}
 	for _, g := range t.groups {

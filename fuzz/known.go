@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -50,17 +51,22 @@ func (l knownList) naming(f failure, bugs []string) *conformance.KnownFailure {
 	}))
 }
 
-// lookalikes are the entries whose shape a failure might shrink to.
-func (l knownList) lookalikes(f failure) []*conformance.KnownFailure {
+// shaped returns the entries whose shape a failure might shrink to.
+func (l knownList) shaped(f failure) []*conformance.KnownFailure {
 	return l.where(func(k *conformance.KnownFailure) bool {
 		return k.Bug == "" && len(k.Shape) > 0 && k.Rule == f.rule && f.cause().Has(k.Shape)
 	})
 }
 
+// lookalike returns an entry that only shrinking can tie a failure to, or nil.
+func (l knownList) lookalike(f failure) *conformance.KnownFailure {
+	return cmp.Or(first(l.shaped(f)), l.naming(f, l.corrupting(f)))
+}
+
 // fitting returns the entry whose shape a minimal failure has, or nil. Of
 // several, it is the one that asks for most.
 func (l knownList) fitting(f failure) *conformance.KnownFailure {
-	entries := slices.DeleteFunc(l.lookalikes(f), func(k *conformance.KnownFailure) bool {
+	entries := slices.DeleteFunc(l.shaped(f), func(k *conformance.KnownFailure) bool {
 		return k.Plus != nil && len(foreignFeatures(f.scenario, k)) > 0
 	})
 	slices.SortStableFunc(entries, func(a, b *conformance.KnownFailure) int { return len(b.Shape) - len(a.Shape) })
@@ -83,7 +89,7 @@ func foreignFeatures(scenario *conformance.Scenario, entry *conformance.KnownFai
 // might take a slow target minutes: it must fail without all that the entry does
 // not name, and then pass without any one thing that the entry requires.
 func (l knownList) narrowed(ctx context.Context, session *runner.Session, f failure) (failure, *conformance.KnownFailure, error) {
-	for _, entry := range l.lookalikes(f) {
+	for _, entry := range l.shaped(f) {
 		narrow := shrink.Without(f.cause(), foreignFeatures(f.cause(), entry)...)
 		if entry.Plus == nil || !narrow.Has(entry.Shape) {
 			continue

@@ -143,19 +143,29 @@ func among(findings, shown []conformance.Finding, alike likeness) bool {
 	})
 }
 
+// corrupting returns the switches that do hidden damage before a failure shows. On
+// a deterministic target that explains nothing, since it has no ways of its own.
+func (c cast) corrupting(f failure) (bugs []string) {
+	if all := c.of(f); len(all) > 0 && !c.info.Deterministic {
+		play(f.cause(), inprocess.Options{Bugs: all, Corrupted: func(bug string) { bugs = append(bugs, bug) }})
+	}
+	return slices.Compact(bugs)
+}
+
 // reenact returns the findings on the reference with some switches on.
 func reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
-	play := func(options inprocess.Options) *conformance.History {
-		trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
-		if on, err := inprocess.New(options); err == nil {
-			// What it cannot play has no findings.
-			_ = on.Play(context.Background(), []*target.Trial{trial})
-		}
-		return trial.History
-	}
 	var correct *conformance.History
 	if !slices.ContainsFunc(scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == rule }) {
-		correct = play(inprocess.Options{})
+		correct = play(scenario, inprocess.Options{})
 	}
-	return play(inprocess.Options{Bugs: bugs, Seed: seed}).Judge(correct).Findings
+	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed}).Judge(correct).Findings
+}
+
+func play(scenario *conformance.Scenario, options inprocess.Options) *conformance.History {
+	trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
+	if on, err := inprocess.New(options); err == nil {
+		// What it cannot play has no findings.
+		_ = on.Play(context.Background(), []*target.Trial{trial})
+	}
+	return trial.History
 }

@@ -72,11 +72,11 @@ type symptom struct {
 	bug              string
 }
 
-func (t *triage) symptomOf(f failure) symptom {
-	if len(f.bugs) > 0 && len(t.known.lookalikes(f)) == 0 {
+func (f failure) symptom() symptom {
+	if len(f.bugs) > 0 && f.lookalike == nil {
 		return symptom{bug: f.bugs[0]}
 	}
-	return symptom{rule: f.rule, atFault: f.atFault(), cluster: f.cluster, lookalike: first(t.known.lookalikes(f))}
+	return symptom{rule: f.rule, atFault: f.atFault(), cluster: f.cluster, lookalike: f.lookalike}
 }
 
 // backlog counts a symptom's unexplained failures, up to the one to shrink next.
@@ -121,7 +121,7 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 		}
 		lost = cmp.Or(lost, shrinkers.Wait())
 		for i, f := range due {
-			t.backlogs[t.symptomOf(f)].settle(t.file(ctx, found[i]))
+			t.backlogs[f.symptom()].settle(t.file(ctx, found[i]))
 		}
 		if t.findings == findings {
 			t.idle += time.Since(started)
@@ -150,7 +150,7 @@ func (t *triage) pick(failures []failure, canShrink bool) (due, later []failure)
 		case len(due) == width:
 			return due, append(later, failures[i:]...)
 		case t.explain(&f) || t.full():
-		case slices.ContainsFunc(due, func(other failure) bool { return t.symptomOf(other) == t.symptomOf(f) }):
+		case slices.ContainsFunc(due, func(other failure) bool { return other.symptom() == f.symptom() }):
 			later = append(later, f)
 		case t.isDue(f, canShrink):
 			due = append(due, f)
@@ -166,7 +166,7 @@ func (t *triage) explain(f *failure) bool {
 		return true
 	}
 	for _, g := range t.groups {
-		// Its looks count only if nothing re-enacts it, and never against the list.
+		// Looks count only where no switch tells more.
 		if g.known == nil && len(g.bugs) == 0 && len(f.bugs) == 0 && g.lookOf(*f) != nil {
 			g.count(*f)
 			g.suspect(*f)
@@ -181,6 +181,7 @@ func (t *triage) explain(f *failure) bool {
 		if f.reenacted, f.bugs = true, t.causes(*f); t.countIfKnown(*f, f.bugs) {
 			return true
 		}
+		f.lookalike = t.known.lookalike(*f)
 	}
 	g := t.sameCause(*f, f.bugs)
 	if g != nil {
@@ -217,7 +218,7 @@ func shared(a, b []string) []string {
 func (t *triage) sameCause(f failure, bugs []string) *group {
 	for _, g := range t.groups {
 		// A failure that may shrink to a listed shape is no finding yet.
-		if both := shared(g.bugs, bugs); g.known == nil && len(both) > 0 && (len(t.known.lookalikes(f)) == 0 || g.lookOf(f) != nil) {
+		if both := shared(g.bugs, bugs); g.known == nil && len(both) > 0 && (len(t.known.shaped(f)) == 0 || g.lookOf(f) != nil) {
 			g.bugs = both
 			return g
 		}
@@ -248,7 +249,7 @@ func (t *triage) knownGroup(found *group) *group {
 }
 
 func (t *triage) isDue(f failure, canShrink bool) bool {
-	seen := t.symptomOf(f)
+	seen := f.symptom()
 	b := t.backlogs[seen]
 	if b == nil {
 		t.backlogs[seen] = &backlog{}

@@ -88,7 +88,11 @@ func aside(c *results.Case) string {
 }
 
 func (t terminal) failure(c *results.Case) {
-	t.line(t.red("FAIL") + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
+	label := t.red("FAIL")
+	if c.Verdict == conformance.Inconclusive {
+		label = t.yellow("INCONCLUSIVE")
+	}
+	t.line(label + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
 	for line := range strings.Lines(results.Emphasis{Rule: t.red, Label: t.faint}.Explain(c)) {
 		t.line("  " + strings.TrimSuffix(line, "\n"))
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	Bugs []string
 	// Seed, if not 0, makes it use the protocols' legal freedoms at random.
 	Seed uint64
+	// Corrupted, if not nil, hears of a switch that has done hidden damage.
+	Corrupted func(bug string)
 }
 
 // New returns the reference as a target, or an error for an unknown bug.
@@ -46,12 +48,13 @@ func New(options Options) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reference{bugs: bugs, seed: options.Seed}, nil
+	return reference{bugs: bugs, seed: options.Seed, corrupted: options.Corrupted}, nil
 }
 
 type reference struct {
-	bugs []*knobs.Bug
-	seed uint64
+	bugs      []*knobs.Bug
+	seed      uint64
+	corrupted func(bug string)
 }
 
 func (reference) Name() string                           { return "reference" }
@@ -85,6 +88,7 @@ func (r reference) Play(ctx context.Context, trials []*target.Trial) error {
 			continue
 		}
 		k := knobs.New(r.bugs, r.seedFor(trial.Scenario), trial.Reached)
+		k.Corrupted = r.corrupted
 		sim := wire.NewSim()
 		trial.History.UseClock(sim.Now)
 		trial.Err = batch.Guard(func() error { return play(ctx, sim, k, trial) })

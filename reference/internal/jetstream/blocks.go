@@ -153,6 +153,7 @@ func (b *blocks) truncate(st *store, seq uint64) (purged uint64) {
 		st.removeUpTo(st.lastSeq)
 	}
 	if len(st.messages) == 0 && st.knobs.Has(emptiedBlockKeepsFirst) {
+		st.knobs.Corrupt(emptiedBlockKeepsFirst)
 		b.goStale(first, seq, st.lastSeq)
 	}
 	if b.indexed = false; purged > 0 {

@@ -27,6 +27,8 @@ type Knobs struct {
 	random  *rand.Rand
 	races   *rand.Rand
 	reached func(state string)
+	// Corrupted, if not nil, hears of each call of Corrupt.
+	Corrupted func(id string)
 }
 
 // New turns on some bugs. A seed other than 0 makes the reference use its
@@ -55,6 +57,14 @@ func draw(dice *rand.Rand, n int) int {
 		return 0
 	}
 	return dice.IntN(n)
+}
+
+// Corrupt notes that a bug has done hidden damage, which on the real server can
+// show in more ways than its switch follows.
+func (k *Knobs) Corrupt(bug *Bug) {
+	if k.Corrupted != nil {
+		k.Corrupted(bug.ID)
+	}
 }
 
 // Reach notes a state worth steering the fuzzer toward, named in the manner of
