@@ -165,7 +165,8 @@ func TestSenselessOptionsAreRefused(t *testing.T) {
 
 // Both switches break jetstream/no-resurrection, and the first is by far the commoner.
 func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
-	const count, common, rare = 1500, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
+	const count, common, rare = 800, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
+	const playsPerShrink = 200
 	var list strings.Builder
 	for _, feature := range []string{"purge", "publish.rollup", "kv", "object"} {
 		list.WriteString("known target=reference rule=jetstream/no-resurrection reason=undone shape=" + feature + "\n")
@@ -178,11 +179,11 @@ func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
 
 	on := &server{Target: newTarget(t, "reference", common), batchSize: 50}
 	report := run(t, on, options)
-	if report.Count(conformance.Known) == 0 || report.Count(conformance.Known) != len(report.Cases) || len(on.played()) > count*5/4 {
-		t.Errorf("played %d scenarios, and found %+v", len(on.played()), report.Cases)
+	if report.Count(conformance.Known) == 0 || report.Count(conformance.Known) != len(report.Cases) || len(on.played()) > count+len(known)*playsPerShrink {
+		t.Errorf("played %d scenarios, and found %s", len(on.played()), summary(report))
 	}
 
-	// Every generated scenario now has the known shape, so only a second look can tell.
+	// Every generated scenario now has the known shape, so only its cause can tell.
 	options.With, options.MaxFindings = conformance.Shape{"purge"}, 1
 	report = run(t, &server{Target: newTarget(t, "reference", common, rare), batchSize: 50}, options)
 	at := slices.IndexFunc(report.Cases, func(c results.Case) bool { return c.Verdict == conformance.Fail })

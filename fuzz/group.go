@@ -96,7 +96,7 @@ func (g *group) account() string {
 	case g.known != nil && g.known.Bug != "":
 		account += " re-enacted by --bug " + g.known.Bug
 	case g.known != nil:
-		account += " shrank to the shape " + g.shape()
+		account += " had the cause of one that shrank to the shape " + g.shape()
 	case len(g.bugs) > 0:
 		account += " had the shape " + g.shape() + " or the same cause, which --bug " + strings.Join(g.bugs, " or ") + " re-enacts"
 	default:

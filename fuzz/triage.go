@@ -73,8 +73,8 @@ type symptom struct {
 }
 
 func (f failure) symptom() symptom {
-	if len(f.bugs) > 0 && f.lookalike == nil {
-		return symptom{bug: f.bugs[0]}
+	if len(f.bugs) > 0 {
+		return symptom{bug: f.bugs[0], lookalike: f.lookalike}
 	}
 	return symptom{rule: f.rule, atFault: f.atFault(), cluster: f.cluster, lookalike: f.lookalike}
 }
@@ -166,14 +166,19 @@ func (t *triage) explain(f *failure) bool {
 		return true
 	}
 	for _, g := range t.groups {
-		// Looks count only where no switch tells more.
-		if g.known == nil && len(g.bugs) == 0 && len(f.bugs) == 0 && g.lookOf(*f) != nil {
+		switch {
+		case g.lookOf(*f) == nil:
+		// Looks alone count only for a finding, and where no switch tells more.
+		case g.known == nil && len(g.bugs) == 0 && len(f.bugs) == 0:
 			g.count(*f)
 			g.suspect(*f)
 			return true
+		case len(cast{g.bugs, t.all.info}.alone(*f, sameOutcome)) > 0:
+			g.count(*f)
+			return true
 		}
 	}
-	if g := t.sameCause(*f, t.suspected().alone(*f, sameOutcome)); g != nil {
+	if g := t.sameCause(t.suspected().alone(*f, sameOutcome)); g != nil {
 		g.count(*f)
 		return true
 	}
@@ -183,7 +188,7 @@ func (t *triage) explain(f *failure) bool {
 		}
 		f.lookalike = t.known.lookalike(*f)
 	}
-	g := t.sameCause(*f, f.bugs)
+	g := t.sameCause(f.bugs)
 	if g != nil {
 		g.count(*f)
 	}
@@ -214,11 +219,10 @@ func shared(a, b []string) []string {
 }
 
 // sameCause returns the finding that one of the switches re-enacts too, or nil.
-// Those of its switches that fail to re-enact this failure are ruled out.
-func (t *triage) sameCause(f failure, bugs []string) *group {
+// Those of its switches that fail to re-enact the new failure are ruled out.
+func (t *triage) sameCause(bugs []string) *group {
 	for _, g := range t.groups {
-		// A failure that may shrink to a listed shape is no finding yet.
-		if both := shared(g.bugs, bugs); g.known == nil && len(both) > 0 && (len(t.known.shaped(f)) == 0 || g.lookOf(f) != nil) {
+		if both := shared(g.bugs, bugs); g.known == nil && len(both) > 0 {
 			g.bugs = both
 			return g
 		}

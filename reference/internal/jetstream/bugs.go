@@ -8,6 +8,7 @@ var Bugs = []*knobs.Bug{
 	purgeReplayedUnbounded,
 	keepPurgeSkippedOnReplay,
 	purgeBelowOneRemovesAll,
+	filteredPurgeOneTooFar,
 	purgeUndoneByCrash,
 	deleteUndoneByCrash,
 	firstSeqEmptiesOnRestart,
@@ -62,6 +63,11 @@ var (
 		Rule:     "jetstream/no-over-purge",
 		Upstream: "nats-server issue 4696, PRs 4698 and 8241",
 		Summary:  "A purge up to sequence 1 is taken as one with no sequence.",
+	}
+	filteredPurgeOneTooFar = &knobs.Bug{
+		ID:      "jetstream-filtered-purge-one-too-far",
+		Rule:    "jetstream/no-over-purge",
+		Summary: "A purge with a filter takes its sequence as the last to remove, not the first to keep.",
 	}
 	purgeUndoneByCrash = &knobs.Bug{
 		ID:       "jetstream-purge-undone-by-crash",

@@ -19,6 +19,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 			Config{Nodes: 3, SyncAlways: true}, `create; pub a a; purge {"keep":1}; pub a; crash 123; copies`, "[2 3]", "[1 2 3]",
 		},
 		purgeBelowOneRemovesAll:   {lone, `create; pub a b a; purge {"seq":1}`, "purged 0", "purged 3"},
+		filteredPurgeOneTooFar:    {lone, `create; pub a a a; purge {"filter":"s.a","seq":2}; copies`, "[2 3]", "[3]"},
 		purgeUndoneByCrash:        {lone, `create; pub a a a; purge {"keep":2}; crash 1; copies`, "[2 3]", "[1 2 3]"},
 		deleteUndoneByCrash:       {lone, `create; pub a a a; delete {"seq":2}; crash 1; copies`, "[1 3]", "[1 2 3]"},
 		firstSeqEmptiesOnRestart:  {lone, `create "first_seq":1000; pub a; restart 1; state`, "1/1000/1000", "0/1001/1000"},

@@ -87,6 +87,9 @@ func (p purge) apply(st *store) uint64 {
 		}
 		return st.truncate(p.Seq - 1)
 	}
+	if p.Seq > 0 && st.knobs.Has(filteredPurgeOneTooFar) {
+		p.Seq++
+	}
 	selected := func(m *message) bool {
 		return m.Seq <= p.bound && (p.Seq == 0 || m.Seq < p.Seq) && natswire.Matches(p.filter(), m.Subject)
 	}

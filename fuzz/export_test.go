@@ -1,0 +1,10 @@
+package fuzz
+
+import "testing"
+
+// ForgetSwitches makes every planted bug one that no switch re-enacts.
+func ForgetSwitches(tb testing.TB) {
+	all := everyBug
+	everyBug = nil
+	tb.Cleanup(func() { everyBug = all })
+}

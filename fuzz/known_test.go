@@ -1,0 +1,231 @@
+package fuzz_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/fuzz"
+	"github.com/conform/conform/reference"
+	"github.com/conform/conform/results"
+	"github.com/conform/conform/runner"
+)
+
+// natsList is the built-in list for nats-server 2.15.3, pointed at the reference.
+func natsList(tb testing.TB) (list conformance.KnownFailures, bugs []string) {
+	builtIn, err := fixtures.Known()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	for _, entry := range builtIn.For("", "nats", "2.15.3") {
+		entry.Target, entry.Versions = "reference", conformance.Versions{}
+		if list = append(list, entry); entry.Bug != "" {
+			bugs = append(bugs, entry.Bug)
+		}
+	}
+	return list, bugs
+}
+
+func parseKnown(tb testing.TB, entries ...string) conformance.KnownFailures {
+	var text strings.Builder
+	for _, entry := range entries {
+		text.WriteString("known target=reference reason=listed " + entry + "\n")
+	}
+	known, err := conformance.ParseKnown("known.txt", []byte(text.String()), runner.Protocols()...)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return known
+}
+
+func open(tb testing.TB, on target.Target) *runner.Session {
+	session, err := runner.Open(tb.Context(), on)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = session.Close() })
+	return session
+}
+
+// examine takes steps with semicolons between them, which must fail.
+func examine(ctx context.Context, tb testing.TB, on target.Target, known conformance.KnownFailures, steps string) results.Case {
+	tb.Helper()
+	session, scenario := open(tb, on), saved(tb, results.Case{Scenario: "protocol jetstream\n" + strings.ReplaceAll(steps, ";", "\n")})
+	outcomes, _ := session.Play(tb.Context(), []*conformance.Scenario{scenario}, runner.Hooks{})
+	cases, err := fuzz.Examine(ctx, session, scenario, outcomes[0], known)
+	if err != nil || len(cases) != 1 {
+		tb.Fatalf("error %v, cases %+v", err, cases)
+	}
+	return cases[0]
+}
+
+func asRealServer(on target.Target) target.Target { return &server{Target: on, batchSize: 50} }
+
+func summary(report *results.Report) (text string) {
+	for _, c := range report.Cases {
+		text += "\n" + string(c.Verdict) + " " + c.Name + ": " + c.Reason + "\n" + c.Scenario
+	}
+	return text
+}
+
+func TestTheBuiltInListAttributesByCause(t *testing.T) {
+	builtIn, err := fixtures.Known()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range builtIn {
+		exists := slices.ContainsFunc(reference.Bugs(), func(bug reference.Bug) bool { return bug.ID == entry.Bug })
+		if entry.Case == "" && !exists && entry.Plus == nil {
+			t.Errorf("%s names neither a switch that exists nor an exact shape", entry.Source)
+		}
+	}
+}
+
+// The target has every known bug, and one more.
+func TestTheBuiltInListHidesNoOtherSwitch(t *testing.T) {
+	fuzz.ForgetSwitches(t)
+	known, listed := natsList(t)
+	others := slices.DeleteFunc(reference.Bugs(), func(bug reference.Bug) bool {
+		return !strings.HasPrefix(bug.Rule, "jetstream/") || slices.Contains(listed, bug.ID)
+	})
+	if testing.Short() {
+		others = others[:2]
+	}
+	rare := map[string]conformance.Shape{"jetstream-purge-to-hole-refused": {"stream.storage:memory", "purge.seq", "delete"}}
+	for _, bug := range others {
+		t.Run(bug.ID, func(t *testing.T) {
+			on := newTarget(t, "reference", append(slices.Clone(listed), bug.ID)...)
+			report := run(t, on, fuzz.Options{Seed: 1, Count: 20_000, MaxFindings: 1, Known: known, Protocols: jetStreamOnly, With: rare[bug.ID]})
+			if report.Count(conformance.Fail) != 1 {
+				t.Errorf("found %s", summary(report))
+			}
+		})
+	}
+}
+
+func TestEachKnownBugIsFiledUnderItsOwnEntry(t *testing.T) {
+	known, listed := natsList(t)
+	suite, err := fixtures.Scenarios()
+	if err != nil {
+		t.Fatal(err)
+	}
+	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return len(known.OfCase(s.Name)) == 0 })
+	session := open(t, newTarget(t, "reference", listed...))
+	outcomes, _ := session.Play(t.Context(), suite, runner.Hooks{})
+	met := map[string]bool{}
+	for i, scenario := range suite {
+		cases, err := fuzz.Examine(t.Context(), session, scenario, outcomes[i], known)
+		want := known.OfCase(scenario.Name)[0].Reason
+		if met[want] = true; err != nil || len(cases) != 1 || cases[0].Verdict != conformance.Known || !strings.HasPrefix(cases[0].Reason, want) {
+			t.Errorf("%s: error %v, cases %+v", scenario.Name, err, cases)
+		}
+	}
+	if len(met) != len(listed) {
+		t.Errorf("the cases show %d of %d bugs", len(met), len(listed))
+	}
+}
+
+// The server's leaders and races are not the plain reference's.
+func TestKnownBugsOnAServerWithWaysOfItsOwnGiveNoFinding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays a thousand scenarios")
+	}
+	known, listed := natsList(t)
+	on, err := runner.NewTarget("reference", runner.TargetOptions{Bugs: listed, Freedoms: 977})
+	if err != nil {
+		t.Fatal(err)
+	}
+	report := run(t, &server{Target: on, batchSize: 1}, fuzz.Options{Seed: 1, Count: 1000, Known: known, Protocols: jetStreamOnly})
+	if report.Count(conformance.Known) < 4 || report.Count(conformance.Known) != len(report.Cases) {
+		t.Errorf("found %s", summary(report))
+	}
+}
+
+func TestWhatAnEntryMatches(t *testing.T) {
+	const (
+		undone  = "jetstream-delete-undone-by-crash"
+		rule    = " rule=jetstream/no-resurrection"
+		padding = "stream max-msgs=9; publish a count=3; purge filter=b; "
+	)
+	for entry, want := range map[string]conformance.Verdict{
+		"bug=" + undone:        conformance.Known,
+		"bug=" + undone + rule: conformance.Known,
+		"bug=" + undone + " rule=jetstream/limits-hold": conformance.Fail,
+		"bug=" + undone + " shape=restart" + rule:       conformance.Fail,
+		"bug=jetstream-purge-undone-by-crash":           conformance.Fail,
+
+		"shape=delete" + rule:                                 conformance.Known,
+		"shape=purge.filter,crash" + rule:                     conformance.Fail,
+		"shape=delete,crash|stop.kill plus=publish" + rule:    conformance.Known,
+		"shape=crash,delete,publish plus=none" + rule:         conformance.Known,
+		"shape=crash plus=publish" + rule:                     conformance.Fail,
+		"shape=purge,crash plus=publish,delete,stream" + rule: conformance.Fail,
+	} {
+		if c := examine(t.Context(), t, newTarget(t, "reference", undone), parseKnown(t, entry), padding+"delete 2; crash n1"); c.Verdict != want {
+			t.Errorf("%s: got %s: %s", entry, c.Verdict, c.Reason)
+		}
+	}
+}
+
+func TestAnotherOutcomeAtTheSameStepIsNotKnown(t *testing.T) {
+	const steps = "publish a count=2; publish b count=2; purge filter=a; delete 3; crash n1"
+	on := asRealServer(newTarget(t, "reference", "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"))
+	c := examine(t.Context(), t, on, parseKnown(t, "bug=jetstream-purge-undone-by-crash"), steps)
+	if c.Verdict != conformance.Fail || strings.Contains(c.Scenario, "purge") {
+		t.Errorf("got %s:\n%s", c.Verdict, c.Scenario)
+	}
+}
+
+func TestALookalikeThatCannotBeShrunkIsNotCalledKnown(t *testing.T) {
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	known := parseKnown(t, "shape=delete,crash rule=jetstream/no-resurrection")
+	c := examine(over, t, newTarget(t, "reference", "jetstream-delete-undone-by-crash"), known, "publish a count=2; delete 1; crash n1")
+	if c.Verdict != conformance.Inconclusive || !strings.Contains(c.Reason, "not attributed") || !strings.Contains(c.Reason, "known.txt:1") {
+		t.Errorf("got %s: %s", c.Verdict, c.Reason)
+	}
+}
+
+func TestOneBugIsOneFindingWhateverRuleItBreaks(t *testing.T) {
+	options := fuzz.Options{Seed: 1, Count: 400, Protocols: jetStreamOnly, With: conformance.Shape{"update.first-seq"}}
+	check := func(t *testing.T) {
+		report := run(t, newTarget(t, "reference", "jetstream-raised-first-seq-empties"), options)
+		if len(report.Cases) != 1 || !strings.Contains(report.Cases[0].Reason, "some broke") {
+			t.Errorf("found %s", summary(report))
+		}
+	}
+	t.Run("by re-enactment", check)
+	fuzz.ForgetSwitches(t)
+	options.Without = conformance.Shape{"stream.storage:memory", "update.replicas"}
+	t.Run("by its essential steps", check)
+}
+
+func TestTwoBugsOfOneRuleAreTwoFindings(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
+	// The other bug needs a feature that the one does not.
+	pairs := []struct{ rule, one, other, otherHas string }{
+		{"no-resurrection", "purge-undone-by-crash", "delete-undone-by-crash", "delete"},
+		{"no-over-purge", "purge-below-one-removes-all", "purge-replayed-as-full", "crash|stop"},
+		{"no-lost-message", "first-seq-empties-on-restart", "refused-delete-replayed", "delete"},
+		{"sequences-advance", "duplicates-stored", "counter-rebuilt-from-messages", "crash|restart|stop"},
+	}
+	check := func(exactly bool) {
+		for _, pair := range pairs {
+			on := newTarget(t, "reference", "jetstream-"+pair.one, "jetstream-"+pair.other)
+			report := run(t, on, fuzz.Options{Seed: 1, Count: 640, Rules: []string{"jetstream/" + pair.rule}})
+			others := slices.DeleteFunc(slices.Clone(report.Cases), func(c results.Case) bool { return !saved(t, c).Has(conformance.Shape{pair.otherHas}) })
+			if len(others) == 0 || len(others) == len(report.Cases) || exactly && len(report.Cases) != 2 {
+				t.Errorf("%s and %s: found %s", pair.one, pair.other, summary(report))
+			}
+		}
+	}
+	check(true)
+	fuzz.ForgetSwitches(t)
+	check(false)
+}
