@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -166,6 +167,9 @@ func play(scenario *conformance.Scenario, options inprocess.Options) *conformanc
 	if on, err := inprocess.New(options); err == nil {
 		// What it cannot play has no findings.
 		_ = on.Play(context.Background(), []*target.Trial{trial})
+	}
+	if death, died := errors.AsType[*conformance.Death](trial.Err); died && scenario.Protocol.StaysAlive != nil {
+		trial.History.Died(death, 0)
 	}
 	return trial.History
 }
