@@ -30,6 +30,7 @@ type campaign struct {
 	session  *runner.Session
 	sources  []*source
 	triage   *triage
+	queue    *queue
 	progress *tracker
 
 	verdicts  map[conformance.Verdict]int
@@ -84,6 +85,11 @@ func (c *campaign) run(ctx context.Context) error {
 		shrinking, endShrinking = context.WithDeadline(ctx, deadline.Add(c.options.ShrinkTime))
 		defer endShrinking()
 	}
+	c.queue = startQueue(func(failures []failure, lost error) error { return c.triage.take(searching, shrinking, failures, lost) })
+	return cmp.Or(c.search(searching), c.queue.close())
+}
+
+func (c *campaign) search(searching context.Context) error {
 	turns := slices.Clone(c.sources)
 	for searching.Err() == nil && !c.triage.full() && (c.options.Count == 0 || c.played < c.options.Count) {
 		if len(turns) == 0 {
@@ -102,7 +108,7 @@ func (c *campaign) run(ctx context.Context) error {
 		if c.options.Count > 0 {
 			wave = wave[:min(len(wave), c.options.Count-c.played)]
 		}
-		if err := c.playWave(searching, shrinking, source, wave, trial); err != nil {
+		if err := c.playWave(searching, source, wave, trial); err != nil {
 			return err
 		}
 	}
@@ -111,7 +117,7 @@ func (c *campaign) run(ctx context.Context) error {
 
 // playWave takes the failures of a trial wave early, and then plays the rest of
 // it anew: one stream that never recovers holds up its batch for minutes.
-func (c *campaign) playWave(searching, shrinking context.Context, source *source, wave []specimen, trial bool) error {
+func (c *campaign) playWave(searching context.Context, source *source, wave []specimen, trial bool) error {
 	first, cancel := searching, func() {}
 	if trial {
 		first, cancel = context.WithTimeout(searching, trialPatience)
@@ -131,11 +137,19 @@ func (c *campaign) playWave(searching, shrinking context.Context, source *source
 		}
 		var failures []failure
 		failures, wave = c.count(wave, outcomes)
-		if err := c.triage.take(searching, shrinking, failures, lost); err != nil {
+		if err := c.queue.add(failures, lost, c.waitsFor(failures)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// waitsFor says whether the next wave should wait for the triage of some failures.
+// Shrinking on clusters needs the whole machine to end in time.
+func (c *campaign) waitsFor(failures []failure) bool {
+	info := c.session.Info()
+	onClusters := info.BatchSize > 1 && slices.ContainsFunc(failures, func(f failure) bool { return f.cluster })
+	return info.Deterministic || info.Parallel == 1 || c.options.MaxFindings > 0 || onClusters
 }
 
 func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures []failure, unfinished []specimen) {

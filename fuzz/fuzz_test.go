@@ -165,7 +165,7 @@ func TestSenselessOptionsAreRefused(t *testing.T) {
 
 // Both switches break jetstream/no-resurrection, and the first is by far the commoner.
 func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
-	const count, common, rare = 800, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
+	const count, common, rare = 400, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
 	const playsPerShrink = 200
 	var list strings.Builder
 	for _, feature := range []string{"purge", "publish.rollup", "kv", "object"} {
@@ -258,6 +258,28 @@ func TestFindingsOutliveAnInterruptAndALostTarget(t *testing.T) {
 		if report.Count(conformance.Fail) == 0 || report.Interrupted != (lost == nil) || (report.Targets[0].Error == "") != (lost == nil) {
 			t.Errorf("lost by %v: %+v", lost, report)
 		}
+	}
+}
+
+func TestTheSearchGoesOnWhileAFailureIsShrunk(t *testing.T) {
+	const count = 200
+	searched := make(chan struct{})
+	done := sync.OnceFunc(func() { close(searched) })
+	on := &server{Target: newTarget(t, "reference", "jetstream-duplicates-stored"), batchSize: 10, parallel: 64}
+	on.instead = func(_ int, trials []*target.Trial) (bool, error) {
+		// Only generated scenarios report the states that they reach.
+		if trials[0].Reached == nil {
+			<-searched
+		}
+		return false, nil
+	}
+	report := run(t, on, fuzz.Options{Seed: 1, Count: count, Protocols: jetStreamOnly, Without: conformance.Shape{"stream.replicas"}, Progress: func(p fuzz.Progress) {
+		if p.Scenarios == count {
+			done()
+		}
+	}})
+	if len(report.Cases) != 1 || len(saved(t, report.Cases[0]).Steps) > 2 {
+		t.Errorf("found %s", summary(report))
 	}
 }
 

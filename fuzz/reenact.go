@@ -77,12 +77,16 @@ func (c cast) alone(f failure, alike likeness) []string {
 	return slices.DeleteFunc(c.of(f), func(bug string) bool { return !repeats(f, []string{bug}, c.info.Seed, alike) })
 }
 
-// plainly also finds the switches that repeat it only where they meet.
+// plainly returns the first of those, or else the switches that repeat it where
+// they meet.
 func (c cast) plainly(f failure, alike likeness) []string {
-	if bugs := c.alone(f, alike); len(bugs) > 0 {
-		return bugs
+	bugs := c.of(f)
+	for i := range bugs {
+		if repeats(f, bugs[i:i+1], c.info.Seed, alike) {
+			return bugs[i : i+1]
+		}
 	}
-	if bugs := c.of(f); len(bugs) > 1 && repeats(f, bugs, c.info.Seed, alike) {
+	if len(bugs) > 1 && repeats(f, bugs, c.info.Seed, alike) {
 		return needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
 	}
 	return nil

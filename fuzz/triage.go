@@ -20,7 +20,7 @@ import (
 const (
 	// After each failure that is shrunk for a symptom, the next must wait for this
 	// many times more. The wait grows slowly while there is no finding to show.
-	findingBackoff, knownBackoff = 8, 2
+	findingBackoff, knownBackoff = 4, 2
 	// On a real server, shrinking that brings no news may take one part in so many
 	// of the time, beyond the first failure with each symptom.
 	idleShare = 5
@@ -278,14 +278,18 @@ func (t *triage) add(found *group) {
 		found.nameBy(fmt.Sprint(found.name, "-", len(t.groups)))
 	}
 	t.groups = append(t.groups, found)
-	if found.known == nil && found.resembles == nil {
-		t.findings++
-		if t.options.Found != nil {
-			t.options.Found(t.caseOf(found))
+	t.progress.Update(func(p *Progress) {
+		switch {
+		case found.known != nil:
+			p.Known++
+		case found.resembles == nil:
+			t.findings++
+			// Within an update, it cannot overlap with a call of Progress.
+			if p.Findings++; t.options.Found != nil {
+				t.options.Found(t.caseOf(found))
+			}
 		}
-	}
-	known := len(slices.DeleteFunc(slices.Clone(t.groups), func(g *group) bool { return g.known == nil }))
-	t.progress.Update(func(p *Progress) { p.Findings, p.Known = t.findings, known })
+	})
 }
 
 // lookAgain keeps one bug from hiding another that looks like it. It takes each

@@ -154,8 +154,16 @@ func (f *fuzzFlags) checkBugsReachable() error {
 }
 
 func describeFuzzing(name string, p fuzz.Progress, elapsed time.Duration) string {
-	return fmt.Sprintf("%s: %s, %.0f/s, %s, %s, %d known; %s", name, text.Count(p.Scenarios, "scenario"),
-		float64(p.Scenarios)/max(elapsed.Seconds(), 0.001), text.Count(p.States, "state"), text.Count(p.Findings, "finding"), p.Known, p.Doing)
+	return fmt.Sprintf("%s: %s, %s, %s, %s, %d known; %s", name, text.Count(p.Scenarios, "scenario"),
+		perSecond(p.Scenarios, elapsed.Seconds()), text.Count(p.States, "state"), text.Count(p.Findings, "finding"), p.Known, p.Doing)
+}
+
+func perSecond(count int, seconds float64) string {
+	rate := float64(count) / max(seconds, 0.001)
+	if rate < 10 {
+		return fmt.Sprintf("%.2f/s", rate)
+	}
+	return fmt.Sprintf("%.0f/s", rate)
 }
 
 // finish writes the report first, since that gives each finding its file.
@@ -207,8 +215,8 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 	if n := report.Count(conformance.Fail) + report.Count(conformance.Error); n > 0 {
 		findings = t.red(text.Count(n, "finding"))
 	}
-	totals := fmt.Sprintf("%s: %s from seed %d in %.1fs (%.0f/s), %s", t.bold(report.Targets[0].Name), text.Count(campaign.Scenarios, "scenario"),
-		campaign.Seed, campaign.Seconds, float64(campaign.Scenarios)/max(campaign.Seconds, 0.001), findings)
+	totals := fmt.Sprintf("%s: %s from seed %d in %.1fs (%s), %s", t.bold(report.Targets[0].Name), text.Count(campaign.Scenarios, "scenario"),
+		campaign.Seed, campaign.Seconds, perSecond(campaign.Scenarios, campaign.Seconds), findings)
 	if n := report.Count(conformance.Known); n > 0 {
 		totals += fmt.Sprintf(", %d known", n)
 	}

@@ -119,10 +119,10 @@ func (p purge) replay(st *store) {
 		p.PurgeRequest = natswire.PurgeRequest{}
 	case st.knobs.Has(purgeReplayedUnbounded), st.knobs.Has(purgeSeqTakenAsBound) && p.Seq > 0:
 		p.bound = math.MaxUint64
-	case st.knobs.Has(keepPurgeSkippedOnReplay) && p.Keep > 0:
-		return
 	case st.knobs.Has(replayedKeepPanics) && p.Keep > 0:
 		p.Seq = st.messages[len(st.messages)-int(p.Keep)].Seq
+	case st.knobs.Has(keepPurgeSkippedOnReplay) && p.Keep > 0:
+		return
 	}
 	p.apply(st)
 }
