@@ -166,7 +166,7 @@ func TestWithout(t *testing.T) {
 		"purge.keep":            "stream replicas=3 storage=memory; purge filter=a; purge; crash n2; crash n1",
 		"purge.keep:2":          "stream replicas=3 storage=memory; purge filter=a keep=1; purge; crash n2; crash n1",
 		"crash.node:n1":         "stream replicas=3 storage=memory; purge filter=a keep=1; purge keep=2; crash n2",
-		"stream.replicas":       "stream storage=memory; purge filter=a keep=1; purge keep=2; crash n1",
+		"stream.replicas":       "stream storage=memory; purge filter=a keep=1; purge keep=2; crash n1; crash n1",
 		"stream.storage:memory": "stream replicas=3; purge filter=a keep=1; purge keep=2; crash n2; crash n1",
 	} {
 		if got := oneLine(Without(scenario, feature)); got != want {
