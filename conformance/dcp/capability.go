@@ -37,6 +37,12 @@ const (
 	advanceAfterOSO
 	// latestFlags is the from-latest flag, and a to-latest that heeds the filter.
 	latestFlags
+	storedDatatypes
+	durableWrites
+	// laterControls are the user's xattrs on tombstones, and the order of backfills.
+	laterControls
+	flatEvents
+	modifiedCollections
 
 	// Provocations are all that the reference can be made to do.
 	Provocations = Hooks<<1 - Evicting
@@ -48,6 +54,11 @@ var capabilities = []struct {
 }{
 	{Collections, "7.0.0", "collections"},
 	{expirationMessages, "6.5.0", "the expiration message"},
+	{storedDatatypes, "6.0.1", "datatypes without values"},
+	{durableWrites, "6.5.0", "durable writes"},
+	{laterControls, "6.6.0", "user xattrs on tombstones, or a choice of backfill order"},
+	{flatEvents, "7.2.0", "system events in FlatBuffers"},
+	{modifiedCollections, "7.6.0", "a change to a collection's time to live"},
 	{advanceAfterOSO, "7.1.0", "seqno-advanced in out-of-order snapshots"},
 	{LaterFlags, "7.2.0", "the ignore-purged-tombstones flag, or the refusal of undefined flags"},
 	{latestFlags, "7.6.0", "the from-latest flag"},
@@ -106,6 +117,16 @@ func stepNeeds(step conformance.Step) Capabilities {
 		return BackfillBuffer.when(step.BackfillBuffer > 0)
 	case CreateScope, CreateCollection:
 		return Collections
+	case ModifyCollection:
+		return modifiedCollections
+	case DropCollection:
+		return Collections
+	case Set:
+		return durableWrites.when(step.Durable != "")
+	case Delete:
+		return durableWrites.when(step.Durable != "") | laterControls.when(step.Xattrs != "" && step.Xattrs != "system")
+	case Query:
+		return Collections.when(step.Collection != "")
 	case Evict:
 		return Evicting
 	case Purge:
@@ -117,15 +138,21 @@ func stepNeeds(step conformance.Step) Capabilities {
 	case Listen:
 		return longSilence.when(step.For > time.Minute)
 	case Connect:
-		noopsOff := step.Noop != nil && *step.Noop == 0
-		return Collections.when(step.StreamIDs || step.OSO != "" || noopsOff && !step.Legacy) |
-			expirationMessages.when(step.Expirations) | advanceAfterOSO.when(step.OSO == "advanced") | purgeSeqnos.when(step.PurgeMarkers)
+		return connectNeeds(step)
 	case Stream:
-		return Collections.when(step.Filter != nil || step.Scope != "" || step.Flaw != "") |
+		return Collections.when(step.Filter != nil || step.Scope != "" || step.Flaw != "" || step.Manifest != "" || step.ExtraKey) |
 			LaterFlags.when(slices.Contains(step.Flags, "ignore-purged") || slices.Contains(step.Flags, "undefined")) |
 			latestFlags.when(slices.Contains(step.Flags, "from-latest")) | purgeSeqnos.when(step.PurgeSeqno != "")
 	}
 	return 0
+}
+
+func connectNeeds(step Connect) Capabilities {
+	noopsOff := step.Noop != nil && *step.Noop == 0
+	return Collections.when(step.StreamIDs || step.OSO != "" || noopsOff && !step.Legacy || step.V7Statuses || step.CursorDropping != "") |
+		expirationMessages.when(step.Expirations || step.BareExpirations) | advanceAfterOSO.when(step.OSO == "advanced") |
+		purgeSeqnos.when(step.PurgeMarkers) | storedDatatypes.when(step.DatatypeOnly) | flatEvents.when(step.FlatBuffers) |
+		laterControls.when(step.DeletedXattrs || step.BackfillOrder != "")
 }
 
 func (c Capabilities) when(needed bool) Capabilities {

@@ -3,7 +3,6 @@ package dcp
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -15,18 +14,9 @@ import (
 const (
 	idleTimeout    = 360 * time.Second
 	earliestHangup = idleTimeout - 10*time.Second
-	latestHangup   = idleTimeout + 30*time.Second
+	latestHangup   = idleTimeout + timerSlack
+	timerSlack     = 30 * time.Second
 )
-
-// terms are what a connection has negotiated.
-type terms struct {
-	collections, streamIDs, noops, endOnClose, oso, purgeMarkers bool
-	expirations, snappy                                          bool
-	open                                                         memd.DcpOpenFlag
-	buffer                                                       int
-}
-
-func (t *terms) opened(flag memd.DcpOpenFlag) bool { return t.open&flag != 0 }
 
 // Connection judges the frames of one DCP connection, from its HELLO on, and
 // passes them to the history.
@@ -128,7 +118,7 @@ func (c *Connection) Received(client, server string, raw []byte) {
 	case frame.Magic.IsResponse():
 		c.response(&frame)
 	case frame.Opcode == memd.CmdDcpNoop:
-		c.noop()
+		c.noop(&frame)
 	default:
 		c.message(&frame)
 	}
@@ -157,50 +147,50 @@ func (c *Connection) response(response *mcbp.Frame) {
 	}
 	request := c.unanswered[at]
 	c.unanswered = slices.Delete(c.unanswered, at, at+1)
-	switch {
-	case request.Opcode == memd.CmdDcpStreamReq:
+	if flaw := responseFlaw(response); flaw != "" {
+		c.fail(negotiatedFormat, "a response "+flaw, "only its opcode, status and opaque, and a value where one is defined", fmt.Sprintf("%.64x", response.Raw))
+		return
+	}
+	switch request.Opcode {
+	case memd.CmdDcpStreamReq:
 		c.streams[request.Opaque].answered(response)
-	case request.Opcode == memd.CmdDcpCloseStream:
+	case memd.CmdDcpCloseStream:
 		c.closeAnswered(request, response.Status)
-	case response.Status != memd.StatusSuccess:
-	case request.Opcode == memd.CmdHello:
-		c.terms.grant(response.Value)
-	case request.Opcode == memd.CmdDcpOpenConnection:
-		c.terms.open, _ = mcbp.ParseOpen(request.Extras)
-	case request.Opcode == memd.CmdDcpControl:
-		c.terms.control(string(request.Key), string(request.Value))
+	case memd.CmdDcpGetFailoverLog:
+		c.failoverLogAnswered(response)
+	case memd.CmdGetAllVBSeqnos:
+		c.seqnosAnswered(request, response)
+	case memd.CmdHello, memd.CmdNoop, memd.CmdDcpOpenConnection, memd.CmdDcpControl:
+		c.negotiated(request, response)
+	default:
 	}
 }
 
-func (t *terms) grant(hello []byte) {
-	features, _ := mcbp.ParseFeatures(hello)
-	t.collections = slices.Contains(features, memd.FeatureCollections)
-	t.snappy = slices.Contains(features, memd.FeatureSnappy)
-}
-
-func (t *terms) control(key, value string) {
-	on := value == "true"
-	switch key {
-	case "enable_noop":
-		t.noops = on
-	case "enable_stream_id":
-		t.streamIDs = on
-	case "send_stream_end_on_client_close_stream":
-		t.endOnClose = t.endOnClose || on
-	case "enable_out_of_order_snapshots":
-		t.oso = true
-	case "enable_expiry_opcode":
-		t.expirations = on && t.opened(memd.DcpOpenFlagIncludeDeleteTimes)
-	case "max_marker_version":
-		t.purgeMarkers = value == "2.2"
-	case "connection_buffer_size":
-		t.buffer, _ = strconv.Atoi(value)
+func responseFlaw(response *mcbp.Frame) string {
+	defined := response.Status == memd.StatusSuccess || response.Status == memd.StatusRollback
+	switch {
+	case response.Magic != mcbp.Response:
+		return "has a magic that was not agreed"
+	case response.CAS != 0 || len(response.Extras)+len(response.Key) > 0:
+		return "has a CAS, extras or a key"
+	case response.Datatype.Has(^mcbp.JSON) || defined && response.Datatype != 0:
+		return "has a datatype that its value does not"
 	}
+	switch response.Opcode {
+	case memd.CmdDcpOpenConnection, memd.CmdDcpControl, memd.CmdDcpCloseStream, memd.CmdSelectBucket, memd.CmdNoop:
+		if defined && len(response.Value) > 0 {
+			return "reports success, and has a value"
+		}
+	default:
+	}
+	return ""
 }
 
-func (c *Connection) noop() {
+func (c *Connection) noop(frame *mcbp.Frame) {
 	c.exercise(noop)
 	switch {
+	case frame.Magic != mcbp.Request || frame.VBucket != 0 || len(frame.Raw) != mcbp.HeaderBytes || frame.CAS != 0 || frame.Datatype != 0:
+		c.fail(negotiatedFormat, "a noop has more than an opcode and an opaque", "a bare header", fmt.Sprintf("%.64x", frame.Raw))
 	case !c.terms.noops:
 		c.fail(noop, "a noop came although noops were never enabled", "no noop", "DCP_NOOP")
 	case c.noopOutstanding:
@@ -259,7 +249,11 @@ func (c *Connection) HungUp(silence time.Duration) {
 // StillOpen says that the connection has outlived a silence of the consumer.
 func (c *Connection) StillOpen(silence time.Duration) {
 	defer conformance.Log(c.judge.history, stillOpen{c.number, silence})()
-	if c.terms.noops && silence > latestHangup {
+	switch interval := c.terms.noopInterval; {
+	case !c.terms.noops:
+	case interval > 0 && !c.noopOutstanding && silence > 2*interval+timerSlack:
+		c.fail(noop, "the producer sent no noop, so its consumer must take it for dead", fmt.Sprintf("one every %v", interval), fmt.Sprintf("none in %v", silence.Round(time.Second)))
+	case silence > latestHangup:
 		c.fail(noop, "the producer kept a silent consumer connected",
 			fmt.Sprintf("a disconnection after %v", idleTimeout), fmt.Sprintf("still open after %v", silence.Round(time.Second)))
 	}

@@ -36,14 +36,16 @@ func (f *Feed) endings() []memd.StreamEndStatus {
 			reasons = append(reasons, reason)
 		}
 	}
-	allow(memd.StreamEndOK, f.end <= f.judge.high || f.historyLost && f.end != mcbp.NoEnd)
+	// A consumer without collections knows no filter-empty.
+	emptied := !f.filter.exists(&f.judge.ledger)
+	allow(memd.StreamEndOK, f.end <= f.judge.high || f.historyLost && f.end != mcbp.NoEnd || emptied && !f.terms.collections)
 	allow(memd.StreamEndClosed, f.closed)
 	// The protocol defines a reason for a rollback, but every release sends
 	// state-changed in its place.
 	rollback := f.historyLost || f.judge.purgedThrough(f.last+1)
 	allow(memd.StreamEndStateChanged, f.branched || rollback)
 	allow(mcbp.StreamEndRollback, rollback)
-	allow(memd.StreamEndFilterEmpty, !f.filter.exists(&f.judge.ledger))
+	allow(memd.StreamEndFilterEmpty, emptied && f.terms.collections)
 	return reasons
 }
 
@@ -67,8 +69,9 @@ func (f *Feed) streamEnd(frame *mcbp.Frame) error {
 	f.enter(ended)
 	actual := "STREAM_END with reason " + f.outcome.End
 	switch {
-	case reason == memd.StreamEndBackfillFailed || reason == mcbp.StreamEndLostPrivileges:
-		f.judge.history.Doubt("the server ended a stream for a cause outside the scenario: " + f.outcome.End)
+	case reason == memd.StreamEndBackfillFailed || reason == mcbp.StreamEndLostPrivileges || reason == memd.StreamEndTooSlow && f.lags():
+		f.interrupted(reason)
+		return nil
 	case reason == memd.StreamEndOK && !slices.Contains(legal, reason):
 		f.fail(streamEndArrives, "reported success before its end seqno existed", "an open stream", actual)
 	case len(legal) == 0:
@@ -77,6 +80,9 @@ func (f *Feed) streamEnd(frame *mcbp.Frame) error {
 		f.fail(cleanEnding, "ended with a reason that is not true", "reason "+reasonNames(legal), actual)
 	case reason == memd.StreamEndOK:
 		f.completed()
+	case reason == memd.StreamEndFilterEmpty:
+		f.finishSnapshot()
+		f.passOver(f.judge.high, f.judge.high)
 	case f.outcome.RolledBack && !f.branched:
 		f.rolledBack()
 	}
@@ -92,7 +98,7 @@ func (f *Feed) completed() {
 	if f.snapshot.unordered {
 		f.fail(streamEndArrives, "reported success inside an out-of-order snapshot", "the end of that snapshot first", "STREAM_END with reason ok")
 	}
-	switch missed := f.firstMissed(f.end, f.end); {
+	switch missed := f.firstMissed(min(f.end, f.judge.high), f.end); {
 	case missed == nil:
 	case missed.kind.isTombstone() && missed.seqno <= f.judge.purge:
 		f.failSilentPurge(missed)
@@ -102,21 +108,42 @@ func (f *Feed) completed() {
 	}
 }
 
-func (f *Feed) rolledBack() {
-	f.connection.exercise(noRollbackLoop, noSilentPurge)
-	f.judge.purge = f.judge.readPurge()
+// lags reports whether the consumer can have kept the producer waiting.
+func (f *Feed) lags() bool { return f.outstanding() != nil || f.last < f.snapshot.end }
+
+// interrupted takes an end whose cause lies outside the scenario, unless it
+// comes every time.
+func (f *Feed) interrupted(reason memd.StreamEndStatus) {
+	f.outcome.Interrupted = true
+	if reason != memd.StreamEndTooSlow && f.loops() {
+		f.fail(cleanEnding, fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row, so its consumer can get no further", f.last, f.outcome.End, loopRounds),
+			"a stream that goes on, since nothing was done to the server's disk or to the consumer's rights", "STREAM_END with reason "+f.outcome.End)
+		return
+	}
+	f.judge.history.Doubt("the server ended a stream for a cause outside the scenario: " + f.outcome.End)
+}
+
+// loops counts a stream that has ended, and reports whether enough in a row have
+// got nowhere.
+func (f *Feed) loops() bool {
 	run, now := &f.connection.rollbacks, f.judge.moment()
 	if f.acceptedIn != now || f.last != f.request.Start {
-		return
+		return false
 	}
 	if run.in != now || run.start != f.last {
 		*run = rollbackRun{in: now, start: f.last}
 	}
-	if run.rounds++; run.rounds < loopRounds {
+	run.rounds++
+	return run.rounds >= loopRounds
+}
+
+func (f *Feed) rolledBack() {
+	f.connection.exercise(noRollbackLoop, noSilentPurge)
+	if f.judge.purge = f.judge.readPurge(); !f.loops() {
 		return
 	}
 	f.fail(noRollbackLoop,
 		fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, f.outcome.End, loopRounds),
 		"a stream that stays open, or a response that names a rollback seqno",
-		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, now.high, now.purge))
+		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, f.judge.high, f.judge.purge))
 }

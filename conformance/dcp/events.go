@@ -1,6 +1,7 @@
 package dcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -11,30 +12,28 @@ import (
 
 // A server takes its times and its CAS from different clocks, and notices an
 // expiry only when it next looks.
-const slackSeconds = 60
+const (
+	slackSeconds     = 60
+	maxExpirySeconds = 10 * slackSeconds
+)
 
 func (f *Feed) mutation(frame *mcbp.Frame) error {
 	mutation, err := mcbp.ParseMutation(frame.Extras)
 	if err != nil {
 		return err
 	}
-	body, err := f.body(frame)
-	valueless := f.terms.opened(memd.DcpOpenFlagNoValue)
+	value, err := f.unpack(frame)
 	switch {
 	case err != nil:
 		return err
-	case mutation.MetaBytes != 0:
-		return errors.New("it has extended metadata")
-	case valueless && len(body) > 0:
-		return errors.New("it has a value, although none was wanted")
+	case mutation.MetaBytes != 0 || mutation.LockTime != 0:
+		return errors.New("it has extended metadata or a lock time")
 	}
 	e, err := f.document(frame, mutation.Seqno, mutation.Rev, sawMutation)
 	if e == nil {
 		return err
 	}
-	if !valueless && (uint32(len(body)) != e.size || digest(body) != e.digest) {
-		f.differs(e, "value", fmt.Sprintf("%d bytes with checksum %08x", e.size, e.digest), fmt.Sprintf("%d bytes with checksum %08x", len(body), digest(body)))
-	}
+	f.compareContents(e, frame.Datatype, value)
 	if f.keysOnly() && frame.CAS == 0 && mutation.Flags == 0 && mutation.Expiry == 0 {
 		return nil
 	}
@@ -49,11 +48,13 @@ func (f *Feed) deletion(frame *mcbp.Frame) error {
 	if err != nil {
 		return err
 	}
-	body, err := f.body(frame)
+	value, err := f.unpack(frame)
 	kind := sawDeletion
 	switch {
 	case err != nil:
 		return err
+	case deletion.Spare != 0:
+		return errors.New("it has extended metadata")
 	case (deletion.Layout != mcbp.DeletionV1) != f.terms.opened(memd.DcpOpenFlagIncludeDeleteTimes):
 		return errors.New("a deletion has a delete time if, and only if, that was asked for")
 	case deletion.Layout == mcbp.Expiration && !f.terms.expirations:
@@ -65,15 +66,18 @@ func (f *Feed) deletion(frame *mcbp.Frame) error {
 	if e == nil {
 		return err
 	}
-	f.compare(e, "value size", 0, uint64(len(body)))
+	f.compareContents(e, frame.Datatype, value)
 	if f.keysOnly() && frame.CAS == 0 {
 		return nil
 	}
-	if e.kind == Deleted {
+	switch {
+	case e.kind == Deleted:
 		f.compare(e, "CAS", e.cas, frame.CAS)
+	case frame.CAS <= e.cas || secondsOf(frame.CAS-e.cas) > maxExpirySeconds:
+		f.differs(e, "CAS", fmt.Sprintf("a new one, soon after %d", e.cas), fmt.Sprint(frame.CAS))
 	}
 	if deletion.Layout != mcbp.DeletionV1 {
-		f.compareTime(e, "delete time", secondsOf(e.cas), deletion.DeleteTime)
+		f.compareTime(e, "delete time", cmp.Or(e.expiry, secondsOf(e.cas)), deletion.DeleteTime)
 	}
 	return nil
 }
@@ -81,20 +85,6 @@ func (f *Feed) deletion(frame *mcbp.Frame) error {
 // keysOnly reports whether the producer may be reading keys alone from disk.
 func (f *Feed) keysOnly() bool {
 	return f.snapshot.disk && f.terms.opened(memd.DcpOpenFlagNoValue) && !f.terms.opened(memd.DcpOpenFlagIncludeXattrs)
-}
-
-// body returns a document's value without compression and xattrs.
-func (f *Feed) body(frame *mcbp.Frame) ([]byte, error) {
-	value := frame.Value
-	if frame.Datatype.Has(mcbp.Snappy) && len(value) > 0 {
-		var err error
-		if value, err = mcbp.Decompress(f.connection.scratch, value); err != nil {
-			return nil, err
-		}
-		f.connection.scratch = value
-	}
-	_, body, err := mcbp.SplitValue(frame.Datatype, value)
-	return body, err
 }
 
 // document judges what mutations and deletions have in common, and returns the
@@ -115,11 +105,15 @@ func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*e
 		f.failMismatch(e, frame)
 		return nil, nil
 	}
+	if in := e.subject.collection; in.created > f.request.Start && f.holding(in.creation).seqno == 0 {
+		f.fail(collectionFilter, fmt.Sprintf("carried %v, but never the event that created its collection", e),
+			fmt.Sprintf("the creation of collection %s at seqno %d first, or none of its documents", in.name, in.created), mcbp.Describe(frame.Raw))
+	}
 	f.hold(e)
 	switch {
 	case f.keysOnly() && frame.CAS == 0:
-	case rev < uint64(e.age):
-		f.differs(e, "revision", fmt.Sprintf("at least %d", e.age), fmt.Sprint(rev))
+	case rev < e.leastRev:
+		f.differs(e, "revision", fmt.Sprintf("at least %d", e.leastRev), fmt.Sprint(rev))
 	case e.rev == 0:
 		e.rev = rev
 	default:
@@ -143,6 +137,7 @@ func (f *Feed) messageFor(kind ChangeKind) sighting {
 var eventCodes = map[ChangeKind]memd.StreamEventCode{
 	CollectionCreated: memd.StreamEventCollectionCreate, CollectionDropped: memd.StreamEventCollectionDelete,
 	ScopeCreated: memd.StreamEventScopeCreate, ScopeDropped: memd.StreamEventScopeDelete,
+	CollectionModified: memd.StreamEventCollectionChanged,
 }
 
 func (f *Feed) systemEvent(frame *mcbp.Frame) error {
@@ -150,8 +145,8 @@ func (f *Feed) systemEvent(frame *mcbp.Frame) error {
 	switch {
 	case err != nil:
 		return err
-	case event.Version > 1:
-		return errors.New("FlatBuffers events were not enabled")
+	case (event.Version == mcbp.FlatVersion) != f.terms.flatEvents:
+		return errors.New("an event is in FlatBuffers if, and only if, that was asked for")
 	}
 	f.connection.exercise(collectionFilter)
 	e := f.advance(event.Seqno, sawSystemEvent)
@@ -163,8 +158,23 @@ func (f *Feed) systemEvent(frame *mcbp.Frame) error {
 	if !isEvent || event.Event != code || event.Scope != e.subject.scope || in != nil && event.Collection != in.id {
 		f.failMismatch(e, frame)
 	}
+	f.compareEvent(e, event, string(frame.Key))
 	f.hold(e)
 	return nil
+}
+
+func (f *Feed) compareEvent(e *entry, event mcbp.SystemEvent, key string) {
+	name := e.subject.name
+	if e.kind.leavesTombstone() {
+		name = ""
+	}
+	if key != name || f.terms.flatEvents && event.FlatName != name {
+		f.differs(e, "name", fmt.Sprintf("%q", name), fmt.Sprintf("%.40q in the key and %.40q in the value", key, event.FlatName))
+	}
+	if e.cas != 0 {
+		f.compare(e, "manifest uid", e.cas, event.ManifestUID)
+	}
+	f.compare(e, "maximum TTL", uint64(e.expiry), uint64(event.MaxTTL))
 }
 
 func (f *Feed) failMismatch(e *entry, frame *mcbp.Frame) {
@@ -203,8 +213,8 @@ func (f *Feed) compare(e *entry, field string, expected, actual uint64) {
 
 func (f *Feed) compareTime(e *entry, field string, expected, actual uint32) {
 	switch {
-	case expected == 0:
-		f.compare(e, field, 0, uint64(actual))
+	case expected == 0 || e.exactExpiry:
+		f.compare(e, field, uint64(expected), uint64(actual))
 	case max(expected, actual)-min(expected, actual) > slackSeconds:
 		f.differs(e, field, fmt.Sprintf("%d, give or take %d seconds", expected, slackSeconds), fmt.Sprint(actual))
 	}

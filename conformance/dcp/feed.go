@@ -41,6 +41,9 @@ type Outcome struct {
 	// RolledBack says that this end may stand for a rollback, which a server
 	// sends as state-changed.
 	RolledBack bool
+	// Interrupted says that it names trouble of the server's, after which a
+	// consumer asks again.
+	Interrupted bool
 	// Events counts the messages that had a seqno.
 	Events int
 }
@@ -58,9 +61,10 @@ type Feed struct {
 	filter         filter
 	presentedPurge uint64
 	flaw           answer
-	// requestedAt is the vbucket's high seqno at the time of the request.
-	requestedAt uint64
-	acceptedIn  moment
+	// These are the high seqnos of the vbucket and of the filter, and the purge
+	// seqno, at the time of the request.
+	requestedAt, filterHighThen, purgeThen uint64
+	acceptedIn                             moment
 
 	phase phase
 	// These say what has been done to it since.
@@ -81,9 +85,9 @@ type Feed struct {
 }
 
 func newFeed(c *Connection, request *mcbp.Frame) *Feed {
-	f := &Feed{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high}
+	f := &Feed{judge: c.judge, connection: c, terms: &c.terms, opaque: request.Opaque, requestedAt: c.judge.high, purgeThen: c.judge.purge}
 	f.flaw = f.read(request)
-	f.end = f.resolveEnd()
+	f.end, f.filterHighThen = f.resolveEnd(), f.filter.high(&f.judge.ledger)
 	f.last, f.checked = f.request.Start, f.request.Start
 	f.position = Position{f.request.UUID, f.request.Start, f.request.SnapStart, f.request.SnapEnd, f.presentedPurge}
 	return f
@@ -158,6 +162,13 @@ func (f *Feed) dispatch(frame *mcbp.Frame) error {
 		return f.mutation(frame)
 	case memd.CmdDcpDeletion, memd.CmdDcpExpiration:
 		return f.deletion(frame)
+	default:
+	}
+	hasValue := frame.Opcode == memd.CmdDcpEvent || frame.Opcode == memd.CmdDcpSnapshotMarker
+	if frame.CAS != 0 || frame.Datatype != 0 || !hasValue && len(frame.Value) > 0 || frame.Opcode != memd.CmdDcpEvent && len(frame.Key) > 0 {
+		return errors.New("it has a CAS, a datatype, a key or a value that its kind does not have")
+	}
+	switch frame.Opcode {
 	case memd.CmdDcpSnapshotMarker:
 		return f.marker(frame)
 	case memd.CmdDcpStreamEnd:
@@ -191,17 +202,10 @@ func (f *Feed) checkEnvelope(frame *mcbp.Frame) error {
 		return fmt.Errorf("it lacks the stream id %d", f.id)
 	case id != f.id:
 		return fmt.Errorf("it has the stream id %d", id)
-	}
-	// A producer sends the JSON bit whatever HELLO asked for.
-	datatypes := mcbp.JSON
-	if f.terms.snappy {
-		datatypes |= mcbp.Snappy
-	}
-	if f.terms.opened(memd.DcpOpenFlagIncludeXattrs) {
-		datatypes |= mcbp.Xattrs
-	}
-	if frame.Datatype.Has(^datatypes) {
-		return fmt.Errorf("its datatype is %#x, where only the bits %#x may be set", uint8(frame.Datatype), uint8(datatypes))
+	case frame.Magic.IsFlexible() && (id == 0 || len(frame.Framing) != streamIDBytes):
+		return errors.New("it has framing extras other than a stream id")
 	}
 	return nil
 }
+
+const streamIDBytes = 3

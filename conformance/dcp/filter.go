@@ -73,6 +73,7 @@ type options struct {
 	Collections []string `json:"collections"`
 	Scope       *string  `json:"scope"`
 	ID          *uint16  `json:"sid"`
+	Manifest    *string  `json:"uid"`
 	PurgeSeqno  *uint64  `json:"purge_seqno,string"`
 }
 
@@ -81,7 +82,7 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	var given options
 	if len(value) > 0 {
 		err := json.Unmarshal(value, &given)
-		empty := given.Collections == nil && given.Scope == nil && given.ID == nil && given.PurgeSeqno == nil
+		empty := given.Collections == nil && given.Scope == nil && given.ID == nil && given.PurgeSeqno == nil && given.Manifest == nil
 		if err != nil || empty {
 			return memd.StatusInvalidArgs
 		}
@@ -105,7 +106,7 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 
 func (f *Feed) readFilter(given options) memd.StatusCode {
 	if !f.terms.collections {
-		f.filter.collections = []uint32{0}
+		given.Collections = []string{"0"}
 	}
 	if given.Scope != nil {
 		id, err := strconv.ParseUint(*given.Scope, 16, 32)

@@ -1,6 +1,9 @@
 package dcp
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
@@ -29,6 +32,10 @@ func (c *Connection) finding(message, expected, actual string, repeats int) conf
 		}
 		return seen == 1 || !isHandshake(decoded.Opcode)
 	})
+	if c.judge.borrowed {
+		note := fmt.Sprintf("played this in vbucket %d, since its own was taken; \"bucket vbucket=%[1]d\" replays it there", c.judge.number)
+		frames = slices.Insert(frames, 0, conformance.Message{From: c.name, Text: note})
+	}
 	return conformance.Finding{Message: message, Expected: expected, Actual: actual, Frames: frames}
 }
 

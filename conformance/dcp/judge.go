@@ -1,6 +1,7 @@
 package dcp
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/conform/conform/conformance"
@@ -14,6 +15,10 @@ type VBucket struct {
 	High, Purge uint64
 	// Log is the failover log as it is on the wire.
 	Log []byte
+	// Persistent says that the bucket is known to be on disk.
+	Persistent bool
+	// Borrowed says that the scenario would get another vbucket if it ran alone.
+	Borrowed bool
 }
 
 // Judge holds the DCP connections to one vbucket against the rules. It must
@@ -24,6 +29,8 @@ type Judge struct {
 	profile   Capabilities
 	number    uint16
 	readPurge func() uint64
+
+	persistent, borrowed bool
 
 	ledger
 	state    string
@@ -41,7 +48,7 @@ type Judge struct {
 // hangs on it.
 func NewJudge(history *conformance.History, profile Capabilities, number uint16, start VBucket, readPurge func() uint64) *Judge {
 	defer conformance.Log(history, started{profile, number, start})()
-	j := &Judge{history: history, profile: profile, number: number, ledger: newLedger(start.High)}
+	j := &Judge{history: history, profile: profile, number: number, ledger: newLedger(start.High), persistent: start.Persistent, borrowed: start.Borrowed}
 	j.readPurge = func() uint64 { return history.Consult(readPurge) }
 	j.adopt(start)
 	return j
@@ -56,7 +63,7 @@ func (j *Judge) adopt(now VBucket) {
 // Changed records the vbucket's next change.
 func (j *Judge) Changed(change Change) {
 	defer conformance.Log(j.history, changed{change})()
-	if j.add(change); len(j.entries) < j.nextTrim {
+	if j.add(change, j.purge); len(j.entries) < j.nextTrim {
 		return
 	}
 	delivered := j.high
@@ -67,7 +74,23 @@ func (j *Judge) Changed(change Change) {
 // Purged records the vbucket's purge seqno.
 func (j *Judge) Purged(through uint64) {
 	defer conformance.Log(j.history, purged{through})()
-	j.purge = through
+	if j.purge = through; through <= j.blindThrough || j.history.Failed() {
+		return
+	}
+	// Consumers are rolled back by this number, so it is not taken on trust.
+	switch e := j.at(through); {
+	case through >= j.high:
+		j.failPurge("the vbucket's high seqno or above")
+	case e != nil && !e.kind.leavesTombstone():
+		j.failPurge(e.String())
+	}
+}
+
+func (j *Judge) failPurge(actual string) {
+	j.history.Fail(requestDecision, conformance.Finding{
+		Message:  "the purge seqno is that of no purged tombstone, so consumers that have missed nothing are rolled back",
+		Expected: "the seqno of a tombstone below the high seqno", Actual: fmt.Sprintf("%d, which is %s", j.purge, actual),
+	})
 }
 
 // purgedThrough reports whether the purge seqno has reached a seqno.
@@ -127,7 +150,7 @@ func (j *Judge) Seqno(point Point) uint64 {
 // to, or 0. A collection's newest change may be kept.
 func (j *Judge) Purgeable() uint64 {
 	for _, e := range slices.Backward(j.entries) {
-		if in := e.subject.collection; e.kind.isTombstone() && e.replacedAt == 0 && in.dropped == 0 && e.seqno < in.high {
+		if in := e.subject.collection; e.kind.isTombstone() && e.replacedAt == 0 && in.dropped == 0 && e.seqno < in.visible {
 			return e.seqno
 		}
 	}

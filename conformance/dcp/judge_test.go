@@ -21,7 +21,7 @@ func edited(kind ChangeKind, flags memd.DcpOpenFlag, edit func(*mcbp.Frame)) fun
 			r.document(Deleted, "k")
 		}
 		r.open(0, 0, "")
-		r.marker(mcbp.Marker{End: r.high, Flags: mcbp.MarkerDisk})
+		r.marker(mcbp.Marker{End: r.high, Flags: mcbp.MarkerDisk | mcbp.MarkerCheckpoint})
 		frame := r.event(r.high)
 		edit(&frame)
 		r.receive(frame)
@@ -109,6 +109,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"the vbucket is dead":               func(r *rig) { r.judge.Branched(VBucket{State: "dead", Log: rigLog}); r.open(0, 0, "") },
 		"already open":                      streaming(0, func(r *rig) { r.open(0, 0, "") }),
 		"the vbucket's failover log":        func(r *rig) { r.call(request(0, 0, ""), memd.StatusSuccess, nil) },
+		"of no purged tombstone":            func(r *rig) { r.write("j", "k"); r.judge.Purged(1) },
 		"a close request":                   func(r *rig) { r.call(closeRequest(), memd.StatusSuccess, nil) },
 	},
 	requestIsolation: {
@@ -133,7 +134,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"snappy":                  editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Snappy }),
 		"a mutation's extras":     editedWrite(func(f *mcbp.Frame) { f.Extras = f.Extras[1:] }),
 		"start with a collection": editedWrite(func(f *mcbp.Frame) { f.Key = nil }),
-		"has no place":            editedWrite(func(f *mcbp.Frame) { f.Opcode = memd.CmdGet }),
+		"has no place":            streaming(0, func(r *rig) { r.message(memd.CmdGet, nil) }),
 		"extended metadata":       mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, MetaBytes: 1}),
 		"none was wanted":         edited(Written, memd.DcpOpenFlagNoValue, func(*mcbp.Frame) {}),
 		"has a delete time":       edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(*mcbp.Frame) {}),
@@ -144,17 +145,25 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"may be out of order":   streaming(0, func(r *rig) { r.outOfOrder(mcbp.OSOBegin) }),
 	},
 	seqnoOrder: {
+		"out of place":         filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 2, 3); r.advance(4) }),
 		"before any marker":    streaming(0, func(r *rig) { r.deliver(1) }),
 		"had already reached":  streaming(0, func(r *rig) { r.snapshot(0, 3, 2, 1) }),
 		"outside its snapshot": streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2, 3) }),
 	},
 	markerOrder: {
 		"where its snapshot comes from": streaming(0, func(r *rig) { r.marker(mcbp.Marker{End: 3, Flags: mcbp.MarkerDisk | mcbp.MarkerMemory}) }),
-		"ends before it starts":         streaming(0, func(r *rig) { r.snapshot(2, 1) }),
-		"above the vbucket's high":      streaming(0, func(r *rig) { r.snapshot(0, 4) }),
-		"reaches back":                  streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.snapshot(2, 3) }),
-		"leaves out the start":          streaming(0, func(r *rig) { r.snapshot(1, 3) }),
-		"inside an out-of-order":        filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.snapshot(0, 4) }),
+		"only a disk snapshot": func(r *rig) {
+			r.write("k")
+			diskOnly := request(0, 0, "")
+			diskOnly.Extras[3] = byte(memd.DcpStreamAddFlagDiskOnly)
+			r.call(diskOnly, memd.StatusSuccess, rigLog)
+			r.snapshot(0, 1)
+		},
+		"ends before it starts":    streaming(0, func(r *rig) { r.snapshot(2, 1) }),
+		"above the vbucket's high": streaming(0, func(r *rig) { r.snapshot(0, 4) }),
+		"reaches back":             streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.snapshot(2, 3) }),
+		"leaves out the start":     streaming(0, func(r *rig) { r.snapshot(1, 3) }),
+		"inside an out-of-order":   filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.snapshot(0, 4) }),
 	},
 	keyOncePerSnapshot: {"sent j twice": streaming(0, func(r *rig) { r.snapshot(0, 3, 1, 2, 3) })},
 	consistentSnapshot: {
@@ -180,8 +189,9 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"never ended":           filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 2); r.Stalled() }),
 		"never ends": filtered(func(r *rig) {
 			r.outOfOrder(mcbp.OSOBegin)
+			r.judge.Branched(VBucket{State: "active", High: 3, Log: rigLog})
 			for range 20 {
-				r.advance(4)
+				r.deliver(2)
 			}
 		}),
 	},
@@ -197,7 +207,13 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"before its end seqno existed": streaming(4, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndOK) }),
 	},
 	cleanEnding: {
-		"nothing had happened": streaming(0, func(r *rig) { r.end(memd.StreamEndTooSlow) }),
+		"nothing had happened": streaming(0, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndTooSlow) }),
+		"can get no further": func(r *rig) {
+			for range 3 {
+				r.open(0, 0, "")
+				r.end(memd.StreamEndBackfillFailed)
+			}
+		},
 		"reason state-changed": streaming(0, func(r *rig) { r.end(memd.StreamEndStateChanged) }),
 		"is not true":          streaming(3, func(r *rig) { r.end(memd.StreamEndClosed) }),
 		"after its STREAM_END": streaming(3, func(r *rig) { r.snapshot(0, 3, 2, 3); r.end(memd.StreamEndOK); r.end(memd.StreamEndOK) }),
@@ -216,6 +232,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"never enabled": func(r *rig) { r.control("enable_noop", "false"); r.message(memd.CmdDcpNoop, nil) },
 		"unanswered":    func(r *rig) { r.message(memd.CmdDcpNoop, nil); r.message(memd.CmdDcpNoop, nil) },
 		"too soon":      func(r *rig) { r.message(memd.CmdDcpNoop, nil); r.HungUp(349 * time.Second) },
+		"sent no noop":  func(r *rig) { r.control("set_noop_interval", "1"); r.StillOpen(33 * time.Second) },
 		"kept a silent": func(r *rig) { r.StillOpen(391 * time.Second) },
 	},
 }
@@ -259,7 +276,7 @@ func TestLegalHistories(t *testing.T) {
 		"out of order":              filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 2); r.outOfOrder(mcbp.OSOEnd); r.Stalled() }),
 		"deletion of an unseen key": edited(Deleted, 0, func(*mcbp.Frame) {}),
 		"a late delete time":        deletedAt(rigSeconds + 60),
-		"any nru":                   mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 9, NRU: 0xff}),
+		"any nru":                   mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, NRU: 0xff}),
 		"snappy":                    editedWrite(func(f *mcbp.Frame) { f.Datatype, f.Value = mcbp.Snappy, mcbp.Compress(f.Value) }),
 		"keys only from disk": edited(Written, memd.DcpOpenFlagNoValue, func(f *mcbp.Frame) {
 			f.CAS, f.Extras, f.Value = 0, mcbp.Mutation{Seqno: 1}.Append(nil), nil
@@ -315,7 +332,7 @@ func TestLegalHistories(t *testing.T) {
 }
 
 func TestAnEndFromOutsideTheScenarioIsInconclusive(t *testing.T) {
-	for _, reason := range []memd.StreamEndStatus{memd.StreamEndBackfillFailed, mcbp.StreamEndLostPrivileges} {
+	for _, reason := range []memd.StreamEndStatus{memd.StreamEndBackfillFailed, mcbp.StreamEndLostPrivileges, memd.StreamEndTooSlow} {
 		if judgement := judged(streaming(0, func(r *rig) { r.end(reason) })); judgement.Verdict != conformance.Inconclusive {
 			t.Errorf("reason %d: %+v", reason, judgement)
 		}
@@ -346,6 +363,11 @@ func TestProfilesFollowTheReleaseTags(t *testing.T) {
 		without, with string
 	}{
 		{Connect{Expirations: true}, "6.0.5", "6.5.0"},
+		{Connect{DatatypeOnly: true}, "6.0.0", "6.0.1"},
+		{Set{Durable: "commit"}, "6.0.5", "6.5.0"},
+		{Connect{DeletedXattrs: true}, "6.5.2", "6.6.0"},
+		{Connect{FlatBuffers: true}, "7.1.6", "7.2.0"},
+		{ModifyCollection{}, "7.2.9", "7.6.0"},
 		{Connect{OSO: "plain"}, "6.6.5", "7.0.0"},
 		{Connect{OSO: "advanced"}, "7.0.5", "7.1.0"},
 		{Stream{Flags: []string{"undefined"}}, "7.1.6", "7.2.0"},

@@ -2,50 +2,14 @@ package dcp
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"time"
+
+	"github.com/conform/conform/internal/mcbp"
 )
-
-// ChangeKind says what used a seqno.
-type ChangeKind uint8
-
-// The kinds of change. Touched is a write that keeps value and flags.
-const (
-	Written ChangeKind = iota
-	Touched
-	Deleted
-	Expired
-	CollectionCreated
-	CollectionDropped
-	ScopeCreated
-	ScopeDropped
-)
-
-func (k ChangeKind) isDocument() bool  { return k <= Expired }
-func (k ChangeKind) isTombstone() bool { return k == Deleted || k == Expired }
-
-func (k ChangeKind) String() string {
-	return [...]string{"write", "touch", "deletion", "expiry", "creation of collection", "drop of collection", "creation of scope", "drop of scope"}[k]
-}
-
-// Change is something that the scenario did to its vbucket, as the writer saw it.
-type Change struct {
-	Kind  ChangeKind
-	Seqno uint64
-	// Name is the scenario's for the document, collection or scope, and Key the
-	// document's on the wire.
-	Name, Key         string
-	Scope, Collection uint32
-	Value             []byte
-	Flags             uint32
-	TTL               time.Duration
-	// CAS is also the server's clock. An expiry has that of the write before it.
-	CAS uint64
-	// Filler marks a write that is no step of the scenario.
-	Filler bool
-}
 
 // subject is a document, or one event in the life of a collection or scope.
 type subject struct {
@@ -58,25 +22,31 @@ type subject struct {
 }
 
 type collection struct {
-	name          string
-	id, scope     uint32
-	high, dropped uint64
+	name      string
+	id, scope uint32
+	// These are seqnos. Visible is the newest that is no prepare or abort.
+	created, high, visible, dropped uint64
+	creation, modification          *subject
 }
 
 // entry is what is kept of a change.
 type entry struct {
-	subject                *subject
-	seqno, replacedAt, cas uint64
-	// rev is learnt from the first stream that carries the entry. It is at
-	// least age, the count of changes since the document came to exist.
-	rev                         uint64
-	age, write                  uint32
+	subject           *subject
+	seqno, replacedAt uint64
+	// For a change to the manifest, cas is its uid and expiry the maximum TTL.
+	cas uint64
+	// rev, if the writer does not know it, is learnt from the first stream that
+	// carries the entry. It is at least leastRev.
+	rev, leastRev               uint64
+	write                       uint32
 	digest, size, flags, expiry uint32
+	xattrs                      xattrDigests
 	kind                        ChangeKind
+	json, exactExpiry           bool
 }
 
 func (e *entry) String() string {
-	if e.kind.isDocument() {
+	if e.kind.isDocument() || e.kind.isPending() {
 		return fmt.Sprintf("the %v of %s at seqno %d", e.kind, e.subject.name, e.seqno)
 	}
 	return fmt.Sprintf("the %v %s at seqno %d", e.kind, e.subject.name, e.seqno)
@@ -119,52 +89,85 @@ func newLedger(high uint64) ledger {
 	}
 }
 
-func (l *ledger) add(change Change) {
+func (l *ledger) add(change Change, purge uint64) {
 	added := entry{seqno: change.Seqno, kind: change.Kind}
-	if change.Kind.isDocument() {
-		l.fillDocument(&added, change)
-	} else {
-		added.subject = l.changeManifest(change)
+	switch {
+	case change.Kind.isDocument():
+		l.fillDocument(&added, change, purge)
+	case change.Kind.isPending():
+		added.subject = l.enrol(subject{name: change.Name, collection: l.collection(change.Collection)})
+	default:
+		added.subject, added.cas, added.expiry = l.changeManifest(change), change.Manifest, uint32(change.TTL/time.Second)
 	}
-	if in := added.subject.collection; in != nil {
-		in.high = change.Seqno
+	if previous := l.at(added.subject.newest); previous != nil {
+		previous.replacedAt = change.Seqno
 	}
+	added.becomeNewest()
 	l.entries, l.high = append(l.entries, added), change.Seqno
 }
 
-func (l *ledger) fillDocument(added *entry, change Change) {
+func (e *entry) becomeNewest() {
+	e.subject.newest = e.seqno
+	if in := e.subject.collection; in != nil {
+		if in.high = e.seqno; !e.kind.isPending() {
+			in.visible = e.seqno
+		}
+	}
+}
+
+func (l *ledger) fillDocument(added *entry, change Change, purge uint64) {
 	document := l.documents[change.Name]
 	if document == nil {
 		in := l.collection(change.Collection)
 		document = l.enrol(subject{name: change.Name, key: change.Key, scope: in.scope, collection: in})
 		l.documents[change.Name] = document
 	}
-	added.subject, added.cas, added.age = document, change.CAS, 1
+	added.subject, added.cas, added.rev, added.leastRev = document, change.CAS, change.Rev, 1
 	added.digest, added.size, added.flags = digest(change.Value), uint32(len(change.Value)), change.Flags
-	if change.TTL > 0 {
+	added.json, added.expiry, added.exactExpiry = json.Valid(change.Value), change.Expiry, change.Expiry != 0
+	if change.TTL > 0 && !added.exactExpiry {
 		added.expiry = secondsOf(change.CAS + uint64(change.TTL))
 	}
-	if previous := l.at(document.newest); previous != nil {
-		previous.replacedAt = change.Seqno
-		if !previous.kind.isTombstone() {
-			added.age += previous.age
-		}
-		if change.Kind == Touched {
-			added.digest, added.size, added.flags = previous.digest, previous.size, previous.flags
-		}
+	switch previous := l.at(document.newest); {
+	case change.Xattrs != nil:
+		// The writer has built the section.
+		added.xattrs, _, _ = digestXattrs(mcbp.Xattrs, change.Xattrs)
+	case previous != nil && !previous.kind.isTombstone():
+		added.succeed(previous)
+	case previous != nil && previous.seqno > purge:
+		added.leastRev = max(previous.rev, previous.leastRev) + 1
 	}
-	document.newest = change.Seqno
 	if !change.Filler {
 		document.writes++
 		added.write = document.writes
 	}
 }
 
+// succeed gives a change what it takes over from the live document before it.
+func (e *entry) succeed(previous *entry) {
+	e.leastRev = max(previous.rev, previous.leastRev) + 1
+	if e.rev == 0 && previous.rev != 0 {
+		e.rev = previous.rev + 1
+	}
+	if e.xattrs = previous.xattrs; e.kind.isTombstone() {
+		e.xattrs.all = e.xattrs.system
+	}
+	if e.kind == Touched {
+		e.digest, e.size, e.flags, e.json = previous.digest, previous.size, previous.flags, previous.json
+	}
+}
+
 func (l *ledger) changeManifest(change Change) *subject {
+	if in := l.collection(change.Collection); change.Kind == CollectionModified {
+		if in.modification == nil {
+			in.modification = l.enrol(subject{name: change.Name, scope: change.Scope, collection: in})
+		}
+		return in.modification
+	}
 	changed := l.enrol(subject{name: change.Name, scope: change.Scope})
 	switch change.Kind {
 	case CollectionCreated:
-		changed.collection = &collection{name: change.Name, id: change.Collection, scope: change.Scope}
+		changed.collection = &collection{name: change.Name, id: change.Collection, scope: change.Scope, created: change.Seqno, creation: changed}
 		l.collections = append(l.collections, changed.collection)
 	case CollectionDropped:
 		changed.collection = l.collection(change.Collection)
@@ -225,7 +228,7 @@ func (l *ledger) cut(high uint64) {
 	for _, lost := range l.entries[kept:] {
 		lost.subject.newest, lost.subject.writes = 0, 0
 		if in := lost.subject.collection; in != nil {
-			in.high = 0
+			in.high, in.visible = 0, 0
 		}
 	}
 	l.entries, l.high = l.entries[:kept], high
@@ -234,10 +237,8 @@ func (l *ledger) cut(high uint64) {
 		if e.replacedAt > high {
 			e.replacedAt = 0
 		}
-		e.subject.newest, e.subject.writes = e.seqno, max(e.write, e.subject.writes)
-		if in := e.subject.collection; in != nil {
-			in.high = e.seqno
-		}
+		e.subject.writes = max(e.write, e.subject.writes)
+		e.becomeNewest()
 	}
 }
 

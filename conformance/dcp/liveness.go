@@ -61,10 +61,12 @@ func (f *Feed) debt() debt {
 		return successDue
 	case f.outstanding() != nil:
 		return changeDue
-	case f.snapshotUnfinished() || f.snapshot.unordered:
+	case f.snapshotUnfinished() || f.snapshot.unordered || f.hiddenTail() > 0:
 		return snapshotEndDue
 	case f.end <= f.judge.high:
 		return f.ifInMemory(successDue)
+	case !f.terms.collections && !f.filter.exists(&f.judge.ledger):
+		return f.ifInMemory(endingDue)
 	case f.resumedMidway() && f.last < f.request.SnapEnd:
 		return f.ifInMemory(snapshotEndDue)
 	}
@@ -99,7 +101,7 @@ func (f *Feed) sawFilterEmptied() bool {
 		return false
 	}
 	for _, e := range slices.Backward(f.judge.entries) {
-		if !e.kind.isDocument() && f.filter.covers(e.subject) {
+		if !e.kind.isDocument() && !f.hides(&e) && f.filter.covers(e.subject) {
 			return f.holding(e.subject).seqno > f.snapshot.after
 		}
 	}
@@ -115,6 +117,22 @@ func (f *Feed) outstanding() *entry {
 		}
 	}
 	return nil
+}
+
+// hiddenTail returns the seqno of a change that the stream has no message for
+// and has yet to pass, or 0. A consumer that waits for its collections' high
+// seqno needs a seqno-advanced there.
+func (f *Feed) hiddenTail() uint64 {
+	if !f.terms.collections || f.saw&sawOSO != 0 || f.judge.state != "active" {
+		return 0
+	}
+	entries := f.judge.entries
+	for i := len(entries) - 1; i >= 0 && entries[i].seqno > f.last; i-- {
+		if e := &entries[i]; e.seqno <= f.end && f.hides(e) && f.filter.covers(e.subject) && e.subject.collection.dropped == 0 {
+			return e.seqno
+		}
+	}
+	return 0
 }
 
 // Stalled says that nothing more is coming, although the window is open and
@@ -147,7 +165,7 @@ func (f *Feed) stalled() {
 	case f.snapshot.unordered:
 		f.failSilence(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it")
 	default:
-		f.failUnfinished(max(f.snapshot.end, f.request.SnapEnd))
+		f.failUnfinished(max(f.snapshot.end, f.request.SnapEnd, f.hiddenTail()))
 	}
 }
 

@@ -30,6 +30,22 @@ func (s Set) Keys() []Key {
 	return keys
 }
 
+// keyShape is what a key's first write has said of its form on the wire.
+type keyShape struct {
+	size     int
+	prefixed bool
+	first    uint8
+}
+
+func (s Set) shapesKey() bool { return s.KeySize > 0 || s.KeyByte != nil }
+
+func (s Set) keyShape() keyShape {
+	if s.KeyByte == nil {
+		return keyShape{size: s.KeySize}
+	}
+	return keyShape{s.KeySize, true, *s.KeyByte}
+}
+
 // Point names a seqno by what it means, since a live vbucket has seqnos of its
 // own. It is one of these, optionally followed by +N or -N:
 //

@@ -13,7 +13,7 @@ import (
 const (
 	rigUUID    = 0xabc
 	rigSeconds = 1_700_000_000
-	rigValue   = "value"
+	rigValue   = `"value"`
 	// rigCollection is the id of collection a.
 	rigCollection = 8
 )
@@ -47,7 +47,7 @@ func (r *rig) connect(collections bool, flags memd.DcpOpenFlag) {
 	if collections {
 		features = mcbp.AppendFeatures(features, memd.FeatureCollections)
 	}
-	r.call(mcbp.Frame{Opcode: memd.CmdHello}, memd.StatusSuccess, features)
+	r.call(mcbp.Frame{Opcode: memd.CmdHello, Value: features}, memd.StatusSuccess, features)
 	r.call(mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Extras: mcbp.AppendOpen(nil, flags|memd.DcpOpenFlagProducer)}, memd.StatusSuccess, nil)
 	r.control("enable_noop", "true")
 }
@@ -74,6 +74,7 @@ func (r *rig) call(request mcbp.Frame, status memd.StatusCode, value []byte) {
 func (r *rig) change(change Change) {
 	r.high++
 	change.Seqno, change.CAS = r.high, uint64(rigSeconds*time.Second)+r.high
+	change.Rev = r.high
 	r.changes[r.high] = change
 	r.judge.Changed(change)
 }
@@ -149,7 +150,10 @@ func (r *rig) event(seqno uint64) mcbp.Frame {
 	case Deleted:
 		frame.Opcode, frame.Extras = memd.CmdDcpDeletion, mcbp.Deletion{Seqno: seqno, Rev: seqno}.Append(nil)
 	default:
-		frame.Opcode, frame.Key = memd.CmdDcpEvent, []byte(change.Name)
+		frame.Opcode, frame.CAS, frame.Key = memd.CmdDcpEvent, 0, nil
+		if change.Kind == CollectionCreated {
+			frame.Key = []byte(change.Name)
+		}
 		frame.Extras, frame.Value = mcbp.SystemEvent{Seqno: seqno, Event: eventCodes[change.Kind], Collection: change.Collection}.Encode(nil)
 	}
 	return frame

@@ -3,7 +3,8 @@ package dcp
 import (
 	"errors"
 	"fmt"
-	"slices"
+
+	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
 )
@@ -13,7 +14,9 @@ type snapshot struct {
 	// marked says that a marker opened it, and unordered that an OSO message
 	// did and none has closed it.
 	marked, unordered, disk bool
-	start, end              uint64
+	// advanced says that an unordered one has had its seqno-advanced.
+	advanced   bool
+	start, end uint64
 	// after is the highest seqno that was delivered before it.
 	after uint64
 }
@@ -25,10 +28,17 @@ func (f *Feed) marker(frame *mcbp.Frame) error {
 		return err
 	case marker.Version == mcbp.MarkerV20 || marker.Version == mcbp.MarkerV22 && !f.terms.purgeMarkers:
 		return errors.New("that version of the marker was not asked for")
+	case marker.Flags&^(mcbp.MarkerMemory|mcbp.MarkerDisk|mcbp.MarkerCheckpoint) != 0:
+		return errors.New("it has a flag of takeovers or of change history")
+	case marker.Flags == mcbp.MarkerDisk && f.judge.profile.Has(durableWrites):
+		return errors.New("a disk snapshot starts a checkpoint, but it lacks that flag")
 	}
 	f.connection.exercise(negotiatedFormat, markerOrder, seqnoOrder, keyOncePerSnapshot, consistentSnapshot)
 	if problem, expected := f.misplaced(marker); problem != "" {
 		f.fail(markerOrder, "sent a marker "+problem, expected, mcbp.Describe(frame.Raw))
+	}
+	if marker.Version == mcbp.MarkerV22 && !f.historyLost && (marker.Purge < f.purgeThen || !f.judge.purgedThrough(marker.Purge)) {
+		f.fail(noSilentPurge, "named a purge seqno that the vbucket has not had since the request", fmt.Sprintf("from %d to %d", f.purgeThen, f.judge.purge), fmt.Sprint(marker.Purge))
 	}
 	f.finishSnapshot()
 	if marker.Version == mcbp.MarkerV22 && f.last == 0 {
@@ -48,6 +58,8 @@ func (f *Feed) misplaced(marker mcbp.Marker) (problem, expected string) {
 	switch {
 	case storage != mcbp.MarkerMemory && storage != mcbp.MarkerDisk:
 		return "that does not say where its snapshot comes from", "exactly one of the memory and disk flags"
+	case storage == mcbp.MarkerMemory && f.flagged(memd.DcpStreamAddFlagDiskOnly):
+		return "for memory", "only a disk snapshot, as the request said"
 	case marker.Start > marker.End:
 		return "that ends before it starts", "a start no higher than the end"
 	case marker.End > f.judge.high && !f.historyLost:
@@ -58,6 +70,8 @@ func (f *Feed) misplaced(marker mcbp.Marker) (problem, expected string) {
 		return "that reaches back into the snapshot before it", fmt.Sprintf("a start above %d", f.snapshot.end)
 	case !f.snapshot.marked && f.saw&sawOSO == 0 && marker.Start > f.request.SnapStart:
 		return "that leaves out the start of the requested snapshot", fmt.Sprintf("a start of at most %d", f.request.SnapStart)
+	case !f.snapshot.marked && marker.Start < f.request.SnapStart:
+		return "that reaches back before the requested snapshot", fmt.Sprintf("a start of %d", f.request.SnapStart)
 	}
 	return "", ""
 }
@@ -74,7 +88,17 @@ func (f *Feed) finishSnapshot() {
 }
 
 func (f *Feed) snapshotUnfinished() bool {
-	return f.terms.collections && f.snapshot.marked && f.last < f.snapshot.end
+	if !f.snapshot.marked || f.last >= f.snapshot.end {
+		return false
+	}
+	if f.terms.collections {
+		return true
+	}
+	// With no seqno-advanced, a snapshot has to end at a document that the consumer
+	// gets. An ephemeral backfill does not look at that document's collection.
+	last := f.judge.at(f.snapshot.end)
+	return last != nil && !f.branched && f.judge.state == "active" && f.filter.exists(&f.judge.ledger) &&
+		(last.kind.isPending() || f.judge.persistent && !f.filter.covers(last.subject))
 }
 
 func (f *Feed) failUnfinished(end uint64) {
@@ -92,7 +116,10 @@ func (f *Feed) advance(seqno uint64, kind sighting) *entry {
 		if uint64(f.outcome.Events/2) > f.judge.high {
 			f.fail(snapshotEndReached, "never ends its out-of-order snapshot", "each seqno at most once", fmt.Sprintf("%d events so far", f.outcome.Events))
 		}
-		f.last = max(f.last, seqno)
+		if f.snapshot.advanced || kind == sawSeqnoAdvanced && (!f.terms.osoAdvances || seqno < f.last) {
+			f.fail(seqnoOrder, "sent a seqno-advanced out of place in an out-of-order snapshot", "one as its last and highest event, if that was asked for", fmt.Sprintf("seqno %d after %d", seqno, f.last))
+		}
+		f.last, f.snapshot.advanced = max(f.last, seqno), kind == sawSeqnoAdvanced
 		return f.lookUp(seqno)
 	}
 	if !f.inOrder(seqno) {
@@ -170,84 +197,4 @@ func (f *Feed) outOfOrder(frame *mcbp.Frame) error {
 		return errors.New("only the first snapshot of a filtered stream from 0 may be out of order, and only if that was enabled")
 	}
 	return nil
-}
-
-// passOver judges the changes up to a seqno that the stream has left out of a
-// snapshot with the given end.
-func (f *Feed) passOver(through, snapshotEnd uint64) {
-	missed := f.firstMissed(through, snapshotEnd)
-	if missed == nil {
-		return
-	}
-	rule, message := consistentSnapshot, "left out "+missed.String()
-	switch {
-	case missed.kind == CollectionCreated:
-		rule = collectionFilter
-	case missed.kind.isTombstone() && missed.seqno <= f.judge.purge:
-		f.failSilentPurge(missed)
-	}
-	f.fail(rule, message, fmt.Sprintf("that change, or a later one to %s by seqno %d", missed.subject.name, snapshotEnd), "neither")
-}
-
-func (f *Feed) failSilentPurge(missed *entry) {
-	f.fail(noSilentPurge, fmt.Sprintf("carried on without %v, which has been purged, so the consumer can keep that document for ever", missed),
-		"STREAM_END with reason state-changed or rollback", fmt.Sprintf("no word of it; the purge seqno is %d", f.judge.purge))
-}
-
-// firstMissed moves checked to a seqno, unless it meets a change that the
-// stream had to deliver and has not.
-func (f *Feed) firstMissed(through, snapshotEnd uint64) *entry {
-	if through <= f.checked || f.historyLost {
-		return nil
-	}
-	entries := f.judge.entries
-	for f.next = f.judge.after(f.checked); f.next < len(entries) && entries[f.next].seqno <= through; f.next++ {
-		e := &entries[f.next]
-		// The second look is for a purge that nobody has told the judge of.
-		if f.due(e, snapshotEnd) && (!f.judge.purgedThrough(e.seqno) || f.due(e, snapshotEnd)) {
-			return e
-		}
-	}
-	f.checked = through
-	return nil
-}
-
-// due reports whether the consumer needs a change to be consistent at a seqno.
-func (f *Feed) due(e *entry, at uint64) bool {
-	in, purge := e.subject.collection, f.judge.purge
-	switch {
-	case !f.filter.covers(e.subject) || f.holding(e.subject).seqno >= e.seqno:
-		return false
-	case !e.kind.isDocument():
-		return f.eventDue(e)
-	case in.dropped != 0 || e.replacedAt != 0 && e.replacedAt <= at:
-		return false
-	case e.replacedAt != 0 && e.replacedAt <= purge && f.mayHaveReadUnmarked(e):
-		// The backfill may have reached as far as a purged tombstone of the key.
-		return false
-	case e.kind.isTombstone() && e.seqno <= purge:
-		f.connection.exercise(noSilentPurge)
-		neverSeen := f.request.Start == 0 && !f.holding(e.subject).alive
-		return !neverSeen && !f.flagged(mcbp.StreamIgnorePurgedTombstones) && e.seqno > f.presentedPurge
-	}
-	return true
-}
-
-// mayHaveReadUnmarked reports whether a change can have been in a backfill whose
-// end no marker told: one out of order, or a legacy one that found nothing.
-func (f *Feed) mayHaveReadUnmarked(e *entry) bool {
-	return f.saw&sawOSO != 0 || !f.terms.collections && e.seqno > f.snapshot.end
-}
-
-func (f *Feed) eventDue(e *entry) bool {
-	switch e.kind {
-	case CollectionCreated:
-		return e.subject.collection.dropped == 0
-	case ScopeCreated:
-		// No collection's high seqno counts it, so a filtered backfill may be skipped.
-		return f.filter.whole() && slices.Contains(f.judge.scopes, e.subject.scope)
-	default:
-		// A drop is a tombstone, and a filter leaves out what was gone before it.
-		return e.seqno > f.judge.purge && (f.filter.whole() || e.seqno > f.requestedAt)
-	}
 }

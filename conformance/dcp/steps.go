@@ -7,15 +7,18 @@ import (
 )
 
 var kinds = []conformance.StepKind{
-	{Zero: Bucket{}, Role: conformance.Setting, Summary: "Chooses a persistent or an ephemeral bucket, and the size of its backfill buffer."},
+	{Zero: Bucket{}, Role: conformance.Setting, Summary: "Chooses a persistent or an ephemeral bucket, the size of its backfill buffer, and the vbucket."},
 	{Zero: Set{}, Role: conformance.Action, Summary: "Writes one document, or count of them."},
 	{Zero: Add{}, Role: conformance.Action, Summary: "Writes a document unless it exists."},
 	{Zero: Delete{}, Role: conformance.Action, Summary: "Deletes a document."},
 	{Zero: Touch{}, Role: conformance.Action, Summary: "Gives a document a new expiry time."},
 	{Zero: Expire{}, Role: conformance.Action, Summary: "Writes a document that lives for one second, and sees it expire."},
+	{Zero: Lock{}, Role: conformance.Action, Summary: "Locks a document until its next write."},
+	{Zero: Eject{}, Role: conformance.Action, Summary: "Takes a document's value out of the cache, so that a backfill reads it from disk."},
 	{Zero: CreateScope{}, Role: conformance.Fault, Summary: "Adds a scope."},
 	{Zero: DropScope{}, Role: conformance.Fault, Summary: "Removes an empty scope."},
 	{Zero: CreateCollection{}, Role: conformance.Fault, Summary: "Adds a collection."},
+	{Zero: ModifyCollection{}, Role: conformance.Fault, Summary: "Gives a collection a new maximum time to live."},
 	{Zero: DropCollection{}, Role: conformance.Fault, Summary: "Removes a collection."},
 	{Zero: Checkpoint{}, Role: conformance.Action, Summary: "Closes the open checkpoint."},
 	{Zero: Evict{}, Role: conformance.Fault, Summary: "Discards the checkpoints that no stream needs, so that a new stream backfills."},
@@ -30,6 +33,7 @@ var kinds = []conformance.StepKind{
 	{Zero: Stream{}, Role: conformance.Action, Summary: "Sends one stream request."},
 	{Zero: Resume{}, Role: conformance.Action, Summary: "Asks for a stream again from where its consumer stands, rolling back if told to."},
 	{Zero: Close{}, Role: conformance.Action, Summary: "Closes a stream."},
+	{Zero: Query{}, Role: conformance.Action, Summary: "Asks on the consumer's connection for the failover log or the high seqnos."},
 	{Zero: Read{}, Role: conformance.Action, Summary: "Reads and acknowledges until every stream has caught up, or for some events."},
 	{Zero: Stall{}, Role: conformance.Action, Summary: "Reads without acknowledging until the flow control window is shut."},
 	{Zero: Ack{}, Role: conformance.Action, Summary: "Acknowledges bytes that have been read."},
@@ -45,6 +49,8 @@ type Bucket struct {
 	Type string `scn:"type,oneof=persistent|ephemeral"`
 	// BackfillBuffer is how many bytes a backfill may queue before it pauses.
 	BackfillBuffer int `scn:"backfill-buffer,min=1,max=1073741824"`
+	// VBucket is the one to play in. Without it the target chooses, and never 0.
+	VBucket *uint16 `scn:"vbucket,max=1023"`
 }
 
 // Ephemeral reports whether the bucket lives in memory only.
@@ -54,12 +60,26 @@ func (b Bucket) Ephemeral() bool { return b.Type == "ephemeral" }
 type Set struct {
 	Key   Key    `scn:"key,positional,required"`
 	Count int    `scn:"count,min=1,max=100000"`
-	Size  int    `scn:"size,min=1,max=1048576"`
+	Size  int    `scn:"size,min=1,max=20971520"`
 	Flags uint32 `scn:"flags"`
 	// Binary makes the value something other than JSON.
 	Binary bool `scn:"binary"`
 	// Expires gives it an expiry time that the scenario never reaches.
 	Expires bool `scn:"expires"`
+	// Empty gives it a value of no bytes.
+	Empty bool `scn:"empty"`
+	// Compressed sends the value in snappy, which a server may store as it is.
+	Compressed bool `scn:"compressed"`
+	// Xattrs gives it attributes of the user's, the system's or both, and has it
+	// written as a replicator does, with a revision above 32 bits. Any other write
+	// keeps the attributes of the document that it replaces.
+	Xattrs string `scn:"xattrs,oneof=user|system|both"`
+	// Durable has the write prepared, and then committed or aborted.
+	Durable string `scn:"durable,oneof=commit|abort"`
+	// KeySize pads the key on the wire, and KeyByte goes before it. Both hold from
+	// the key's first write on.
+	KeySize int    `scn:"key-size,min=1,max=250"`
+	KeyByte *uint8 `scn:"key-byte"`
 }
 
 // Add writes a document unless it exists.
@@ -70,6 +90,10 @@ type Add struct {
 // Delete deletes a document, if it exists.
 type Delete struct {
 	Key Key `scn:"key,positional,required"`
+	// Xattrs leaves a tombstone with attributes, as a replicator does, whether or
+	// not there is a document. Any other deletion keeps those of the system.
+	Xattrs  string `scn:"xattrs,oneof=user|system|both"`
+	Durable string `scn:"durable,oneof=commit|abort"`
 }
 
 // Touch gives a document a new expiry time, if it exists.
@@ -85,9 +109,21 @@ type Expire struct {
 	Key Key `scn:"key,positional,required"`
 }
 
+// Lock locks a document, if it exists, until the scenario next writes to it.
+type Lock struct {
+	Key Key `scn:"key,positional,required"`
+}
+
+// Eject takes a document's value out of a persistent bucket's cache.
+type Eject struct {
+	Key Key `scn:"key,positional,required"`
+}
+
 // CreateScope adds a scope to the bucket.
 type CreateScope struct {
 	Name string `scn:"name,positional,required"`
+	// ID is above that of every earlier scope. Later ones count on from it.
+	ID uint32 `scn:"id,min=8"`
 }
 
 // DropScope removes a scope that has no collections left.
@@ -99,6 +135,15 @@ type DropScope struct {
 type CreateCollection struct {
 	Name  string `scn:"name,positional,required"`
 	Scope string `scn:"scope"`
+	// ID is above that of every earlier collection. Later ones count on from it.
+	ID uint32 `scn:"id,min=8"`
+	// Expires gives it a maximum time to live, which the scenario never reaches.
+	Expires bool `scn:"expires"`
+}
+
+// ModifyCollection gives a collection a new maximum time to live.
+type ModifyCollection struct {
+	Name string `scn:"name,positional,required"`
 }
 
 // DropCollection removes a collection and its documents.
@@ -148,7 +193,7 @@ type Connect struct {
 	// Legacy leaves collections out of HELLO.
 	Legacy bool `scn:"legacy"`
 	// Buffer turns flow control on, with a window of that many bytes.
-	Buffer      int  `scn:"buffer,min=1,max=1073741824"`
+	Buffer      int  `scn:"buffer,min=1,max=2147483647"`
 	StreamIDs   bool `scn:"stream-ids"`
 	DeleteTimes bool `scn:"delete-times"`
 	Expirations bool `scn:"expirations"`
@@ -164,6 +209,23 @@ type Connect struct {
 	EndOnClose bool `scn:"end-on-close"`
 	// Noop is the noop interval in seconds. Zero leaves noops off.
 	Noop *int `scn:"noop,max=360"`
+
+	// NoJSON leaves JSON out of HELLO.
+	NoJSON bool `scn:"no-json"`
+	// AcceptSnappy allows compressed values without asking for them.
+	AcceptSnappy bool `scn:"accept-snappy"`
+	// DatatypeOnly asks for no values, but for the datatype that each is stored with.
+	DatatypeOnly bool `scn:"datatype-only"`
+	// DeletedXattrs is Xattrs, and asks for the user's on tombstones too.
+	DeletedXattrs bool `scn:"deleted-xattrs"`
+	// BareExpirations enables expirations without the delete times that they need.
+	BareExpirations bool `scn:"bare-expirations"`
+	// FlatBuffers asks for system events in that form, and so for modifications.
+	FlatBuffers    bool   `scn:"flatbuffers"`
+	Priority       string `scn:"priority,oneof=low|medium|high"`
+	BackfillOrder  string `scn:"backfill-order,oneof=round-robin|sequential"`
+	CursorDropping string `scn:"cursor-dropping,oneof=on|off"`
+	V7Statuses     bool   `scn:"v7-statuses"`
 }
 
 // Disconnect drops the consumer's connection with whatever is unread.
@@ -187,6 +249,12 @@ type Stream struct {
 	// Flaw spoils the request's JSON. A wrong id is one that is missing where
 	// stream ids are on, and present where they are off.
 	Flaw string `scn:"flaw,oneof=empty-object|not-json|zero-id|wrong-id"`
+	// ID is its stream id, where those are on. By default they count from 1.
+	ID uint16 `scn:"id,min=1"`
+	// Manifest is the uid that the request names, and ExtraKey adds a key that no
+	// server knows. Neither changes the answer.
+	Manifest string `scn:"manifest,oneof=zero|current|ahead"`
+	ExtraKey bool   `scn:"extra-key"`
 }
 
 // Resume asks for a stream again from where its consumer stands, rolling back
@@ -201,11 +269,22 @@ type Close struct {
 	Name string `scn:"name,positional"`
 }
 
+// Query asks what a consumer wants to know before it streams.
+type Query struct {
+	What string `scn:"what,positional,required,oneof=failover-log|seqnos"`
+	// State and Collection narrow the seqnos.
+	State      string `scn:"state,oneof=active|replica|dead"`
+	Collection string `scn:"collection"`
+}
+
 // Read reads and acknowledges until every stream has caught up. A stream that
 // ends with a rollback is resumed.
 type Read struct {
 	// Events stops it after that many.
 	Events int `scn:"events,min=1,max=1000000"`
+	// Exact acknowledges a shut window down to exactly full, and then by one byte,
+	// so that the producer's count of every frame is put to the test.
+	Exact bool `scn:"exact"`
 }
 
 // Stall reads without acknowledging, until the flow control window is shut or
@@ -243,87 +322,3 @@ type Expect struct {
 	Saw        []string `scn:"saw,oneof=disk-marker|memory-marker|mutation|deletion|expiration|system-event|seqno-advanced|oso-snapshot|noop"`
 	Connection string   `scn:"connection,oneof=open|closed"`
 }
-
-// Verb implements conformance.Step.
-func (Bucket) Verb() string { return "bucket" }
-
-// Verb implements conformance.Step.
-func (Set) Verb() string { return "set" }
-
-// Verb implements conformance.Step.
-func (Add) Verb() string { return "add" }
-
-// Verb implements conformance.Step.
-func (Delete) Verb() string { return "delete" }
-
-// Verb implements conformance.Step.
-func (Touch) Verb() string { return "touch" }
-
-// Verb implements conformance.Step.
-func (Expire) Verb() string { return "expire" }
-
-// Verb implements conformance.Step.
-func (CreateScope) Verb() string { return "create-scope" }
-
-// Verb implements conformance.Step.
-func (DropScope) Verb() string { return "drop-scope" }
-
-// Verb implements conformance.Step.
-func (CreateCollection) Verb() string { return "create-collection" }
-
-// Verb implements conformance.Step.
-func (DropCollection) Verb() string { return "drop-collection" }
-
-// Verb implements conformance.Step.
-func (Checkpoint) Verb() string { return "checkpoint" }
-
-// Verb implements conformance.Step.
-func (Evict) Verb() string { return "evict" }
-
-// Verb implements conformance.Step.
-func (Purge) Verb() string { return "purge" }
-
-// Verb implements conformance.Step.
-func (DropCursors) Verb() string { return "drop-cursors" }
-
-// Verb implements conformance.Step.
-func (HoldBackfills) Verb() string { return "hold-backfills" }
-
-// Verb implements conformance.Step.
-func (ReleaseBackfills) Verb() string { return "release-backfills" }
-
-// Verb implements conformance.Step.
-func (State) Verb() string { return "state" }
-
-// Verb implements conformance.Step.
-func (Failover) Verb() string { return "failover" }
-
-// Verb implements conformance.Step.
-func (Connect) Verb() string { return "connect" }
-
-// Verb implements conformance.Step.
-func (Disconnect) Verb() string { return "disconnect" }
-
-// Verb implements conformance.Step.
-func (Stream) Verb() string { return "stream" }
-
-// Verb implements conformance.Step.
-func (Resume) Verb() string { return "resume" }
-
-// Verb implements conformance.Step.
-func (Close) Verb() string { return "close" }
-
-// Verb implements conformance.Step.
-func (Read) Verb() string { return "read" }
-
-// Verb implements conformance.Step.
-func (Stall) Verb() string { return "stall" }
-
-// Verb implements conformance.Step.
-func (Ack) Verb() string { return "ack" }
-
-// Verb implements conformance.Step.
-func (Listen) Verb() string { return "listen" }
-
-// Verb implements conformance.Step.
-func (Expect) Verb() string { return "expect" }

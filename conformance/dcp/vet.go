@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/internal/refuse"
+	"github.com/conform/conform/internal/mcbp"
 )
 
 const (
@@ -15,14 +17,20 @@ const (
 	maxWrites       = 200_000
 	longestListen   = 10 * time.Minute
 	maxListens      = 100
+	// firstID follows the ids that a server keeps for itself.
+	firstID = 8
 )
 
 // vetter knows what a scenario has named and set up so far.
 type vetter struct {
-	started, inactive, held bool
-	bytes, writes, listens  int
+	started, ephemeral, inactive, held bool
+	bytes, writes, listens             int
+
+	// The ids that the next scope and collection get.
+	nextScope, nextCollection uint64
 
 	written map[Key]bool
+	shapes  map[Key]keyShape
 	streams map[string]bool
 	// scopes says of each name whether it still exists. collections holds the
 	// scope of each, or "" once it is dropped.
@@ -32,7 +40,9 @@ type vetter struct {
 
 func newVetter() func(conformance.Step) error {
 	v := &vetter{
+		nextScope: firstID, nextCollection: firstID,
 		written:     map[Key]bool{},
+		shapes:      map[Key]keyShape{},
 		streams:     map[string]bool{},
 		scopes:      map[string]bool{Default: true},
 		collections: map[string]string{Default: Default},
@@ -47,7 +57,10 @@ func newVetter() func(conformance.Step) error {
 func (v *vetter) vet(step conformance.Step) error {
 	switch step := step.(type) {
 	case Bucket:
+		v.ephemeral = v.ephemeral || !v.started && step.Ephemeral()
 		return refuse.If(v.started, "must be the first step")
+	case Query:
+		return refuse.If(step.What != "seqnos" && step.State+step.Collection != "", "only seqnos have a state or a collection")
 	case State:
 		v.inactive = step.To != "active"
 	case HoldBackfills:
@@ -86,17 +99,28 @@ func (v *vetter) change(step conformance.Step) error {
 	case Expire:
 		return v.write(Set{Key: step.Key})
 	case Delete:
+		if step.Xattrs != "" {
+			return v.write(Set{Key: step.Key, Xattrs: step.Xattrs, Durable: step.Durable})
+		}
 		return v.key(step.Key)
+	case Lock:
+		return v.key(step.Key)
+	case Eject:
+		return cmp.Or(refuse.If(v.ephemeral, "an ephemeral bucket has no disk to read the value from"), v.key(step.Key))
 	case Touch:
 		return v.key(step.Key)
 	case CreateScope:
-		return v.createScope(step.Name)
+		return v.createScope(step)
 	case DropScope:
 		return v.dropScope(step.Name)
 	case CreateCollection:
-		return v.createCollection(step.Name, cmp.Or(step.Scope, Default))
-	case DropCollection:
+		return v.createCollection(step)
+	case ModifyCollection:
 		if step.Name == Default || v.collections[step.Name] == "" {
+			return fmt.Errorf("there is no collection %.40q that can be modified", step.Name)
+		}
+	case DropCollection:
+		if v.collections[step.Name] == "" {
 			return fmt.Errorf("there is no collection %.40q that can be dropped", step.Name)
 		}
 		v.collections[step.Name] = ""
@@ -118,7 +142,10 @@ func (v *vetter) key(key Key) error {
 }
 
 func (v *vetter) write(step Set) error {
-	if err := v.key(step.Key); err != nil {
+	if err := cmp.Or(v.key(step.Key), v.shape(step),
+		refuse.If(step.Empty && (step.Size > 0 || step.Binary), "an empty value has no size, and is not binary"),
+		refuse.If(step.Xattrs != "" && step.Durable != "", "a write with xattrs is a replicator's, which cannot be durable"),
+	); err != nil {
 		return err
 	}
 	count := max(1, step.Count)
@@ -127,16 +154,47 @@ func (v *vetter) write(step Set) error {
 	}
 	v.writes, v.bytes = v.writes+count, v.bytes+count*step.Size
 	for _, key := range step.Keys() {
-		v.written[key] = true
+		if v.written[key] = true; step.shapesKey() {
+			v.shapes[key] = step.keyShape()
+		}
 	}
 	return nil
 }
 
-func (v *vetter) createScope(name string) error {
+func (v *vetter) shape(step Set) error {
+	if !step.shapesKey() {
+		return nil
+	}
+	if collection, _ := step.Key.Split(); collection != Default && step.KeySize > mcbp.MaxCollectionKeyBytes {
+		return fmt.Errorf("a key outside the default collection has at most %d bytes", mcbp.MaxCollectionKeyBytes)
+	}
+	for _, key := range step.Keys() {
+		if v.written[key] && v.shapes[key] != step.keyShape() {
+			return fmt.Errorf("%q has been written with another key-size or key-byte", key)
+		}
+	}
+	return nil
+}
+
+// takeID gives out the id that was asked for, or else the next.
+func takeID(next *uint64, asked uint32) error {
+	id := cmp.Or(uint64(asked), *next)
+	if id < *next || id > math.MaxUint32 {
+		return fmt.Errorf("ids only rise, and have 32 bits; the next is %d", *next)
+	}
+	*next = id + 1
+	return nil
+}
+
+func (v *vetter) createScope(step CreateScope) error {
+	name := step.Name
 	if _, used := v.scopes[name]; used {
 		return fmt.Errorf("the scope name %q has been used", name)
 	}
 	if err := checkName("scope", name); err != nil {
+		return err
+	}
+	if err := takeID(&v.nextScope, step.ID); err != nil {
 		return err
 	}
 	v.scopes[name] = true
@@ -156,7 +214,8 @@ func (v *vetter) dropScope(name string) error {
 	return nil
 }
 
-func (v *vetter) createCollection(name, scope string) error {
+func (v *vetter) createCollection(step CreateCollection) error {
+	name, scope := step.Name, cmp.Or(step.Scope, Default)
 	if _, used := v.collections[name]; used {
 		return fmt.Errorf("the collection name %q has been used", name)
 	}
@@ -164,6 +223,9 @@ func (v *vetter) createCollection(name, scope string) error {
 		return fmt.Errorf("there is no scope %.40q", scope)
 	}
 	if err := checkName("collection", name); err != nil {
+		return err
+	}
+	if err := takeID(&v.nextCollection, step.ID); err != nil {
 		return err
 	}
 	v.collections[name] = scope
@@ -179,8 +241,12 @@ func (v *vetter) hold(held bool) error {
 }
 
 func vetConnect(step Connect) error {
-	return refuse.If(step.Legacy && (step.StreamIDs || step.OSO != "" || step.PurgeMarkers),
-		"stream-ids, oso and purge-markers need collections, which legacy turns off")
+	return cmp.Or(
+		refuse.If(step.Legacy && (step.StreamIDs || step.OSO != "" || step.PurgeMarkers || step.FlatBuffers),
+			"stream-ids, oso, purge-markers and flatbuffers need collections, which legacy turns off"),
+		refuse.If(step.NoValue && step.DatatypeOnly, "no-value and datatype-only rule each other out"),
+		refuse.If(step.BareExpirations && (step.DeleteTimes || step.Expirations), "bare-expirations means without delete times"),
+	)
 }
 
 // A filter may name what does not exist: the server has to refuse that.

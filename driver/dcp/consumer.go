@@ -3,7 +3,7 @@ package dcp
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -26,6 +26,7 @@ type consumer struct {
 	client    *kv.Client
 	judged    *dcp.Connection
 	streamIDs bool
+	window    int
 
 	mute           bool
 	noops          int
@@ -37,7 +38,7 @@ func (p *player) connect(party string, options dcp.Connect) (*consumer, error) {
 	p.connections++
 	c := &consumer{
 		player: p, name: p.site.Name + "-" + strconv.Itoa(p.connections),
-		judged: p.judge.Connect(party), streamIDs: options.StreamIDs, lastSent: p.site.Clock.Now(),
+		judged: p.judge.Connect(party), streamIDs: options.StreamIDs, window: options.Buffer, lastSent: p.site.Clock.Now(),
 	}
 	var err error
 	if c.client, err = p.dial(party, p.besideBallast(c.judged)); err != nil {
@@ -53,75 +54,6 @@ func (p *player) connect(party string, options dcp.Connect) (*consumer, error) {
 func (c *consumer) close() {
 	c.client.Close()
 	c.judged.Close()
-}
-
-func (c *consumer) negotiate(options dcp.Connect) error {
-	features := []memd.HelloFeature{memd.FeatureXattr, memd.FeatureAltRequests}
-	if options.Snappy {
-		features = append(features, memd.FeatureSnappy)
-	}
-	if err := c.client.Open(c.ctx, c.login(!options.Legacy && c.site.Offers.Has(dcp.Collections), features...)); err != nil {
-		if blame(c.judged, err) {
-			return errOver
-		}
-		return err
-	}
-	open := mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Key: []byte(c.name), Extras: mcbp.AppendOpen(nil, openFlags(options))}
-	if err := c.require(open); err != nil {
-		return err
-	}
-	for _, control := range controls(options) {
-		if err := c.require(mcbp.Frame{Opcode: memd.CmdDcpControl, Key: []byte(control.key), Value: []byte(control.value)}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *consumer) require(request mcbp.Frame) error {
-	status, err := c.call(request)
-	if err == nil && status != memd.StatusSuccess {
-		return fmt.Errorf("%s %s: %w", request.Key, request.Value, &kv.StatusError{Opcode: request.Opcode, Status: status})
-	}
-	return err
-}
-
-func openFlags(options dcp.Connect) memd.DcpOpenFlag {
-	flags := memd.DcpOpenFlagProducer
-	if options.DeleteTimes || options.Expirations {
-		flags |= memd.DcpOpenFlagIncludeDeleteTimes
-	}
-	if options.NoValue {
-		flags |= memd.DcpOpenFlagNoValue
-	}
-	if options.Xattrs {
-		flags |= memd.DcpOpenFlagIncludeXattrs
-	}
-	return flags
-}
-
-type control struct{ key, value string }
-
-func controls(options dcp.Connect) []control {
-	var list []control
-	add := func(wanted bool, key, value string) {
-		if wanted {
-			list = append(list, control{key, value})
-		}
-	}
-	add(options.Noop == nil || *options.Noop > 0, "enable_noop", "true")
-	if options.Noop != nil {
-		add(*options.Noop > 0, "set_noop_interval", strconv.Itoa(*options.Noop))
-	}
-	add(options.Buffer > 0, "connection_buffer_size", strconv.Itoa(options.Buffer))
-	add(options.StreamIDs, "enable_stream_id", "true")
-	add(options.Expirations, "enable_expiry_opcode", "true")
-	add(options.Snappy, "force_value_compression", "true")
-	add(options.OSO == "plain", "enable_out_of_order_snapshots", "true")
-	add(options.OSO == "advanced", "enable_out_of_order_snapshots", "true_with_seqno_advanced")
-	add(options.PurgeMarkers, "max_marker_version", "2.2")
-	add(options.EndOnClose, "send_stream_end_on_client_close_stream", "true")
-	return list
 }
 
 func (c *consumer) silence() time.Duration { return c.site.Clock.Now().Sub(c.lastSent) }
@@ -199,6 +131,36 @@ func (c *consumer) acknowledge(bytes int) error {
 		return nil
 	}
 	return c.send(&mcbp.Frame{Opcode: memd.CmdDcpBufferAck, Extras: mcbp.Uint32(uint32(bytes))})
+}
+
+// openWindow acknowledges everything, or if exact as little as lets one more
+// frame through. On the way it stops at a window that is just full.
+func (c *consumer) openWindow(exact bool) error {
+	if !exact {
+		return c.acknowledge(math.MaxInt)
+	}
+	if err := c.acknowledge(c.judged.Unacknowledged() - c.window); err != nil {
+		return err
+	}
+	// A frame that is sent too soon may follow the first answer.
+	for range 2 {
+		if _, err := c.call(mcbp.Frame{Opcode: memd.CmdNoop}); err != nil {
+			return err
+		}
+	}
+	return c.acknowledge(1)
+}
+
+var queriedStates = map[string]memd.VbucketState{"active": memd.VbucketStateActive, "replica": memd.VbucketStateReplica, "dead": memd.VbucketStateDead}
+
+func (c *consumer) query(step dcp.Query) error {
+	request := mcbp.Frame{Opcode: memd.CmdDcpGetFailoverLog, VBucket: c.site.VBucket}
+	if step.What == "seqnos" {
+		query := mcbp.SeqnoQuery{State: queriedStates[step.State], HasCollection: step.Collection != "", Collection: c.writer.collectionID(step.Collection)}
+		request = mcbp.Frame{Opcode: memd.CmdGetAllVBSeqnos, Extras: query.Append(nil)}
+	}
+	_, err := c.call(request)
+	return err
 }
 
 func (c *consumer) listen(step dcp.Listen) error {

@@ -17,6 +17,8 @@ const (
 	// Checkpoints and Branches are those of Hooks.
 	Checkpoints target.Need = "a way to close a checkpoint (before 7.6.0)"
 	Branches    target.Need = "control over vbucket states, which memcached-bin: has"
+	// Manager is for durable writes, chosen ids, times to live and the cache.
+	Manager target.Need = "the cluster manager's part, which memcached-bin: has"
 )
 
 // fault is something done to the server behind the consumer's back.
@@ -73,10 +75,15 @@ func (p *player) evict(dcp.Evict) error {
 		return err
 	}
 	p.history.Note(serverName, "discarded checkpoints")
-	if p.backfillsHeld || p.vbucket.High < 2 || slices.ContainsFunc(p.subscriptions, (*subscription).open) {
+	high := p.vbucket.High
+	if !p.site.Offers.Has(dcp.Collections) {
+		// Such a probe gets no marker for a prepare or an abort.
+		high = min(high, p.writer.visible)
+	}
+	if p.backfillsHeld || high < 2 || slices.ContainsFunc(p.subscriptions, (*subscription).open) {
 		return nil
 	}
-	after := p.vbucket.High - 2
+	after := high - 2
 	_, err := p.await(fmt.Sprintf("no stream from seqno %d began with a disk marker", after), func() (bool, error) {
 		if !p.site.Offers.Has(dcp.LaterFlags) {
 			// The probe cannot ask to start below the purge seqno, which an

@@ -13,8 +13,25 @@ func NeedsOf(scenario *conformance.Scenario) target.Needs {
 		if f, ok := faults[step.Verb()]; ok {
 			needs = needs.With(f.need, true)
 		}
+		needs = needs.With(Manager, needsManager(step))
 	}
 	return needs
+}
+
+func needsManager(step conformance.Step) bool {
+	switch step := step.(type) {
+	case dcp.Set:
+		return step.Durable != ""
+	case dcp.Delete:
+		return step.Durable != ""
+	case dcp.CreateScope:
+		return step.ID != 0
+	case dcp.CreateCollection:
+		return step.ID != 0 || step.Expires
+	case dcp.ModifyCollection, dcp.Eject:
+		return true
+	}
+	return false
 }
 
 // Features returns the needs that a server of some capabilities meets. Whether
@@ -30,7 +47,7 @@ func Features(capabilities dcp.Capabilities) (features target.Needs) {
 }
 
 func (s Site) offers() target.Needs {
-	offers := Features(s.Offers)
+	offers := Features(s.Offers).With(Manager, hooked(s))
 	for _, f := range faults {
 		offers = offers.With(f.need, f.offeredBy(s))
 	}

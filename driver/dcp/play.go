@@ -24,6 +24,9 @@ const (
 	probeName    = "probe"
 )
 
+// highOpaques shows a producer that keeps fewer than 32 bits of an opaque.
+const highOpaques = 4_000_000_000
+
 // errAbandoned ends a scenario quietly. The history has been told why.
 var errAbandoned = errors.New("the scenario was abandoned")
 
@@ -58,6 +61,7 @@ func Play(ctx context.Context, site Site, scenario *conformance.Scenario, histor
 		return nil
 	}
 	p := &player{ctx: ctx, site: site, bucket: dcp.BucketOf(scenario), history: history}
+	p.vbucket = dcp.VBucket{Persistent: !p.bucket.Ephemeral(), Borrowed: site.Borrowed}
 	defer p.hangUp()
 	err := p.play(scenario.Steps)
 	if errors.Is(err, errAbandoned) {
@@ -109,7 +113,7 @@ func (p *player) begin() error {
 		return err
 	}
 	p.writer = newWriter(p, client)
-	if err := client.Open(p.ctx, p.login(p.site.Offers.Has(dcp.Collections), memd.FeatureSeqNo)); err != nil {
+	if err := client.Open(p.ctx, p.login(p.site.Offers.Has(dcp.Collections), writerFeatures...)); err != nil {
 		return err
 	}
 	if err := p.readVBucket("active"); err != nil {
@@ -162,12 +166,16 @@ func (p *player) dial(name string, recorder kv.Recorder) (*kv.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kv.New(conn, kv.Options{Clock: p.site.Clock, Timeout: p.site.Patience.Reply, Recorder: recorder, Client: name, Server: serverName}), nil
+	options := kv.Options{Clock: p.site.Clock, Timeout: p.site.Patience.Reply, Recorder: recorder, Client: name, Server: serverName}
+	if name != writerName {
+		options.Opaques = highOpaques
+	}
+	return kv.New(conn, options), nil
 }
 
 func (p *player) login(collections bool, features ...memd.HelloFeature) kv.Login {
-	if features = append(features, memd.FeatureJSON); collections {
-		features = append(features, memd.FeatureCollections)
+	if collections {
+		features = append(slices.Clip(features), memd.FeatureCollections)
 	}
 	login := p.site.Login
 	login.Features = features

@@ -64,6 +64,8 @@ func (s *fakeServer) answer(request *mcbp.Frame) []mcbp.Frame {
 	switch request.Opcode {
 	case mcbp.CmdGetFailoverLog:
 		reply.Value = fakeLog
+	case memd.CmdGetMeta:
+		reply.Status = memd.StatusKeyNotFound
 	case memd.CmdDcpControl:
 		_ = s.called(string(request.Key) + "=" + string(request.Value))
 	case memd.CmdSet:

@@ -2,7 +2,6 @@ package dcp
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -18,23 +17,23 @@ const maxRestarts = 12
 
 // reading says how a step reads.
 type reading struct {
-	acknowledge bool
+	acknowledge, exact bool
 	// events, unless 0, is how many to stop after.
 	events int
 }
 
 // read goes on until the streams have caught up, and resumes those that end
-// with a rollback.
+// with a rollback or with trouble.
 func (c *consumer) read(how reading) error {
 	for restarts := 0; restarts <= maxRestarts*len(c.subscriptions); {
 		enough, err := c.drain(&how)
 		if err != nil || enough {
 			return err
 		}
-		rolledBack := slices.IndexFunc(c.subscriptions, (*subscription).rolledBack)
-		if rolledBack >= 0 {
+		cutShort := slices.IndexFunc(c.subscriptions, (*subscription).cutShort)
+		if cutShort >= 0 {
 			restarts++
-			s := c.subscriptions[rolledBack]
+			s := c.subscriptions[cutShort]
 			err = c.resume(s)
 			s.done = !s.open() && memd.StatusCode(c.judged.Requested().Outcome().Status) != memd.StatusSuccess
 		} else if enough, err = c.conclude(how); enough {
@@ -48,8 +47,8 @@ func (c *consumer) read(how reading) error {
 	return c.abandon("streams kept ending with a rollback while the vbucket changed")
 }
 
-func (s *subscription) rolledBack() bool {
-	return !s.done && s.feed != nil && s.feed.Outcome().RolledBack
+func (s *subscription) cutShort() bool {
+	return !s.done && s.feed != nil && (s.feed.Outcome().RolledBack || s.feed.Outcome().Interrupted)
 }
 
 // expecting reports whether the producer owes something and is free to send it.
@@ -64,7 +63,7 @@ func (c *consumer) drain(how *reading) (enough bool, err error) {
 		if progress && !c.client.Ready() {
 			// Acknowledging as late as possible is what shows an overshoot.
 			if how.acknowledge && c.judged.WindowShut() {
-				if err := c.acknowledge(math.MaxInt); err != nil {
+				if err := c.openWindow(how.exact); err != nil {
 					return false, err
 				}
 			}

@@ -132,7 +132,9 @@ func (c *consumer) step(step conformance.Step) error {
 	case dcp.Close:
 		return c.closeStream(c.subscription(step.Name))
 	case dcp.Read:
-		return c.read(reading{acknowledge: true, events: step.Events})
+		return c.read(reading{acknowledge: true, exact: step.Exact, events: step.Events})
+	case dcp.Query:
+		return c.query(step)
 	case dcp.Stall:
 		return c.read(reading{})
 	case dcp.Ack:
@@ -158,7 +160,7 @@ func (c *consumer) stream(step dcp.Stream) error {
 	s := c.subscription(step.Name)
 	s.forget()
 	if !s.open() {
-		s.wish, s.position, s.feed = wanted, from, nil
+		s.id, s.wish, s.position, s.feed = cmp.Or(step.ID, s.id), wanted, from, nil
 	}
 	_, err := c.request(s, wanted, from)
 	return err
@@ -246,6 +248,12 @@ func (c *consumer) requestJSON(step dcp.Stream, id uint16, purge uint64) []byte 
 	}
 	if purge != 0 {
 		fields = append(fields, fmt.Sprintf(`"purge_seqno":"%d"`, purge))
+	}
+	if uid, named := map[string]uint64{"zero": 0, "current": c.writer.manifest, "ahead": c.writer.manifest + 1<<32}[step.Manifest]; named {
+		fields = append(fields, fmt.Sprintf(`"uid":"%x"`, uid))
+	}
+	if step.ExtraKey {
+		fields = append(fields, `"unheard_of":true`)
 	}
 	switch {
 	case step.Flaw == "empty-object":

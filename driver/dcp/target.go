@@ -27,9 +27,11 @@ type Site struct {
 	// Login names the bucket. The driver chooses the features.
 	Login kv.Login
 	// VBucket is the scenario's, and VBuckets the bucket's count of them. Keys
-	// get a suffix that makes them hash to the former.
+	// get a suffix that makes them hash to the former, unless the latter is 0.
 	VBucket  uint16
 	VBuckets int
+	// Borrowed says that the scenario would get another vbucket if it ran alone.
+	Borrowed bool
 	// Name starts the names of DCP connections. It is unique on the server.
 	Name string
 	// Ballast, if not nil, is a vbucket whose one document has left memory, and
@@ -66,10 +68,12 @@ type Target interface {
 	// Dial connects to the node on which the vbucket is active.
 	Dial(ctx context.Context) (net.Conn, error)
 
-	// Names are the scenario's, but the default scope has the server's name.
-	CreateScope(ctx context.Context, name string) (id uint32, err error)
+	// Names are the scenario's, but the default scope and collection have the
+	// server's. Only a site that has Hooks is asked for an id or a time to live.
+	CreateScope(ctx context.Context, name string, wantedID uint32) (id uint32, err error)
 	DropScope(ctx context.Context, name string) error
-	CreateCollection(ctx context.Context, scope, name string) (id uint32, err error)
+	CreateCollection(ctx context.Context, scope, name string, wantedID uint32, maxTTL time.Duration) (id uint32, err error)
+	ModifyCollection(ctx context.Context, scope, name string, maxTTL time.Duration) error
 	DropCollection(ctx context.Context, scope, name string) error
 
 	// Evict has the checkpoints discarded that no stream needs. The newest
@@ -90,6 +94,9 @@ type Hooks interface {
 	Checkpoint(ctx context.Context) error
 	// SetState takes "active", "replica" or "dead".
 	SetState(ctx context.Context, state string) error
+	// AwaitReplica decides whether a durable write waits for a replica, which never
+	// answers, or for none.
+	AwaitReplica(ctx context.Context, await bool) error
 	// Changed follows each change, so that a replica can miss none.
 	Changed(ctx context.Context, seqno uint64) error
 	// Failover starts a new branch of history, without the newest writes.

@@ -41,6 +41,8 @@ type Options struct {
 	// Recorder may be nil. Client and Server are the names that it is given.
 	Recorder       Recorder
 	Client, Server string
+	// Opaques of requests count up from the one after this.
+	Opaques uint32
 }
 
 // Client is one connection. A frame that it returns is valid until its next call.
@@ -55,7 +57,7 @@ type Client struct {
 
 // New wraps a connection, and sends nothing yet.
 func New(conn net.Conn, options Options) *Client {
-	return &Client{options: options, conn: conn, reader: mcbp.NewReader(conn)}
+	return &Client{options: options, conn: conn, reader: mcbp.NewReader(conn), opaque: options.Opaques}
 }
 
 // Close hangs up.

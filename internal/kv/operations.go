@@ -21,7 +21,8 @@ type Address struct {
 
 // Result is the outcome of an operation on a document.
 type Result struct {
-	// Status is success, not-found or exists. Any other is an error.
+	// Status is success, not-found, exists or, for a durable write, ambiguous.
+	// Any other is an error.
 	Status memd.StatusCode
 	CAS    uint64
 	// Seqno is that of a set, add or delete, if HELLO granted seqnos.
@@ -68,7 +69,12 @@ func (c *Client) Get(ctx context.Context, at Address) (*mcbp.Frame, error) {
 func (c *Client) operate(ctx context.Context, opcode memd.CmdCode, at Address, extras, value []byte) (Result, error) {
 	request := c.Request(opcode, at)
 	request.Extras, request.Value = extras, value
-	response, err := c.Do(ctx, request, memd.StatusKeyNotFound, memd.StatusKeyExists)
+	return c.Write(ctx, request)
+}
+
+// Write sends a request that changes a document.
+func (c *Client) Write(ctx context.Context, request mcbp.Frame) (Result, error) {
+	response, err := c.Do(ctx, request, memd.StatusKeyNotFound, memd.StatusKeyExists, memd.StatusSyncWriteAmbiguous)
 	if err != nil {
 		return Result{}, err
 	}

@@ -13,6 +13,7 @@ const (
 	CmdDcpCommit      memd.CmdCode = 0x62
 	CmdDcpAbort       memd.CmdCode = 0x63
 	CmdSetParam       memd.CmdCode = 0x82
+	CmdEvictKey       memd.CmdCode = 0x93
 	CmdGetFailoverLog memd.CmdCode = 0x96
 	CmdAddMeta        memd.CmdCode = 0xa4
 	CmdCompact        memd.CmdCode = 0xb3
@@ -74,6 +75,9 @@ const LockedCAS = ^uint64(0)
 
 // MaxKeyBytes bounds a document's key, not counting its collection id.
 const MaxKeyBytes = 250
+
+// MaxCollectionKeyBytes does so outside the default collection.
+const MaxCollectionKeyBytes = 246
 
 // DefaultName is the name of the scope and the collection with id 0.
 const DefaultName = "_default"

@@ -168,6 +168,8 @@ type Deletion struct {
 	Layout     DeletionLayout
 	Seqno, Rev uint64
 	DeleteTime uint32
+	// Spare is what follows the other fields, and is no longer used.
+	Spare uint16
 }
 
 // Append encodes it.
@@ -175,11 +177,11 @@ func (d Deletion) Append(dst []byte) []byte {
 	dst = be.AppendUint64(be.AppendUint64(dst, d.Seqno), d.Rev)
 	switch d.Layout {
 	case DeletionV2:
-		return append(be.AppendUint32(dst, d.DeleteTime), 0)
+		return append(be.AppendUint32(dst, d.DeleteTime), byte(d.Spare))
 	case Expiration:
 		return be.AppendUint32(dst, d.DeleteTime)
 	default:
-		return be.AppendUint16(dst, 0)
+		return be.AppendUint16(dst, d.Spare)
 	}
 }
 
@@ -188,8 +190,9 @@ func ParseDeletion(opcode memd.CmdCode, extras []byte) (Deletion, error) {
 	var d Deletion
 	switch {
 	case opcode == memd.CmdDcpDeletion && len(extras) == 18:
+		d.Spare = be.Uint16(extras[16:])
 	case opcode == memd.CmdDcpDeletion && len(extras) == 21:
-		d.Layout, d.DeleteTime = DeletionV2, be.Uint32(extras[16:])
+		d.Layout, d.DeleteTime, d.Spare = DeletionV2, be.Uint32(extras[16:]), uint16(extras[20])
 	case opcode == memd.CmdDcpExpiration && len(extras) == 20:
 		d.Layout, d.DeleteTime = Expiration, be.Uint32(extras[16:])
 	default:
@@ -211,6 +214,8 @@ type SystemEvent struct {
 	Collection uint32
 	// MaxTTL is absent from version 0.
 	MaxTTL uint32
+	// FlatName is the name as a FlatBuffers value repeats it.
+	FlatName string
 }
 
 // valueBytes returns the size of the event's value, or 0 if it has no layout.
@@ -242,7 +247,7 @@ func ParseSystemEvent(extras, value []byte) (SystemEvent, error) {
 		return SystemEvent{}, wrongSize("a system event's extras", extras, 13)
 	}
 	e := SystemEvent{Seqno: be.Uint64(extras), Event: memd.StreamEventCode(be.Uint32(extras[8:])), Version: extras[12]}
-	if e.Version == flatVersion {
+	if e.Version == FlatVersion {
 		err := e.readFlat(value)
 		return e, err
 	}

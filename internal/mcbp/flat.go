@@ -5,8 +5,8 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 )
 
-// flatVersion marks a system event whose value is a FlatBuffers table.
-const flatVersion = 2
+// FlatVersion marks a system event whose value is a FlatBuffers table.
+const FlatVersion = 2
 
 // The slots of those tables. All start with the first two.
 const (
@@ -41,7 +41,7 @@ func (e SystemEvent) EncodeFlat(name string) (extras, value []byte) {
 		b.PrependUOffsetTSlot(slotCollectionName, storedName, 0)
 	}
 	b.Finish(b.EndObject())
-	e.Version = flatVersion
+	e.Version = FlatVersion
 	extras, _ = e.Encode(nil)
 	return extras, b.FinishedBytes()
 }
@@ -65,8 +65,19 @@ func (e *SystemEvent) readFlat(value []byte) (err error) {
 	if e.describesCollection() || e.Event == memd.StreamEventCollectionDelete {
 		e.Collection = table.GetUint32Slot(at(slotCollection), 0)
 	}
-	if e.describesCollection() {
-		e.MaxTTL = table.GetUint32Slot(at(slotMaxTTL), 0)
+	text := func(slot flatbuffers.VOffsetT) string {
+		if offset := table.Offset(at(slot)); offset != 0 {
+			return string(table.ByteVector(table.Pos + flatbuffers.UOffsetT(offset)))
+		}
+		return ""
+	}
+	switch {
+	case e.Event == memd.StreamEventScopeCreate:
+		e.FlatName = text(slotScopeName)
+	case e.describesCollection():
+		if e.FlatName = text(slotCollectionName); table.GetBoolSlot(at(slotHasMaxTTL), false) {
+			e.MaxTTL = table.GetUint32Slot(at(slotMaxTTL), 0)
+		}
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package mcbp
 
+import "github.com/couchbase/gocbcore/v10/memd"
+
 // FramingID names a framing extra.
 type FramingID int
 
@@ -56,6 +58,16 @@ func AppendStreamID(dst []byte, id uint16) []byte {
 		return dst
 	}
 	return AppendFraming(dst, FramingStreamID, []byte{byte(id >> 8), byte(id)})
+}
+
+// AppendDurability encodes the framing extra that makes a write durable on a
+// majority of its copies. A timeout of 0 is the server's own.
+func AppendDurability(dst []byte, timeoutMillis uint16) []byte {
+	data := []byte{byte(memd.DurabilityLevelMajority)}
+	if timeoutMillis > 0 {
+		data = be.AppendUint16(data, timeoutMillis)
+	}
+	return AppendFraming(dst, FramingDurability, data)
 }
 
 // StreamID returns the frame's stream id, or 0 if it has none.

@@ -31,9 +31,9 @@ func TestExtras(t *testing.T) {
 	layout(t, StreamRequest{0x80, 1, 2, 3, 4, 5}, ParseStreamRequest, "00000080 00000000"+n("01")+n("02")+n("03")+n("04")+n("05"))
 	layout(t, FailoverLog{{1, 2}, {3, 4}}, ParseFailoverLog, n("01")+n("02")+n("03")+n("04"))
 	layout(t, Mutation{1, 2, 3, 4, 5, 6, 7}, ParseMutation, n("01")+n("02")+"00000003 00000004 00000005 0006 07")
-	layout(t, Deletion{DeletionV1, 1, 2, 0}, deletion(memd.CmdDcpDeletion), n("01")+n("02")+"0000")
-	layout(t, Deletion{DeletionV2, 1, 2, 3}, deletion(memd.CmdDcpDeletion), n("01")+n("02")+"00000003 00")
-	layout(t, Deletion{Expiration, 1, 2, 3}, deletion(memd.CmdDcpExpiration), n("01")+n("02")+"00000003")
+	layout(t, Deletion{DeletionV1, 1, 2, 0, 4}, deletion(memd.CmdDcpDeletion), n("01")+n("02")+"0004")
+	layout(t, Deletion{DeletionV2, 1, 2, 3, 4}, deletion(memd.CmdDcpDeletion), n("01")+n("02")+"00000003 04")
+	layout(t, Deletion{Expiration, 1, 2, 3, 0}, deletion(memd.CmdDcpExpiration), n("01")+n("02")+"00000003")
 	layout(t, Store{1, 2}, ParseStore, "00000001 00000002")
 	layout(t, Token{1, 2}, ParseToken, n("01")+n("02"))
 	sameBytes(t, ResolvedCollection{1, 2}.Append(nil), n("01")+"00000002")
@@ -67,11 +67,11 @@ func TestSystemEvents(t *testing.T) {
 		event         SystemEvent
 		extras, value string
 	}{
-		{SystemEvent{1, memd.StreamEventCollectionCreate, 0, 2, 3, 4, 0}, "00000000 00", "00000003 00000004"},
-		{SystemEvent{1, memd.StreamEventCollectionCreate, 1, 2, 3, 4, 5}, "00000000 01", "00000003 00000004 00000005"},
-		{SystemEvent{1, memd.StreamEventCollectionDelete, 0, 2, 3, 4, 0}, "00000001 00", "00000003 00000004"},
-		{SystemEvent{1, memd.StreamEventScopeCreate, 0, 2, 3, 0, 0}, "00000003 00", "00000003"},
-		{SystemEvent{1, memd.StreamEventScopeDelete, 0, 2, 3, 0, 0}, "00000004 00", "00000003"},
+		{SystemEvent{1, memd.StreamEventCollectionCreate, 0, 2, 3, 4, 0, ""}, "00000000 00", "00000003 00000004"},
+		{SystemEvent{1, memd.StreamEventCollectionCreate, 1, 2, 3, 4, 5, ""}, "00000000 01", "00000003 00000004 00000005"},
+		{SystemEvent{1, memd.StreamEventCollectionDelete, 0, 2, 3, 4, 0, ""}, "00000001 00", "00000003 00000004"},
+		{SystemEvent{1, memd.StreamEventScopeCreate, 0, 2, 3, 0, 0, ""}, "00000003 00", "00000003"},
+		{SystemEvent{1, memd.StreamEventScopeDelete, 0, 2, 3, 0, 0, ""}, "00000004 00", "00000003"},
 	} {
 		extras, value := c.event.Encode(nil)
 		sameBytes(t, extras, n("01")+c.extras)
@@ -79,10 +79,13 @@ func TestSystemEvents(t *testing.T) {
 		same(t, must.Get(ParseSystemEvent(extras, value)), c.event)
 		refuses(t, "a shorter value", errorOf(ParseSystemEvent(extras, value[1:])))
 
-		c.event.Version = flatVersion
+		c.event.Version = FlatVersion
+		if c.event.describesCollection() || c.event.Event == memd.StreamEventScopeCreate {
+			c.event.FlatName = "name"
+		}
 		same(t, must.Get(ParseSystemEvent(c.event.EncodeFlat("name"))), c.event)
 	}
-	modified := SystemEvent{1, memd.StreamEventCollectionChanged, flatVersion, 2, 3, 4, 5}
+	modified := SystemEvent{1, memd.StreamEventCollectionChanged, FlatVersion, 2, 3, 4, 5, "name"}
 	extras, value := modified.EncodeFlat("name")
 	same(t, must.Get(ParseSystemEvent(extras, value)), modified)
 	refuses(t, "text for a table", errorOf(ParseSystemEvent(extras, []byte("flatbuffers"))))

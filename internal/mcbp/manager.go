@@ -27,3 +27,9 @@ const (
 func SetVBucket(vbucket uint16, state VBucketState) Frame {
 	return Frame{Opcode: CmdSetVBucket, VBucket: vbucket, Extras: Uint32(uint32(state))}
 }
+
+// SetTopology names the nodes that must have a durable write to an active
+// vbucket, as JSON strings. The first is the server itself.
+func SetTopology(vbucket uint16, nodes string) Frame {
+	return Frame{Opcode: CmdSetVBucket, VBucket: vbucket, Datatype: JSON, Extras: []byte{byte(VBucketActive)}, Value: []byte(`{"topology":[[` + nodes + `]]}`)}
+}

@@ -13,7 +13,7 @@ var opcodeNames = map[memd.CmdCode]string{
 	memd.CmdGetAllVBSeqnos: "ALL_VB_SEQNOS", CmdSetParam: "SET_PARAM", memd.CmdSelectBucket: "SELECT_BUCKET",
 	CmdCompact: "COMPACT", memd.CmdGetClusterConfig: "GET_CONFIG", memd.CmdGetErrorMap: "ERROR_MAP",
 	memd.CmdCollectionsGetManifest: "GET_MANIFEST", memd.CmdCollectionsGetID: "GET_COLLECTION_ID",
-	CmdGetFailoverLog: "GET_FAILOVER_LOG", memd.CmdGetLocked: "GET_AND_LOCK", memd.CmdUnlockKey: "UNLOCK",
+	CmdGetFailoverLog: "GET_FAILOVER_LOG", memd.CmdGetLocked: "GET_AND_LOCK", memd.CmdUnlockKey: "UNLOCK", CmdEvictKey: "EVICT_KEY",
 
 	memd.CmdGetMeta: "GET_META", memd.CmdSetMeta: "SET_WITH_META", CmdAddMeta: "ADD_WITH_META", memd.CmdDelMeta: "DEL_WITH_META",
 	memd.CmdSubDocMultiLookup: "SUBDOC_LOOKUP", memd.CmdSubDocMultiMutation: "SUBDOC_MUTATION",
@@ -43,7 +43,7 @@ var StatusNames = map[memd.StatusCode]string{
 	memd.StatusOutOfMemory: "no-memory", memd.StatusNotSupported: "not-supported", memd.StatusInternalError: "internal-error",
 	memd.StatusBusy: "busy", memd.StatusTmpFail: "temporary-failure", memd.StatusCollectionUnknown: "unknown-collection",
 	memd.StatusScopeUnknown: "unknown-scope", memd.StatusDCPStreamIDInvalid: "stream-id-invalid",
-	memd.StatusSubDocPathNotFound: "path-not-found", memd.StatusSubDocBadMulti: "some-path-failed",
+	memd.StatusSyncWriteAmbiguous: "ambiguous", memd.StatusSubDocPathNotFound: "path-not-found", memd.StatusSubDocBadMulti: "some-path-failed",
 	memd.StatusSubDocSuccessDeleted: "ok-deleted", memd.StatusSubDocMultiPathFailureDeleted: "some-path-failed-deleted",
 }
 

@@ -22,41 +22,55 @@ func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.T
 	return driver.Play(ctx, site, trial.Scenario, trial.History)
 }
 
-// dcpSite builds a node of some version, with one bucket of one vbucket.
+// defaultVBucket has two bytes that differ, and neither is 0.
+const defaultVBucket = 0x0102
+
+// dcpSite builds a node of some version, with one bucket.
 func dcpSite(sim *wire.Sim, k *knobs.Knobs, version bucket.Version, wanted dcp.Bucket) (driver.Site, error) {
 	cluster := bucket.NewCluster(sim.Now, k, bucket.Options{Name: "reference", Version: version})
 	sim.Add(cluster)
-	created, err := cluster.CreateBucket(bucket.Spec{Name: "conform", Ephemeral: wanted.Ephemeral(), VBuckets: 1, BackfillBytes: wanted.BackfillBuffer})
+	id := uint16(defaultVBucket)
+	if wanted.VBucket != nil {
+		id = *wanted.VBucket
+	}
+	created, err := cluster.CreateBucket(bucket.Spec{Name: "conform", Ephemeral: wanted.Ephemeral(), VBuckets: int(id) + 1, BackfillBytes: wanted.BackfillBuffer})
 	if err != nil {
 		return driver.Site{}, err
 	}
-	only := soleVBucket{sim, cluster.Node(0), created}
+	only := soleVBucket{sim, cluster.Node(0), created, id}
 	return driver.Site{
 		Target: only, Hooks: only, Clock: sim, Offers: dcp.Profile(version.String()) | dcp.Provocations,
-		Login: kv.Login{Bucket: created.Spec().Name}, VBuckets: 1, Name: "conform",
+		Login: kv.Login{Bucket: created.Spec().Name}, VBucket: id, Name: "conform",
 		Patience: driver.Patience{Reply: 2 * time.Second, Quiet: 100 * time.Millisecond, Provocation: 5 * time.Second},
 	}, nil
 }
 
-// soleVBucket lets the DCP driver act on a bucket that has only vbucket 0.
+// soleVBucket lets the DCP driver act on the one vbucket that it uses.
 type soleVBucket struct {
 	sim    *wire.Sim
 	node   *bucket.Node
 	bucket *bucket.Bucket
+	id     uint16
 }
 
 func (v soleVBucket) Dial(context.Context) (net.Conn, error) {
 	return v.sim.Dial(v.node.Trusted()), nil
 }
 
-func (v soleVBucket) CreateScope(_ context.Context, name string) (uint32, error) {
+func (v soleVBucket) CreateScope(_ context.Context, name string, id uint32) (uint32, error) {
+	v.bucket.SkipScopeIDs(id)
 	return v.bucket.CreateScope(name)
 }
 
 func (v soleVBucket) DropScope(_ context.Context, name string) error { return v.bucket.DropScope(name) }
 
-func (v soleVBucket) CreateCollection(_ context.Context, scope, name string) (uint32, error) {
-	return v.bucket.CreateCollection(scope, name, 0)
+func (v soleVBucket) CreateCollection(_ context.Context, scope, name string, id uint32, maxTTL time.Duration) (uint32, error) {
+	v.bucket.SkipCollectionIDs(id)
+	return v.bucket.CreateCollection(scope, name, uint32(maxTTL/time.Second))
+}
+
+func (v soleVBucket) ModifyCollection(_ context.Context, scope, name string, maxTTL time.Duration) error {
+	return v.bucket.ModifyCollection(scope, name, uint32(maxTTL/time.Second))
 }
 
 func (v soleVBucket) DropCollection(_ context.Context, scope, name string) error {
@@ -64,17 +78,17 @@ func (v soleVBucket) DropCollection(_ context.Context, scope, name string) error
 }
 
 func (v soleVBucket) Evict(context.Context) error {
-	v.bucket.DropCheckpoints(0)
+	v.bucket.DropCheckpoints(v.id)
 	return nil
 }
 
 func (v soleVBucket) Purge(context.Context) error {
-	v.bucket.Purge(0)
+	v.bucket.Purge(v.id)
 	return nil
 }
 
 func (v soleVBucket) DropCursors(context.Context) error {
-	v.bucket.DropCursors(0)
+	v.bucket.DropCursors(v.id)
 	return nil
 }
 
@@ -83,17 +97,22 @@ func (v soleVBucket) HoldBackfills(_ context.Context, held bool) error {
 	if held {
 		stage = bucket.BeforeScan
 	}
-	v.bucket.HoldBackfills(0, stage)
+	v.bucket.HoldBackfills(v.id, stage)
 	return nil
 }
 
 func (v soleVBucket) Checkpoint(context.Context) error {
-	v.bucket.CloseCheckpoint(0)
+	v.bucket.CloseCheckpoint(v.id)
 	return nil
 }
 
 func (v soleVBucket) SetState(_ context.Context, state string) error {
-	v.bucket.SetState(0, bucket.States[state])
+	v.bucket.SetState(v.id, bucket.States[state])
+	return nil
+}
+
+func (v soleVBucket) AwaitReplica(_ context.Context, await bool) error {
+	v.bucket.AwaitReplica(v.id, await)
 	return nil
 }
 
@@ -101,6 +120,6 @@ func (v soleVBucket) SetState(_ context.Context, state string) error {
 func (soleVBucket) Changed(context.Context, uint64) error { return nil }
 
 func (v soleVBucket) Failover(_ context.Context, lose int) error {
-	v.bucket.Failover(0, lose)
+	v.bucket.Failover(v.id, lose)
 	return nil
 }

@@ -58,7 +58,7 @@ func raceDCP(b *testing.B, recording bool) {
 	}
 	err := driver.Play(b.Context(), driver.Site{
 		Target: r, Hooks: r, Clock: wire.RealTime{}, Offers: dcp.Collections,
-		VBuckets: 1, Name: "kit",
+		Name:     "kit",
 		Login:    kv.Login{Bucket: racedBucket, Username: bucket.Administrator, Password: bucket.DefaultPassword, Plain: true},
 		Patience: driver.Patience{Reply: time.Minute, Quiet: time.Millisecond, Provocation: time.Minute},
 	}, scenario, history)

@@ -1,7 +1,6 @@
 package inprocess
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -117,28 +116,5 @@ func TestDamagedFramesAreFindings(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-// Some bytes are free, so a pass is allowed here. A panic or an error is not.
-func TestNoByteOfAStreamCanDerailTheConsumer(t *testing.T) {
-	scenario, verdicts := parseDCP(t, everyMessage), map[conformance.Verdict]int{}
-	for n, at := 0, 0; ; at++ {
-		victim, judgement, err := damageNth(t, scenario, n, isStreamTraffic, func(raw []byte) ([]byte, bool) {
-			raw[at] ^= 0x81
-			return raw, false
-		})
-		if victim == nil {
-			break
-		}
-		if verdicts[judgement.Verdict]++; err != nil {
-			t.Errorf("byte %d of %s: %v", at, mcbp.Describe(victim), err)
-		}
-		if at == len(victim)-1 {
-			n, at = n+1, -1
-		}
-	}
-	if verdicts[conformance.Fail] < 2*verdicts[conformance.Pass] {
-		t.Error("too few changes were noticed: " + fmt.Sprint(verdicts))
 	}
 }

@@ -113,7 +113,7 @@ func TestNoProfileExcusesAHeadlineBug(t *testing.T) {
 func TestAMissedStreamEndIsShownWithItsCause(t *testing.T) {
 	trial := dcpTrial{version: bucket.Newest, bugs: []string{"dcp-missed-stream-end"}}
 	shown := fmt.Sprint(trial.judge(t, dcpScenarios(t, "missed-stream-end/all-conditions")[0]).Findings)
-	for _, want := range []string{"STREAM_REQUEST vb=0 start=0 end=10", "dropped the cursors", "MUTATION vb=0 seqno=11", "NOOP -> ok"} {
+	for _, want := range []string{"STREAM_REQUEST vb=258 start=0 end=10", "dropped the cursors", "MUTATION vb=258 seqno=11", "NOOP -> ok"} {
 		if !strings.Contains(shown, want) {
 			t.Errorf("%q is not in %s", want, shown)
 		}

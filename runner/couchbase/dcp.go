@@ -76,17 +76,10 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		failAll(err)
 		return
 	}
-	free := shared.free
-	if len(trials) > len(free) {
-		blame(trials[len(free):], target.ErrRegroup)
-		trials = trials[:len(free)]
-	}
-	for index := range trials {
-		// A node's vbuckets are neighbours, so spacing the trials uses every node.
-		shared.used = append(shared.used, free[index*len(free)/len(trials)])
-	}
+	trials, places := shared.seat(trials)
 	panics := batch.Run(len(trials), len(trials), func(index int, member batch.Member) error {
-		place := &dcpPlace{sharedBucket: shared, member: member, vbucket: shared.used[index], node: shared.owners[shared.used[index]]}
+		place := places[index]
+		place.member = member
 		defer place.close()
 		place.replica = newReplica(trials[index].Scenario)
 		t.conclude(ctx, trials[index], driver.Play(ctx, t.dcpSite(place, trials[index].Scenario), trials[index].Scenario, trials[index].History))
@@ -107,7 +100,7 @@ func bytesWritten(scenario *conformance.Scenario) (total int) {
 	const overhead = 200
 	for _, step := range scenario.Steps {
 		if set, ok := step.(dcp.Set); ok {
-			total += max(set.Count, 1) * (set.Size + overhead)
+			total += max(set.Count, 1) * (set.Size + set.KeySize + overhead)
 		}
 	}
 	return total
@@ -117,7 +110,7 @@ func (t *live) dcpSite(place *dcpPlace, scenario *conformance.Scenario) driver.S
 	site := driver.Site{
 		Target: place, Hooks: place, Clock: wire.RealTime{}, Offers: t.offer.dcpCapabilities(), Patience: t.patience,
 		Login:   t.clusters[xdcr.Source].Login(place.Name),
-		VBucket: place.vbucket, VBuckets: place.VBuckets,
+		VBucket: place.vbucket, VBuckets: place.VBuckets, Borrowed: place.borrowed,
 		Name: fmt.Sprintf("%s:%d", place.Name, place.vbucket), StreamStats: place.streamStats,
 	}
 	if t.offer.refusesStreamsDuringHold(scenario) {

@@ -3,6 +3,9 @@ package couchbase
 import (
 	"context"
 	"net"
+	"time"
+
+	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/kv"
@@ -14,6 +17,8 @@ type dcpPlace struct {
 	*sharedBucket
 	member  batch.Member
 	vbucket uint16
+	// borrowed says that another scenario of the batch has this one's own vbucket.
+	borrowed bool
 	// node is the KV address of the vbucket's, and own a connection there, or nil
 	// until one is needed.
 	node    string
@@ -32,7 +37,7 @@ func (p *dcpPlace) close() {
 
 func (p *dcpPlace) withClient(ctx context.Context, use func(*kv.Client) error) (err error) {
 	if p.own == nil {
-		if p.own, err = p.Connect(ctx, p.node); err != nil {
+		if p.own, err = p.Connect(ctx, p.node, memd.FeatureJSON); err != nil {
 			return err
 		}
 	}
@@ -47,16 +52,20 @@ func (p *dcpPlace) streamStats(ctx context.Context) (kv.Stats, error) {
 	return p.streams[p.node].Get(func() (kv.Stats, error) { return p.nodes[p.node].Stats(ctx, "dcp") })
 }
 
-func (p *dcpPlace) CreateScope(ctx context.Context, name string) (uint32, error) {
-	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateScope(ctx, name) })
+func (p *dcpPlace) CreateScope(ctx context.Context, name string, id uint32) (uint32, error) {
+	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateScope(ctx, name, id) })
 }
 
 func (p *dcpPlace) DropScope(ctx context.Context, name string) error {
 	return p.member.Meet(ctx, func() error { return p.Bucket.DropScope(ctx, name) })
 }
 
-func (p *dcpPlace) CreateCollection(ctx context.Context, scope, name string) (uint32, error) {
-	return p.meetForID(ctx, func() (uint32, error) { return p.Bucket.CreateCollection(ctx, scope, name) })
+func (p *dcpPlace) CreateCollection(ctx context.Context, scope, name string, id uint32, maxTTL time.Duration) (uint32, error) {
+	return p.meetForID(ctx, func() (uint32, error) { return p.CreateCollectionAs(ctx, scope, name, id, maxTTL) })
+}
+
+func (p *dcpPlace) ModifyCollection(ctx context.Context, scope, name string, maxTTL time.Duration) error {
+	return p.member.Meet(ctx, func() error { return p.Bucket.ModifyCollection(ctx, scope, name, maxTTL) })
 }
 
 func (p *dcpPlace) DropCollection(ctx context.Context, scope, name string) error {
@@ -96,6 +105,14 @@ var vbucketStates = map[string]mcbp.VBucketState{"active": mcbp.VBucketActive, "
 
 func (p *dcpPlace) SetState(ctx context.Context, state string) error {
 	return p.do(ctx, mcbp.SetVBucket(p.vbucket, vbucketStates[state]))
+}
+
+func (p *dcpPlace) AwaitReplica(ctx context.Context, await bool) error {
+	nodes := `"active"`
+	if await {
+		nodes += `,"absent"`
+	}
+	return p.do(ctx, mcbp.SetTopology(p.vbucket, nodes))
 }
 
 func (p *dcpPlace) do(ctx context.Context, request mcbp.Frame) error {

@@ -31,7 +31,7 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 
 func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
 	offers := append(driver.Features(o.dcpCapabilities()), driver.Provocations).
-		With(driver.Branches, o.ownsEngine).With(driver.Checkpoints, closesCheckpoints(o.dcpVersion))
+		With(driver.Branches, o.ownsEngine).With(driver.Manager, o.ownsEngine).With(driver.Checkpoints, closesCheckpoints(o.dcpVersion))
 	switch unmet := driver.NeedsOf(scenario).Unmet(offers); {
 	case unmet != "":
 		return unmet
@@ -40,7 +40,9 @@ func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
 	case dropsIdleCursor(scenario):
 		return "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"
 	case losesWritesAfterFault(scenario):
-		return "needs a replica that has been through the same faults as the vbucket it replaces"
+		return "needs a replica that has been through the same faults, durable writes and xattrs as the vbucket it replaces"
+	case provokesWithoutDefault(scenario):
+		return "needs a purge or a cursor drop without the default collection, in which the kit writes to bring those about"
 	}
 	return ""
 }
@@ -87,6 +89,14 @@ func losesWrites(step conformance.Step) bool {
 }
 
 func losesWritesAfterFault(scenario *conformance.Scenario) bool {
-	first := slices.IndexFunc(scenario.Steps, func(step conformance.Step) bool { return scenario.Protocol.RoleOf(step) == conformance.Fault })
+	first := slices.IndexFunc(scenario.Steps, func(step conformance.Step) bool {
+		return scenario.Protocol.RoleOf(step) == conformance.Fault ||
+			scenario.With([]conformance.Step{step}).Has(conformance.Shape{"set.durable|delete.durable|set.xattrs|delete.xattrs"})
+	})
 	return first >= 0 && slices.ContainsFunc(scenario.Steps[first:], losesWrites)
+}
+
+func provokesWithoutDefault(scenario *conformance.Scenario) bool {
+	drop := slices.Index(scenario.Steps, conformance.Step(dcp.DropCollection{Name: dcp.Default}))
+	return drop >= 0 && scenario.With(scenario.Steps[drop:]).Has(conformance.Shape{"purge|drop-cursors"})
 }

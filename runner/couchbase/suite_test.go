@@ -40,6 +40,8 @@ func TestCasesPassOrAreSkippedWithAReason(t *testing.T) {
 			},
 			skips: map[string]string{
 				"dcp/purge/between-request-and-backfill": "backfills are held",
+				"dcp/collections/id-boundaries":          "cluster manager",
+				"dcp/collections/modified":               "cluster manager",
 			},
 		},
 		"one slow node": {

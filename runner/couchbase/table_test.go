@@ -28,7 +28,7 @@ const (
 )
 
 // releases has each one at which the set of cases changes, oldest first.
-var releases = []cluster.Version{"5.5.0", "6.5.0", "7.0.0", "7.1.0", "7.1.5", "7.2.0", "7.2.1", "7.6.0", "7.6.6", "8.0.0"}
+var releases = []cluster.Version{"5.5.0", "6.0.1", "6.5.0", "6.6.0", "7.0.0", "7.1.0", "7.1.5", "7.2.0", "7.2.1", "7.6.0", "7.6.6", "8.0.0"}
 
 func TestTheTablesAreUpToDate(t *testing.T) {
 	suite, err := fixtures.Scenarios()

@@ -3,6 +3,7 @@ package generators
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/leanovate/gopter"
@@ -21,16 +22,23 @@ func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
 	}
 }
 
-func TestEveryStepAndArgumentIsGenerated(t *testing.T) {
+func TestEveryStepArgumentAndChoiceIsGenerated(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
-		seen := map[string]bool{}
+		// A generator leaves these to be understood.
+		seen := map[string]bool{"bucket.type:persistent": true, "buckets.resolution:seqno": true, "stream.storage:file": true, "stream.discard:old": true,
+			"refuse.status:temporary-failure": true, "lose.what:request": true}
 		dice := generate.NewDice(1)
 		for range 2000 {
 			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
 				seen[step.Verb()] = true
 				for _, field := range lines.Fields(reflect.TypeOf(step)) {
-					if _, given := field.Text(reflect.ValueOf(step)); given {
+					if values, given := field.Text(reflect.ValueOf(step)); given {
 						seen[step.Verb()+"."+field.Name] = true
+						for value := range strings.SplitSeq(values, ",") {
+							if field.OneOf != nil {
+								seen[step.Verb()+"."+field.Name+":"+value] = true
+							}
+						}
 					}
 				}
 			}
@@ -42,6 +50,9 @@ func TestEveryStepAndArgumentIsGenerated(t *testing.T) {
 			features := []string{kind.Zero.Verb()}
 			for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
 				features = append(features, kind.Zero.Verb()+"."+field.Name)
+				for _, value := range field.OneOf {
+					features = append(features, kind.Zero.Verb()+"."+field.Name+":"+value)
+				}
 			}
 			for _, feature := range features {
 				if !seen[feature] {

@@ -3,14 +3,16 @@ package bucket
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
 )
 
-// itemsPerStep bounds how long one backfill keeps everything else waiting.
-const itemsPerStep = 2048
+// itemsPerStep bounds how long one backfill keeps everything else waiting, and
+// how many items it has queued.
+const itemsPerStep = 1024
 
 type backfillPhase uint8
 
@@ -23,13 +25,13 @@ const (
 // backfill reads a snapshot of storage for a stream.
 type backfill struct {
 	phase backfillPhase
-	// items were in storage when the scan opened, and the first next are queued.
-	items []*item
-	next  int
-	// end is where the snapshot ends, and last is the greatest seqno in items.
-	end, last  uint64
-	outOfOrder bool
-	starved    bool
+	// whole is storage as the scan found it, and rest what is yet to be queued.
+	whole, rest span
+	// end is where the snapshot ends, last its greatest seqno that has a message,
+	// and queued that of the latest one.
+	end, last, queued uint64
+	outOfOrder        bool
+	starved           bool
 }
 
 func (st *stream) advanceBackfill() {
@@ -73,22 +75,29 @@ func (st *stream) openScan(bf *backfill) {
 		return
 	}
 	bf.phase, bf.end = scanning, vb.high
-	st.collect(bf, from)
+	bf.whole = span{items: vb.between(from, vb.high), end: vb.high, erasures: vb.erasures}
+	found := st.survey(&bf.whole, true)
+	bf.last = found.last
 	if st.filter.kind == defaultOnly && vb.bucket.spec.Ephemeral && st.knobs.Has(bugLegacyBackfillStopsShort) {
 		st.lastRead = max(from, bf.last)
 	}
+	legacyDisk := st.filter.kind == defaultOnly && !vb.bucket.spec.Ephemeral && vb.bucket.manifest.UID != 0
 	switch {
-	case st.filter.kind == defaultOnly && len(bf.items) == 0:
+	case legacyDisk && st.knobs.Has(bugLegacySkipsTombstones) && !vb.hasLiveDocument(0):
+		bf.phase = completing
+	case legacyDisk && st.knobs.Has(bugLegacyNewestPurged) && !vb.stores(vb.collectionHighs[0]) && vb.hasLiveDocument(0):
+		st.end(memd.StreamEndBackfillFailed)
+	case st.filter.kind == defaultOnly && bf.last == 0:
 		// Such a client could not be told that an empty snapshot is over.
 		bf.phase = completing
 	case from == 0 && st.mayGoOutOfOrder():
 		st.knobs.Reach("dcp/out-of-order-snapshot")
 		bf.outOfOrder = true
-		slices.SortStableFunc(bf.items, inKeyOrder)
+		st.sortByKey(bf)
 		st.enqueue(message{opcode: memd.CmdDcpOsoSnapshot, number: uint64(mcbp.OSOBegin)})
 	default:
-		if st.filter.kind == defaultOnly && !vb.bucket.spec.Ephemeral {
-			bf.end = vb.collectionHighs[0]
+		if st.filter.kind == defaultOnly {
+			bf.end = st.legacyEnd(bf.whole, found)
 		}
 		flags := mcbp.MarkerDisk
 		if st.producer.cluster.since(V65) {
@@ -96,15 +105,39 @@ func (st *stream) openScan(bf *backfill) {
 		}
 		st.mark(from+1, bf.end, flags)
 	}
+	bf.rest = bf.whole
 }
 
-func (st *stream) collect(bf *backfill, after uint64) {
-	unfiltered := st.knobs.Has(bugBackfillIgnoresFilter) && st.filter.kind != defaultOnly
-	for _, it := range st.vb.between(after, st.vb.high) {
-		if it.stored() && (st.filter.read(it) || unfiltered) {
-			bf.items, bf.last = append(bf.items, it), it.seqno
+// legacyEnd ends a snapshot for a client that has no seqno-advanced. An ephemeral
+// bucket goes by its newest visible item, whatever that item's collection.
+func (st *stream) legacyEnd(whole span, found extent) uint64 {
+	end := found.last
+	for _, it := range slices.Backward(whole.items) {
+		if st.vb.bucket.spec.Ephemeral && !it.pending {
+			end = it.seqno
+			break
 		}
 	}
+	if st.knobs.Has(bugSnapshotEndsOnAbort) {
+		return max(end, found.hidden)
+	}
+	return end
+}
+
+// sortByKey is the one thing that makes a stream copy its part of the log.
+func (st *stream) sortByKey(bf *backfill) {
+	var items []*item
+	for rest := bf.whole; st.seek(&rest, true); rest.items = rest.items[1:] {
+		switch it := rest.items[0]; {
+		case strings.HasPrefix(it.key.name, "\xff") && st.knobs.Has(bugOutOfOrderRangeEndsEarly):
+		case it.event != nil && st.knobs.Has(bugOutOfOrderEventMissed) &&
+			string(mcbp.AppendKey(nil, it.key.collection+1, "")) < string(mcbp.AppendKey(nil, it.key.collection, "")):
+		default:
+			items = append(items, it)
+		}
+	}
+	slices.SortStableFunc(items, inKeyOrder)
+	bf.whole.items = items
 }
 
 // inKeyOrder leaves system events, which have no name, ahead of all documents.
@@ -154,7 +187,11 @@ func (st *stream) overtakenByPurge() bool {
 
 func (st *stream) scan(bf *backfill) {
 	p := st.producer
-	for budget := itemsPerStep >> p.cluster.knobs.Choose(12); bf.next < len(bf.items); budget-- {
+	for budget := itemsPerStep >> p.cluster.knobs.Choose(11); st.seek(&bf.rest, true); budget-- {
+		if st.ready.len() >= itemsPerStep {
+			// Emptying the queue schedules it again.
+			return
+		}
 		if budget == 0 {
 			st.schedule()
 			return
@@ -169,11 +206,11 @@ func (st *stream) scan(bf *backfill) {
 }
 
 func (st *stream) queueFromBackfill(bf *backfill) {
-	it := bf.items[bf.next]
-	if bf.next > 0 && !bf.outOfOrder && st.producer.cluster.sometimes(8) {
-		st.advanceTo(bf.items[bf.next-1].seqno, it.seqno-1)
+	it := bf.rest.items[0]
+	if bf.queued > 0 && !bf.outOfOrder && st.producer.cluster.sometimes(8) {
+		st.advanceTo(bf.queued, it.seqno-1)
 	}
-	bf.next++
+	bf.rest.items, bf.queued = bf.rest.items[1:], it.seqno
 	st.backfillBytes += it.bytes()
 	st.producer.backfillBytes += it.bytes()
 	st.enqueue(message{item: it, fromBackfill: true})
@@ -183,7 +220,7 @@ func (st *stream) queueFromBackfill(bf *backfill) {
 func (st *stream) starve(bf *backfill) {
 	st.knobs.Reach("dcp/backfill-buffer-full")
 	if bf.outOfOrder && st.knobs.Has(bugOutOfOrderScanRestarts) {
-		bf.next = 0
+		bf.rest = bf.whole
 	}
 	if !bf.starved {
 		bf.starved = true
@@ -211,7 +248,7 @@ func (st *stream) finishScan(bf *backfill) {
 		st.marked, st.markedUpTo = true, bf.end
 		st.enqueue(message{opcode: memd.CmdDcpOsoSnapshot, number: uint64(mcbp.OSOEnd)})
 	}
-	bf.phase, bf.items = completing, nil
+	bf.phase, bf.whole, bf.rest = completing, span{}, span{}
 	if st.producer.cluster.sometimes(2) {
 		st.advanceBackfill()
 	} else {

@@ -10,7 +10,11 @@ var Bugs = []*knobs.Bug{
 	bugItemsAfterStreamEnd, bugMarkerStartGoesBack, bugEphemeralDeleteTimeLost, bugNoEndWithStreamIDs,
 	bugResumeRepeatsStart, bugNoDeduplication, bugBackfillIgnoresFilter, bugNoopsPileUp,
 	bugIdleNeverClosed, bugExpiryKeptAsDeleteTime, bugDeletionFramingUnsized, bugLegacyBackfillStopsShort,
-	bugPurgedTombstoneUnlinked, bugKeyScanRevivesTombstones,
+	bugPurgedTombstoneUnlinked, bugKeyScanRevivesTombstones, bugDroppedKeysBackfilled, bugSnapshotEndsOnAbort,
+	bugAbortNotPassed, bugSeqnosCountAborts, bugFirstMarkerFromCheckpoint, bugOutOfOrderRangeEndsEarly,
+	bugLockCASBackfilled, bugXattrsDropped, bugRevisionRestarts, bugPurgeSeqnoTooHigh, bugWindowOneByteLate,
+	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
+	bugReplicatedDeleteTimeRefreshed,
 }
 
 var (
@@ -97,6 +101,70 @@ var (
 	bugNoEndWithStreamIDs = &knobs.Bug{
 		ID: "dcp-no-end-with-stream-ids", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-42309",
 		Summary: "A change of vbucket state or history removes streams that have ids without ending them.",
+	}
+	bugDroppedKeysBackfilled = &knobs.Bug{
+		ID: "dcp-dropped-keys-backfilled", Rule: "dcp/collection-filter", Upstream: "Couchbase MB-40649",
+		Summary: "An ephemeral backfill does not ask whether a document's collection has been dropped.",
+	}
+	bugSnapshotEndsOnAbort = &knobs.Bug{
+		ID: "dcp-snapshot-ends-on-abort", Rule: "dcp/snapshot-end-reached", Upstream: "Couchbase MB-36948",
+		Summary: "A backfill without collections ends its snapshot at the newest seqno, although that is an abort which it does not send.",
+	}
+	bugAbortNotPassed = &knobs.Bug{
+		ID: "dcp-abort-not-passed", Rule: "dcp/snapshot-end-reached", Upstream: "Couchbase MB-48368",
+		Summary: "A memory snapshot ends at its last message, with no seqno-advanced for an abort after it.",
+	}
+	bugSeqnosCountAborts = &knobs.Bug{
+		ID: "dcp-seqnos-count-aborts", Rule: "dcp/request-decision", Upstream: "Couchbase MB-50413",
+		Summary: "A client without collections is told the default collection's high seqno, although that is an abort which it cannot be sent.",
+	}
+	bugFirstMarkerFromCheckpoint = &knobs.Bug{
+		ID: "dcp-first-marker-from-checkpoint", Rule: "dcp/marker-order", Upstream: "Couchbase MB-59759",
+		Summary: "A stream's first marker starts where its checkpoint does, even before the requested snapshot.",
+	}
+	bugOutOfOrderRangeEndsEarly = &knobs.Bug{
+		ID: "dcp-oso-range-ends-early", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-67551",
+		Summary: "An out-of-order scan stops at the key that is one byte 0xff.",
+	}
+	bugLockCASBackfilled = &knobs.Bug{
+		ID: "dcp-lock-cas-backfilled", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-59746",
+		Summary: "A disk backfill takes a document from the cache with the CAS of its lock.",
+	}
+	bugLegacySkipsTombstones = &knobs.Bug{
+		ID: "dcp-legacy-skips-tombstones", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-49630",
+		Summary: "A disk backfill without collections is skipped if the default collection has only tombstones.",
+	}
+	bugLegacyNewestPurged = &knobs.Bug{
+		ID: "dcp-legacy-newest-purged", Rule: "dcp/clean-ending", Upstream: "Couchbase MB-50383",
+		Summary: "A disk backfill without collections fails if the default collection's newest change has been purged.",
+	}
+	bugOutOfOrderEventMissed = &knobs.Bug{
+		ID: "dcp-oso-event-missed", Rule: "dcp/collection-filter", Upstream: "Couchbase MB-51117",
+		Summary: "An out-of-order scan looks for a collection's event up to the next id, whose key is the lower one where LEB128 carries.",
+	}
+	bugDeletionRaisesOldRevision = &knobs.Bug{
+		ID: "dcp-deletion-raises-old-revision", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 6.0, 7.0.5 and 7.6.4)",
+		Summary: "A deletion sets its revision on the version before it, which a backfill or an abort can bring to light.",
+	}
+	bugReplicatedDeleteTimeRefreshed = &knobs.Bug{
+		ID: "dcp-replicated-delete-time-refreshed", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine stored-value.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "An ephemeral bucket dates a tombstone that replaces something by its own clock, whatever time came with it.",
+	}
+	bugXattrsDropped = &knobs.Bug{
+		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",
+		Summary: "Xattrs are left out although they were asked for.",
+	}
+	bugRevisionRestarts = &knobs.Bug{
+		ID: "dcp-revision-restarts", Rule: "dcp/consistent-snapshot",
+		Summary: "A write over a tombstone counts its revision from 1.",
+	}
+	bugPurgeSeqnoTooHigh = &knobs.Bug{
+		ID: "dcp-purge-seqno-too-high", Rule: "dcp/request-decision",
+		Summary: "The purge seqno is set to the one after the newest purged tombstone.",
+	}
+	bugWindowOneByteLate = &knobs.Bug{
+		ID: "dcp-window-one-byte-late", Rule: "dcp/flow-control",
+		Summary: "A window that is exactly full counts as open.",
 	}
 	bugResumeRepeatsStart = &knobs.Bug{
 		ID: "dcp-resume-repeats-start", Rule: "dcp/seqno-order",

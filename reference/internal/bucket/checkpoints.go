@@ -52,9 +52,16 @@ func (vb *vbucket) checkpointEnd(after uint64) uint64 {
 	return vb.high
 }
 
+// checkpointStart returns the seqno before the checkpoint that follows a seqno.
+func (vb *vbucket) checkpointStart(after uint64) uint64 {
+	if at, _ := slices.BinarySearch(vb.closed, after+1); at > 0 {
+		return vb.closed[at-1]
+	}
+	return vb.memoryStart
+}
+
 func (vb *vbucket) checkpointStartsAfter(seqno uint64) bool {
-	_, closedThere := slices.BinarySearch(vb.closed, seqno)
-	return closedThere || seqno == vb.memoryStart
+	return vb.checkpointStart(seqno) == seqno
 }
 
 // checkpointID numbers the checkpoint that follows a seqno.
@@ -102,7 +109,7 @@ func (vb *vbucket) freeCheckpoints() {
 	vb.memoryStart = upTo
 	vb.closed = slices.DeleteFunc(vb.closed, func(end uint64) bool { return end <= upTo })
 	if vb.garbage > len(vb.log)/2 {
-		vb.log = slices.DeleteFunc(vb.log, func(it *item) bool { return it.seqno <= upTo && !it.stored() })
+		vb.log = slices.DeleteFunc(slices.Clone(vb.log), func(it *item) bool { return it.seqno <= upTo && !it.stored() })
 		vb.garbage = 0
 	}
 }

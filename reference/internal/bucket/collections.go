@@ -72,6 +72,13 @@ func (s Scope) Collection(name string) (Collection, error) {
 	return Collection{}, fmt.Errorf("collection with name %q in scope %q %w", name, s.Name, ErrNotFound)
 }
 
+func (m Manifest) find(scopeName, name string) (scope Scope, collection Collection, err error) {
+	if scope, err = m.Scope(scopeName); err == nil {
+		collection, err = scope.Collection(name)
+	}
+	return scope, collection, err
+}
+
 func (m Manifest) scopeByID(id uint32) (Scope, bool) {
 	at := slices.IndexFunc(m.Scopes, func(s Scope) bool { return s.ID == ID(id) })
 	if at < 0 {
@@ -126,6 +133,22 @@ func (b *Bucket) addSystemScope() {
 // Manifest returns the current manifest, which the caller must not change.
 func (b *Bucket) Manifest() Manifest { return b.manifest }
 
+// SkipScopeIDs has the next scope get an id, unless that has been passed.
+func (b *Bucket) SkipScopeIDs(next uint32) { b.nextScope = max(b.nextScope, ID(next)) }
+
+// SkipCollectionIDs does so for the next collection.
+func (b *Bucket) SkipCollectionIDs(next uint32) { b.nextCollection = max(b.nextCollection, ID(next)) }
+
+// newestEvent returns a collection's high seqno in a vbucket that has only events.
+func (b *Bucket) newestEvent(collection uint32) uint64 {
+	for at, e := range slices.Backward(b.events) {
+		if !e.aboutScope() && e.Collection == collection {
+			return uint64(at + 1)
+		}
+	}
+	return 0
+}
+
 // CreateScope adds an empty scope and returns its id.
 func (b *Bucket) CreateScope(name string) (uint32, error) {
 	if _, err := b.manifest.Scope(name); err == nil {
@@ -177,13 +200,23 @@ func (b *Bucket) CreateCollection(scopeName, name string, maxTTL uint32) (uint32
 	return id, nil
 }
 
-// DropCollection removes a collection with its documents.
-func (b *Bucket) DropCollection(scopeName, name string) error {
-	scope, err := b.manifest.Scope(scopeName)
+// ModifyCollection gives a collection a new limit on the life of its documents.
+func (b *Bucket) ModifyCollection(scopeName, name string, maxTTL uint32) error {
+	scope, collection, err := b.manifest.find(scopeName, name)
 	if err != nil {
 		return err
 	}
-	collection, err := scope.Collection(name)
+	id, collections := uint32(collection.ID), slices.Clone(scope.Collections)
+	collections[slices.Index(collections, collection)].MaxTTL = maxTTL
+	b.collections[id] = placement{scope: uint32(scope.ID), maxTTL: maxTTL, live: true}
+	b.reviseScope(scope.ID, collections)
+	b.announce(name, mcbp.SystemEvent{Event: memd.StreamEventCollectionChanged, Scope: uint32(scope.ID), Collection: id, MaxTTL: maxTTL})
+	return nil
+}
+
+// DropCollection removes a collection with its documents.
+func (b *Bucket) DropCollection(scopeName, name string) error {
+	scope, collection, err := b.manifest.find(scopeName, name)
 	if err != nil {
 		return err
 	}

@@ -62,6 +62,7 @@ func (s *session) checkHeader(request *mcbp.Frame) memd.StatusCode {
 		switch {
 		case err != nil:
 			return memd.StatusInvalidArgs
+		case id == mcbp.FramingDurability && mayBeDurable(request.Opcode):
 		case id != mcbp.FramingBarrier && id != mcbp.FramingStreamID:
 			return memd.StatusNotSupported
 		}

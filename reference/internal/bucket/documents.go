@@ -27,6 +27,8 @@ var documentCommands = []command{
 	{opcode: memd.CmdDelete, needs: needBucket, privilege: MayWrite, run: remove},
 	{opcode: memd.CmdTouch, needs: needBucket, privilege: MayWrite, run: touch},
 	{opcode: memd.CmdGAT, needs: needBucket, privilege: MayRead | MayWrite, run: touch},
+	// Every value stays at hand.
+	{opcode: mcbp.CmdEvictKey, needs: needBucket, privilege: MayManage, run: succeed},
 }
 
 // locate finds the vbucket and key that a request names.
@@ -71,7 +73,7 @@ func (s *session) incoming(key docKey, datatype mcbp.Datatype, value []byte) (*i
 	case s.bucket.full():
 		return nil, memd.StatusOutOfMemory
 	}
-	it := &item{key: key, value: value, datatype: datatype & mcbp.Xattrs}
+	it := &item{key: key, value: value, datatype: datatype & mcbp.Xattrs, compressed: datatype.Has(mcbp.Snappy)}
 	if json.Valid(body) {
 		it.datatype |= mcbp.JSON
 	}
@@ -174,12 +176,11 @@ func set(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(status)
 	}
 	if old.live() && old.datatype.Has(mcbp.Xattrs) && !it.datatype.Has(mcbp.Xattrs) {
-		if kept := systemXattrs(old); len(kept) > 0 {
-			it.value, it.datatype = append(kept, it.value...), it.datatype|mcbp.Xattrs
-		}
+		kept, _ := old.split()
+		it.value, it.datatype = slices.Concat(kept, it.value), it.datatype|mcbp.Xattrs
 	}
 	it.flags, it.expiry = extras.Flags, s.bucket.absoluteExpiry(key, extras.Expiry)
-	return s.written(request, vb, vb.revise(it))
+	return s.apply(request, vb, it)
 }
 
 func remove(s *session, request *mcbp.Frame) mcbp.Frame {
@@ -194,7 +195,7 @@ func remove(s *session, request *mcbp.Frame) mcbp.Frame {
 	if status := vb.mayChange(old, request.CAS); status != memd.StatusSuccess {
 		return request.Reply(status)
 	}
-	return s.written(request, vb, vb.revise(vb.tombstoneFor(old)))
+	return s.apply(request, vb, vb.tombstoneFor(old))
 }
 
 // touch also serves get-and-touch. Leaving the expiry as it is changes nothing.
@@ -216,7 +217,7 @@ func touch(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(status)
 	}
 	if expiry = s.bucket.absoluteExpiry(key, expiry); expiry != it.expiry {
-		it = vb.revise(&item{key: key, value: it.value, datatype: it.datatype, flags: it.flags, expiry: expiry})
+		it = vb.revise(&item{key: key, value: it.value, datatype: it.datatype, compressed: it.compressed, flags: it.flags, expiry: expiry})
 	}
 	if request.Opcode == memd.CmdGAT {
 		return s.found(request, it)

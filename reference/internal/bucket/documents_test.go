@@ -25,7 +25,7 @@ func TestWritesAreChecked(t *testing.T) {
 	r.answers("the longest key", set(strings.Repeat("k", 250), 0, ""), "ok")
 	r.answers("a longer key", set(strings.Repeat("k", 251), 0, ""), "invalid")
 	r.answers("a value over 20 MiB", set("k", 0, strings.Repeat("v", 20<<20+1)), "too-big")
-	r.answers("a sync write", edited(write, func(f *mcbp.Frame) { f.Framing = mcbp.AppendFraming(nil, mcbp.FramingDurability, []byte{1}) }), "not-supported")
+	r.answers("a sync write", edited(write, func(f *mcbp.Frame) { f.Framing = mcbp.AppendDurability(nil, 0) }), "ok")
 	compressed := edited(write, func(f *mcbp.Frame) { f.Datatype, f.Value = mcbp.Snappy, mcbp.Compress([]byte("[1]")) })
 	r.answers("snappy without HELLO", compressed, "invalid")
 
@@ -34,7 +34,7 @@ func TestWritesAreChecked(t *testing.T) {
 	p.answers("snappy", compressed, "ok")
 	found := p.call(about(memd.CmdGet, "k"))
 	r.equal("the value and its datatype", fmt.Sprintf("%s %d", found.Value, found.Datatype), "[1] 1")
-	r.equal("the writes that counted", r.stat("vbucket-seqno 0", "vb_0:high_seqno"), "4")
+	r.equal("the writes that counted", r.stat("vbucket-seqno 0", "vb_0:high_seqno"), "6")
 }
 
 func TestDocumentsExpire(t *testing.T) {

@@ -103,29 +103,26 @@ func (f *filter) chooseScope(id uint32) memd.StatusCode {
 	return memd.StatusSuccess
 }
 
-// read reports whether the stream carries an item, and notes the drops that
-// empty the filter.
-func (f *filter) read(it *item) bool {
-	e := it.event
-	switch {
+// covers reports whether an item is about what the filter names.
+func (f *filter) covers(it *item) bool {
+	switch e := it.event; {
 	case f.kind == everything:
 		return true
 	case f.kind == oneScope && e == nil:
 		return f.bucket.collections[it.key.collection].scope == f.scope
 	case f.kind == oneScope:
-		if e.Scope == f.scope && e.Event == memd.StreamEventScopeDelete {
-			f.undropped--
-		}
 		return e.Scope == f.scope
-	case e == nil:
-		return slices.Contains(f.collections, it.key.collection)
-	case e.aboutScope() || !slices.Contains(f.collections, e.Collection):
-		return false
+	default:
+		return (e == nil || !e.aboutScope()) && slices.Contains(f.collections, it.key.collection)
 	}
-	if e.Event == memd.StreamEventCollectionDelete {
+}
+
+// pass notes the drops that empty the filter, among the items that it covers.
+func (f *filter) pass(it *item) {
+	if it.event != nil && (f.kind == oneScope && it.event.Event == memd.StreamEventScopeDelete ||
+		f.kind != oneScope && it.event.Event == memd.StreamEventCollectionDelete) {
 		f.undropped--
 	}
-	return f.kind != defaultOnly
 }
 
 func (f *filter) empty() bool { return f.kind != everything && f.undropped == 0 }

@@ -1,6 +1,8 @@
 package bucket
 
 import (
+	"cmp"
+
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/internal/mcbp"
@@ -25,26 +27,14 @@ func (st *stream) readCheckpoints() {
 }
 
 func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
-	var items []*item
-	for _, it := range st.vb.between(st.cursor, checkpointEnd) {
-		replaced := it.replacedAt != 0 && it.replacedAt <= checkpointEnd
-		if (!replaced || st.knobs.Has(bugNoDeduplication)) && st.filter.read(it) {
-			items = append(items, it)
-		}
-	}
-	var first, last uint64
-	if len(items) > 0 {
-		first, last = items[0].seqno, items[len(items)-1].seqno
-	}
-	end := st.memorySnapshotEnd(last, checkpointEnd)
+	rest := &span{items: st.vb.between(st.cursor, checkpointEnd), end: checkpointEnd}
+	found := st.survey(rest, false)
+	end := st.memorySnapshotEnd(found, checkpointEnd)
 	st.checkpointBegun = st.checkpointBegun || st.vb.checkpointStartsAfter(st.cursor)
 	st.cursor, st.lastRead = checkpointEnd, checkpointEnd
 	if end == 0 {
 		st.knobs.Reach("dcp/checkpoint-filtered-out")
 		return
-	}
-	if first == 0 {
-		first = end
 	}
 	if laterInBatch && st.knobs.Has(bugMarkerStartGoesBack) {
 		// Whether a marker has been sent is noted only once for each batch.
@@ -55,16 +45,23 @@ func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
 		flags |= mcbp.MarkerCheckpoint
 	}
 	st.checkpointBegun = false
-	st.mark(first, end, flags)
-	for _, it := range items {
-		st.enqueue(message{item: it})
+	st.mark(cmp.Or(found.first, end), end, flags)
+	if st.seek(rest, false) {
+		st.enqueue(message{span: rest})
 	}
-	st.advanceTo(last, end)
+	st.advanceTo(found.last, end)
 }
 
-// memorySnapshotEnd chooses the end of a snapshot whose last item is given. It
+// memorySnapshotEnd chooses the end of a snapshot whose contents are given. It
 // returns 0 if there is to be no snapshot.
-func (st *stream) memorySnapshotEnd(last, checkpointEnd uint64) uint64 {
+func (st *stream) memorySnapshotEnd(found extent, checkpointEnd uint64) uint64 {
+	last := found.last
+	if st.filter.kind == defaultOnly {
+		return last
+	}
+	if found.hidden > last && !st.knobs.Has(bugAbortNotPassed) {
+		last = found.hidden
+	}
 	if st.owesSnapshotEnd() && st.SnapEnd <= checkpointEnd && last < st.SnapEnd {
 		st.knobs.Reach("dcp/resumed-snapshot-filtered-out")
 		if st.knobs.Has(bugResumedSnapshotUnfinished) {
@@ -72,7 +69,7 @@ func (st *stream) memorySnapshotEnd(last, checkpointEnd uint64) uint64 {
 		}
 		return st.SnapEnd
 	}
-	if (last > 0 || st.filter.kind != defaultOnly) && st.producer.cluster.sometimes(3) {
+	if st.producer.cluster.sometimes(3) {
 		return checkpointEnd
 	}
 	return last
@@ -90,6 +87,9 @@ func (st *stream) mark(start, end uint64, flags mcbp.MarkerFlag) {
 	switch {
 	case !st.marked:
 		start = min(start, st.SnapStart)
+		if flags&mcbp.MarkerMemory != 0 && st.knobs.Has(bugFirstMarkerFromCheckpoint) {
+			start = min(start, st.vb.checkpointStart(st.Start)+1)
+		}
 	case st.producer.cluster.sometimes(3):
 		start = st.markedUpTo + 1
 	}

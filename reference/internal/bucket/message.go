@@ -11,9 +11,11 @@ import (
 // freshNRU is how warm a document is that nobody has read.
 const freshNRU = 2
 
-// message waits in a ready queue. It is an item, or else has an opcode.
+// message waits in a ready queue. It is an item, a span of them, or else has an
+// opcode.
 type message struct {
 	item         *item
+	span         *span
 	marker       *mcbp.Marker
 	number       uint64
 	opcode       memd.CmdCode
@@ -59,6 +61,9 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 		scratch.key = append(scratch.key[:0], it.key.name...)
 	}
 	frame.Key, frame.CAS = scratch.key, it.cas
+	if m.fromBackfill && it.lock != nil && it.stored() && st.knobs.Has(bugLockCASBackfilled) && !st.vb.bucket.spec.Ephemeral {
+		frame.CAS = it.lock.cas
+	}
 	frame.Value, frame.Datatype = p.valueOf(it)
 	keyAlone := m.fromBackfill && st.scansKeysOnly()
 	if it.deleted && (!keyAlone || !st.knobs.Has(bugKeyScanRevivesTombstones)) {
@@ -66,6 +71,9 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 		frame.Opcode, scratch.extras = deletion.Layout.Opcode(), deletion.Append(scratch.extras[:0])
 	} else {
 		mutation := mcbp.Mutation{Seqno: it.seqno, Rev: it.rev, Flags: it.flags, Expiry: it.expiry, NRU: uint8(freshNRU ^ st.knobs.Choose(4))}
+		if m.fromBackfill {
+			mutation.Rev += uint64(it.raised)
+		}
 		if keyAlone && p.cluster.since(V76) != p.cluster.sometimes(2) {
 			frame.CAS, mutation.Rev, mutation.Flags, mutation.Expiry = 0, 1, 0, 0
 		}
@@ -89,6 +97,9 @@ func (st *stream) deletionOf(m message) mcbp.Deletion {
 			deletion.Layout = mcbp.Expiration
 		}
 	}
+	if m.fromBackfill {
+		deletion.DeleteTime += uint32(it.postdated)
+	}
 	if m.fromBackfill && st.vb.bucket.spec.Ephemeral && st.knobs.Has(bugEphemeralDeleteTimeLost) {
 		deletion.DeleteTime = 0
 	}
@@ -101,14 +112,14 @@ func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
 	xattrs, body := it.split()
 	datatype := it.datatype & mcbp.JSON
 	switch {
-	case !p.has(memd.DcpOpenFlagIncludeXattrs):
+	case !p.has(memd.DcpOpenFlagIncludeXattrs) || p.cluster.knobs.Has(bugXattrsDropped):
 		xattrs = nil
 	case it.deleted && !p.has(mcbp.OpenDeletedUserXattrs):
 		xattrs = systemXattrs(it)
 	}
 	switch {
 	case p.has(mcbp.OpenNoValueWithDatatype):
-		return xattrs, datatype | it.datatype&mcbp.Xattrs
+		body, datatype = nil, it.datatype
 	case p.has(memd.DcpOpenFlagNoValue):
 		body, datatype = nil, 0
 	}
@@ -119,7 +130,7 @@ func (p *producer) valueOf(it *item) ([]byte, mcbp.Datatype) {
 			value = slices.Concat(xattrs, body)
 		}
 	}
-	if len(body) > 0 && (p.forceCompression || (p.session.features.has(memd.FeatureSnappy) && p.cluster.sometimes(3))) {
+	if len(value) > 0 && (p.forceCompression || p.session.features.has(memd.FeatureSnappy) && it.compressed != p.cluster.sometimes(3)) {
 		if compressed := mcbp.Compress(value); len(compressed) <= maxBodyBytes {
 			return compressed, datatype | mcbp.Snappy
 		}

@@ -150,7 +150,7 @@ func acknowledge(s *session, request *mcbp.Frame) mcbp.Frame {
 // sendNext sends one stream message, if there is one and the window is open.
 func (p *producer) sendNext() bool {
 	for p.awake.len() > 0 {
-		if p.window > 0 && p.unacked >= p.window {
+		if p.window > 0 && p.unacked >= p.window && (p.unacked > p.window || !p.cluster.knobs.Has(bugWindowOneByteLate)) {
 			p.cluster.knobs.Reach("dcp/window-full")
 			return false
 		}

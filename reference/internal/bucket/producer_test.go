@@ -144,7 +144,7 @@ func TestSeqnosByCollection(t *testing.T) {
 	modern := r.connect(memd.FeatureCollections)
 	r.equal("all", ask(modern, mcbp.SeqnoQuery{}), "ok[{0 3}]")
 	r.equal("one collection", ask(modern, mcbp.SeqnoQuery{HasCollection: true, Collection: other}), "ok[{0 2}]")
-	r.equal("an unknown one", ask(modern, mcbp.SeqnoQuery{HasCollection: true, Collection: 99}), "unknown-collection[]")
+	r.equal("an unknown one", ask(modern, mcbp.SeqnoQuery{HasCollection: true, Collection: 99}), "ok[]")
 	r.equal("replicas", ask(modern, mcbp.SeqnoQuery{State: memd.VbucketStateReplica}), "ok[]")
 	r.equal("without collections", ask(r.peer, mcbp.SeqnoQuery{}), "ok[{0 1}]")
 	r.equal("an id without collections", ask(r.peer, mcbp.SeqnoQuery{HasCollection: true}), "invalid[]")

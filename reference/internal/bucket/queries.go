@@ -26,18 +26,24 @@ func getSeqnos(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(memd.StatusInvalidArgs)
 	}
 	b := s.bucket
-	if query.HasCollection && !b.collections[query.Collection].live {
-		return request.Reply(memd.StatusCollectionUnknown)
-	}
 	reply := request.Reply(memd.StatusSuccess)
+	if (query.HasCollection || !s.hasCollections()) && !b.collections[query.Collection].live {
+		return reply
+	}
 	for id := range uint16(len(b.vbuckets)) {
 		state := b.stateOn(s.node, id)
 		if state == 0 || (state != query.State && (query.State != 0 || state == memd.VbucketStateDead)) {
 			continue
 		}
 		seqno := b.HighSeqno(id)
-		if seqno > 0 && (query.HasCollection || !s.hasCollections()) {
-			seqno = b.vbucket(id).collectionHighs[query.Collection]
+		switch vb := b.vbuckets[id]; {
+		case s.hasCollections() && !query.HasCollection:
+		case vb == nil:
+			seqno = b.newestEvent(query.Collection)
+		case s.hasCollections() || s.cluster.knobs.Has(bugSeqnosCountAborts):
+			seqno = vb.collectionHighs[query.Collection]
+		default:
+			seqno = vb.visibleHigh(0)
 		}
 		reply.Value = mcbp.VBucketSeqno{VBucket: id, Seqno: seqno}.Append(reply.Value)
 	}

@@ -28,6 +28,9 @@ func (q *queue[T]) pop() (t T, ok bool) {
 	return t, true
 }
 
+// oldest returns what pop would. The queue must not be empty.
+func (q *queue[T]) oldest() T { return q.items[q.head] }
+
 // popNewest takes back the latest push. The queue must not be empty.
 func (q *queue[T]) popNewest() (t T) {
 	last := len(q.items) - 1

@@ -167,7 +167,7 @@ func (st *stream) next() (message, bool) {
 	}
 	switch {
 	case st.backfill != nil:
-		if st.backfill.drainedFirst(st) {
+		if st.backfill.drainedFirst(st) || st.backfill.phase == scanning && !st.backfill.starved {
 			st.schedule()
 		}
 	case st.backfillDue:
@@ -192,6 +192,15 @@ func (st *stream) next() (message, bool) {
 }
 
 func (st *stream) dequeue() (message, bool) {
+	if st.ready.len() > 0 && st.ready.oldest().span != nil {
+		rest := st.ready.oldest().span
+		it := rest.items[0]
+		if rest.items = rest.items[1:]; !st.seek(rest, false) {
+			st.ready.pop()
+		}
+		st.lastSent = it.seqno
+		return message{item: it}, true
+	}
 	m, ok := st.ready.pop()
 	if m.item != nil {
 		st.lastSent = m.item.seqno

@@ -35,9 +35,17 @@ type item struct {
 	flags, expiry    uint32
 	datatype         mcbp.Datatype
 	deleted, expired bool
+	// compressed says that the value came in snappy, and would be stored so.
+	compressed bool
+	// pending marks the prepare of a durable write or, if deleted, its abort.
+	pending bool
 
-	// erased means gone from storage, though a checkpoint may still hold it.
-	erased bool
+	// erasedIn counts which erasure took it from storage, if any. A checkpoint or
+	// an earlier scan may still hold it.
+	erasedIn uint32
+	// Under two bugs, storage shows a revision that is so much higher, and a
+	// delete time that is so much later.
+	raised, postdated uint16
 	// replacedAt is the seqno of the key's next version, or 0.
 	replacedAt uint64
 	lock       *lock
@@ -53,7 +61,11 @@ type lock struct {
 func (it *item) bytes() int { return itemOverheadBytes + len(it.key.name) + len(it.value) }
 
 // stored reports whether a scan of storage would find the item.
-func (it *item) stored() bool { return it.replacedAt == 0 && !it.erased }
+func (it *item) stored() bool { return it.replacedAt == 0 && it.erasedIn == 0 }
+
+func (it *item) modifies() bool {
+	return it.event != nil && it.event.Event == memd.StreamEventCollectionChanged
+}
 
 // live reports whether there is an item and it is no tombstone.
 func (it *item) live() bool { return it != nil && !it.deleted }
@@ -71,10 +83,13 @@ type vbucket struct {
 	documents              map[docKey]*item
 	// collectionHighs counts every change, and scopeHighs only system events.
 	collectionHighs, scopeHighs map[uint32]uint64
+	pendingTails                map[uint32]pendingTail
 
 	// log is in seqno order. It has every change after memoryStart, and before
-	// that at least what is stored.
-	log []*item
+	// that at least what is stored. Streams share it, so it is only added to or
+	// replaced.
+	log      []*item
+	erasures uint32
 	// garbage counts the items that have left storage since log was last swept.
 	garbage int
 	checkpoints
@@ -83,6 +98,10 @@ type vbucket struct {
 
 	streams []*stream
 	hold    Stage
+	// awaitsReplica makes durable writes time out.
+	awaitsReplica bool
+	// forgottenRev is that of a tombstone whose key was forgotten before it.
+	forgottenRev uint64
 }
 
 type write struct {
@@ -95,6 +114,7 @@ func newVBucket(b *Bucket, id uint16) *vbucket {
 		bucket: b, id: id, state: memd.VbucketStateActive,
 		maxCAS: b.versionedSince, versionedSince: b.versionedSince,
 		documents: map[docKey]*item{}, collectionHighs: map[uint32]uint64{}, scopeHighs: map[uint32]uint64{},
+		pendingTails: map[uint32]pendingTail{},
 	}
 	vb.branch()
 	for _, e := range b.events {
@@ -161,9 +181,9 @@ func systemXattrs(it *item) []byte {
 
 // revise stores a local write, which gets the next revision and a new CAS.
 func (vb *vbucket) revise(it *item) *item {
-	it.rev, it.cas = 1, vb.nextCAS()
-	if old := vb.documents[it.key]; old != nil {
-		it.rev = old.rev + 1
+	it.rev, it.cas = vb.forgottenRev+1, vb.nextCAS()
+	if old := vb.documents[it.key]; old.live() || old != nil && !vb.bucket.cluster.knobs.Has(bugRevisionRestarts) {
+		it.rev = old.rev + uint64(old.raised) + 1
 	}
 	return vb.store(it)
 }
@@ -176,6 +196,9 @@ func (vb *vbucket) store(it *item) *item {
 	}
 	if old != nil {
 		old.replacedAt = vb.high + 1
+		if it.deleted && vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugReplicatedDeleteTimeRefreshed) {
+			it.postdated = uint16(vb.bucket.unixNow() - it.expiry)
+		}
 		vb.garbage++
 		vb.bucket.storedBytes -= old.bytes()
 	}
@@ -194,9 +217,12 @@ func (vb *vbucket) store(it *item) *item {
 func (vb *vbucket) record(e *event) {
 	switch e.Event {
 	case memd.StreamEventCollectionDelete:
+		keepsDocuments := vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugDroppedKeysBackfilled)
 		vb.eraseAll(func(it *item) bool {
-			return it.key.collection == e.Collection && (it.event == nil || !it.event.aboutScope())
+			return it.key.collection == e.Collection && (it.event == nil && !keepsDocuments || it.event != nil && !it.event.aboutScope())
 		})
+	case memd.StreamEventCollectionChanged:
+		vb.eraseAll(func(it *item) bool { return it.key.collection == e.Collection && it.modifies() })
 	case memd.StreamEventScopeDelete:
 		vb.eraseAll(func(it *item) bool { return it.event != nil && it.event.aboutScope() && it.event.Scope == e.Scope })
 	}
@@ -212,16 +238,17 @@ func (vb *vbucket) record(e *event) {
 
 // eraseAll takes the stored items that match out of storage.
 func (vb *vbucket) eraseAll(match func(*item) bool) {
+	vb.erasures++
 	for _, it := range vb.log {
 		if !it.stored() || !match(it) {
 			continue
 		}
-		it.erased = true
+		it.erasedIn = vb.erasures
 		vb.garbage++
 		if vb.documents[it.key] == it {
 			delete(vb.documents, it.key)
 		}
-		if it.event == nil {
+		if it.event == nil && !it.pending {
 			vb.bucket.storedBytes -= it.bytes()
 		}
 	}
@@ -231,7 +258,7 @@ func (vb *vbucket) eraseAll(match func(*item) bool) {
 // so that the high seqno survives a restart.
 func (vb *vbucket) purge(deletedBy uint32) {
 	vb.eraseAll(func(it *item) bool {
-		unlinks := vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugPurgedTombstoneUnlinked)
+		unlinks := !it.pending && vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugPurgedTombstoneUnlinked)
 		if !it.deleted || it.seqno == vb.high && !unlinks || it.expiry > deletedBy {
 			return false
 		}
@@ -240,9 +267,13 @@ func (vb *vbucket) purge(deletedBy uint32) {
 		vb.closeCheckpoint()
 		if it.seqno == vb.high {
 			delete(vb.documents, it.key)
+			vb.forgottenRev = it.rev
 			return false
 		}
 		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
+		if vb.bucket.cluster.knobs.Has(bugPurgeSeqnoTooHigh) {
+			vb.purgeSeqno = it.seqno + 1
+		}
 		return true
 	})
 }
@@ -258,12 +289,13 @@ func (vb *vbucket) loseWrites(count int) bool {
 	for ; count > 0 && vb.undo.len() > 0 && vb.high > floor; count-- {
 		last := vb.undo.popNewest()
 		key := last.item.key
-		last.item.erased = true
 		vb.bucket.storedBytes -= last.item.bytes()
 		delete(vb.documents, key)
 		if last.replaced != nil {
-			last.replaced.replacedAt = 0
-			vb.documents[key] = last.replaced
+			// A stream that has yet to send its snapshot must go on seeing it replaced.
+			restored := *last.replaced
+			restored.replacedAt = 0
+			vb.documents[key] = &restored
 			vb.bucket.storedBytes += last.replaced.bytes()
 		}
 		vb.collectionHighs[key.collection] = last.collectionHigh
@@ -274,7 +306,7 @@ func (vb *vbucket) loseWrites(count int) bool {
 
 // reload rebuilds the log from storage alone, as on a node that has restarted.
 func (vb *vbucket) reload() {
-	log := slices.DeleteFunc(vb.log, func(it *item) bool { return it.event == nil || !it.stored() })
+	log := slices.DeleteFunc(slices.Clone(vb.log), func(it *item) bool { return it.event == nil && !it.pending || !it.stored() })
 	for _, it := range vb.documents {
 		log = append(log, it)
 	}
@@ -282,6 +314,16 @@ func (vb *vbucket) reload() {
 	vb.log, vb.garbage = log, 0
 	vb.bucket.checkpointBytes -= vb.memoryBytes
 	vb.checkpoints = checkpoints{memoryStart: vb.high}
+}
+
+func (vb *vbucket) hasLiveDocument(collection uint32) bool {
+	return slices.ContainsFunc(vb.log, func(it *item) bool {
+		return it.key.collection == collection && it.stored() && it.live() && it.event == nil
+	})
+}
+
+func (vb *vbucket) stores(seqno uint64) bool {
+	return slices.ContainsFunc(vb.between(seqno-1, seqno), (*item).stored)
 }
 
 // between returns the part of the log after one seqno and up to another.

@@ -58,9 +58,9 @@ func (m *model) setTwo(d *generate.Draft) {
 // lag leaves a stream behind a shut window, with a write that its cursor has
 // yet to reach. A server drops no other cursor.
 func (m *model) lag(d *generate.Draft) {
-	if m.connection.Buffer == 0 || m.connection.Buffer > tightWindow || d.OneIn(4) {
+	if m.connection.Buffer == 0 || m.connection.Buffer > tightWindow || m.connection.CursorDropping == "off" || d.OneIn(4) {
 		tight := m.connection
-		tight.Buffer = d.Between(1, tightWindow)
+		tight.Buffer, tight.CursorDropping = d.Between(1, tightWindow), ""
 		m.connectWith(d, tight)
 		if len(m.streams) > 0 && d.NextBool() {
 			m.resume(d)
@@ -75,6 +75,9 @@ func (m *model) lag(d *generate.Draft) {
 
 // lagInBackfill does so for a stream whose backfill is held.
 func (m *model) lagInBackfill(d *generate.Draft) {
+	if m.connection.CursorDropping == "off" {
+		m.connectWith(d, dcp.Connect{})
+	}
 	d.Add(dcp.Disconnect{})
 	if step := (dcp.Stream{To: generate.Pick[dcp.Point](d, "", "high", "high+1")}); d.Add(step) {
 		m.streams = append(m.streams, step.Name)

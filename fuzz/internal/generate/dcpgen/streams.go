@@ -1,6 +1,7 @@
 package dcpgen
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -15,16 +16,26 @@ const tightWindow = 100
 func (m *model) connect(d *generate.Draft) {
 	step := dcp.Connect{
 		Legacy:     d.OneIn(6),
-		Buffer:     generate.Maybe(d, 2, generate.Pick(d, 1, d.Between(30, 300), d.Between(300, 2000))),
+		Buffer:     generate.Maybe(d, 2, generate.Pick(d, 1, d.Between(30, 300), d.Between(30, 300), d.Between(300, 2000), math.MaxInt32)),
 		EndOnClose: d.NextBool(),
 	}
 	if !step.Legacy {
 		step.StreamIDs, step.PurgeMarkers = d.OneIn(3), d.OneIn(4)
+		step.FlatBuffers = d.OneIn(5)
 		step.OSO = generate.Maybe(d, 3, generate.Pick(d, "plain", "advanced"))
 	}
 	if d.Uses("formats") {
 		step.DeleteTimes, step.Expirations = d.NextBool(), d.OneIn(3)
-		step.NoValue, step.Xattrs, step.Snappy = d.OneIn(3), d.OneIn(3), d.OneIn(3)
+		step.BareExpirations = !step.DeleteTimes && !step.Expirations && d.OneIn(4)
+		step.NoValue, step.Snappy, step.AcceptSnappy, step.NoJSON = d.OneIn(4), d.OneIn(3), d.OneIn(3), d.OneIn(6)
+		step.DatatypeOnly = !step.NoValue && d.OneIn(4)
+	}
+	if d.Uses("formats") || d.Uses("xattrs") {
+		step.Xattrs, step.DeletedXattrs = d.NextBool(), d.OneIn(4)
+	}
+	if d.OneIn(6) {
+		step.Priority, step.BackfillOrder = generate.Pick(d, "", "low", "medium", "high"), generate.Pick(d, "", "round-robin", "sequential", "sequential")
+		step.CursorDropping, step.V7Statuses = generate.Pick(d, "", "on", "off"), d.NextBool()
 	}
 	if d.OneIn(6) {
 		step.Noop = new(generate.Pick(d, 0, 1, 1, 5, 360))
@@ -87,6 +98,10 @@ func (m *model) stream(d *generate.Draft) {
 	step := dcp.Stream{}
 	if m.connection.StreamIDs || d.OneIn(8) {
 		step.Name = generate.Pick(d, "", "second", "third")
+		step.ID = generate.Maybe(d, 3, generate.Pick[uint16](d, 255, 256, 1<<15, math.MaxUint16))
+	}
+	if !m.connection.Legacy && d.OneIn(10) {
+		step.Manifest, step.ExtraKey = generate.Pick(d, "", "zero", "current", "ahead"), d.OneIn(3)
 	}
 	if !m.connection.Legacy && d.Uses("filters") || d.OneIn(16) {
 		m.drawFilter(d, &step)
@@ -102,7 +117,7 @@ func (m *model) stream(d *generate.Draft) {
 			step.Flags = append(step.Flags, generate.Pick(d, "disk-only", "to-latest", "active-only", "strict-uuid", "from-latest", "ignore-purged"))
 		}
 	}
-	if d.OneIn(40) {
+	if d.OneIn(30) {
 		step.Flaw = generate.Pick(d, "", "empty-object", "not-json", "zero-id", "wrong-id")
 		step.Flags = generate.Maybe(d, 4, []string{"undefined"})
 	}
@@ -150,7 +165,18 @@ func (m *model) resume(d *generate.Draft) { d.Add(dcp.Resume{Name: generate.Pick
 
 func (m *model) close(d *generate.Draft) { d.Add(dcp.Close{Name: generate.Pick(d, m.streams...)}) }
 
-func (m *model) read(d *generate.Draft) { d.Add(dcp.Read{Events: generate.Maybe(d, 3, d.Small(1, 6))}) }
+func (m *model) read(d *generate.Draft) {
+	d.Add(dcp.Read{Events: generate.Maybe(d, 3, d.Small(1, 6)), Exact: m.connection.Buffer > 0 && d.NextBool()})
+}
+
+func (m *model) query(d *generate.Draft) {
+	step := dcp.Query{What: generate.Pick(d, "failover-log", "seqnos", "seqnos")}
+	if step.What == "seqnos" {
+		step.State = generate.Maybe(d, 2, generate.Pick(d, "active", "active", "replica", "dead"))
+		step.Collection = generate.Maybe(d, 2, generate.Pick(d, m.collections...))
+	}
+	d.Add(step)
+}
 
 func (m *model) stall(d *generate.Draft) {
 	if d.OneIn(3) {

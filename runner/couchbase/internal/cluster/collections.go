@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 type manifest struct {
@@ -20,9 +22,25 @@ func (b *Bucket) collectionsPath(scope string) string {
 	return b.scopesPath() + "/" + url.PathEscape(scope) + "/collections"
 }
 
+// IDField asks for a scope's or a collection's id. Only the kit's own stand-in
+// for the cluster manager knows it.
+const IDField = "conformID"
+
+// manifestForm leaves out what is 0.
+func manifestForm(name string, id uint32, maxTTL time.Duration) url.Values {
+	form := url.Values{"name": {name}}
+	if id != 0 {
+		form.Set(IDField, fmt.Sprint(id))
+	}
+	if maxTTL != 0 {
+		form.Set("maxTTL", fmt.Sprint(int(maxTTL.Seconds())))
+	}
+	return form
+}
+
 // CreateScope returns the new scope's id once every node has it.
-func (b *Bucket) CreateScope(ctx context.Context, name string) (uint32, error) {
-	if err := b.changeManifest(ctx, post(b.scopesPath(), url.Values{"name": {name}})); err != nil {
+func (b *Bucket) CreateScope(ctx context.Context, name string, id uint32) (uint32, error) {
+	if err := b.changeManifest(ctx, post(b.scopesPath(), manifestForm(name, id, 0))); err != nil {
 		return 0, err
 	}
 	return b.lookUp(ctx, name, "")
@@ -35,10 +53,22 @@ func (b *Bucket) DropScope(ctx context.Context, name string) error {
 
 // CreateCollection returns the new collection's id once every node has it.
 func (b *Bucket) CreateCollection(ctx context.Context, scope, name string) (uint32, error) {
-	if err := b.changeManifest(ctx, post(b.collectionsPath(scope), url.Values{"name": {name}})); err != nil {
+	return b.CreateCollectionAs(ctx, scope, name, 0, 0)
+}
+
+// CreateCollectionAs is CreateCollection with an id or a maximum time to live.
+func (b *Bucket) CreateCollectionAs(ctx context.Context, scope, name string, id uint32, maxTTL time.Duration) (uint32, error) {
+	if err := b.changeManifest(ctx, post(b.collectionsPath(scope), manifestForm(name, id, maxTTL))); err != nil {
 		return 0, err
 	}
 	return b.lookUp(ctx, scope, name)
+}
+
+// ModifyCollection returns once every node has the new maximum time to live.
+func (b *Bucket) ModifyCollection(ctx context.Context, scope, name string, maxTTL time.Duration) error {
+	change := post(b.collectionsPath(scope)+"/"+url.PathEscape(name), manifestForm(name, 0, maxTTL))
+	change.method = http.MethodPatch
+	return b.changeManifest(ctx, change)
 }
 
 // DropCollection returns once every node has dropped it.

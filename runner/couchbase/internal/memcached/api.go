@@ -46,6 +46,7 @@ func (n *Node) handler() http.Handler {
 		"POST " + bucketPath + "/scopes":                       n.changeManifest,
 		"DELETE " + bucketPath + "/scopes/{scope}":             n.changeManifest,
 		"POST " + collections:                                  n.changeManifest,
+		"PATCH " + collections + "/{collection}":               n.changeManifest,
 		"DELETE " + collections + "/{collection}":              n.changeManifest,
 		"POST " + bucketPath + "/scopes/{ensure}/{manifestID}": fixed(`{}`),
 	} {
@@ -175,8 +176,11 @@ func (n *Node) changeManifest(r *http.Request, b *bucket) (string, error) {
 	if scope == "" {
 		scope, collection = collection, ""
 	}
+	// A field that is absent gives 0.
+	wanted, _ := strconv.ParseUint(r.FormValue(cluster.IDField), 10, 32)
+	maxTTL, _ := strconv.Atoi(r.FormValue("maxTTL"))
 	n.mu.Lock()
-	err := b.manifest.change(r.Method == http.MethodPost, scope, collection)
+	err := b.manifest.change(r.Method, scope, named{collection, id(wanted), maxTTL})
 	n.mu.Unlock()
 	if err != nil {
 		return "", err

@@ -2,6 +2,7 @@ package memcached
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"strconv"
 
@@ -27,16 +28,18 @@ type scope struct {
 }
 
 type named struct {
-	Name string `json:"name"`
-	UID  id     `json:"uid"`
+	Name   string `json:"name"`
+	UID    id     `json:"uid"`
+	MaxTTL int    `json:"maxTTL,omitempty"`
 }
 
 type id uint64
 
 func (i id) MarshalText() ([]byte, error) { return strconv.AppendUint(nil, uint64(i), 16), nil }
 
-func (i *id) take() id {
-	*i++
+// take gives out the next id, or a later one that is wanted.
+func (i *id) take(wanted id) id {
+	*i = max(*i, wanted) + 1
 	return *i - 1
 }
 
@@ -45,20 +48,27 @@ func newManifest() manifest {
 	return manifest{Scopes: []*scope{{standard, []named{standard}}}, nextScope: firstID, nextCollection: firstID}
 }
 
-// change adds or drops a collection, or its scope if it has no name.
-func (m *manifest) change(add bool, scopeName, name string) error {
+// change adds, modifies or drops a collection, or its scope if it has no name.
+func (m *manifest) change(method, scopeName string, subject named) error {
 	at := slices.IndexFunc(m.Scopes, func(s *scope) bool { return s.Name == scopeName })
 	switch {
-	case add && name == "":
-		m.Scopes = append(m.Scopes, &scope{named{scopeName, m.nextScope.take()}, []named{}})
+	case method == http.MethodPost && subject.Name == "":
+		m.Scopes = append(m.Scopes, &scope{named{Name: scopeName, UID: m.nextScope.take(subject.UID)}, []named{}})
 	case at < 0:
 		return errNoScope
-	case name == "":
+	case subject.Name == "":
 		m.Scopes = slices.Delete(m.Scopes, at, at+1)
-	case add:
-		m.Scopes[at].Collections = append(m.Scopes[at].Collections, named{name, m.nextCollection.take()})
+	case method == http.MethodPost:
+		subject.UID = m.nextCollection.take(subject.UID)
+		m.Scopes[at].Collections = append(m.Scopes[at].Collections, subject)
+	case method == http.MethodPatch:
+		for i, c := range m.Scopes[at].Collections {
+			if c.Name == subject.Name {
+				m.Scopes[at].Collections[i].MaxTTL = subject.MaxTTL
+			}
+		}
 	default:
-		m.Scopes[at].Collections = slices.DeleteFunc(m.Scopes[at].Collections, func(c named) bool { return c.Name == name })
+		m.Scopes[at].Collections = slices.DeleteFunc(m.Scopes[at].Collections, func(c named) bool { return c.Name == subject.Name })
 	}
 	m.UID++
 	return nil

@@ -3,6 +3,7 @@ package memcached
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -32,16 +33,17 @@ func TestABuildIsKnownByItsVersionThenItsCommitThenItsParameters(t *testing.T) {
 func TestAManifestNeverReusesAnID(t *testing.T) {
 	m := newManifest()
 	err := errors.Join(
-		m.change(true, "old", ""), m.change(false, "old", ""), m.change(true, "s", ""),
-		m.change(true, "s", "a"), m.change(true, "s", "b"), m.change(false, "s", "a"), m.change(true, "_default", "c"),
+		m.change(http.MethodPost, "old", named{}), m.change(http.MethodDelete, "old", named{}), m.change(http.MethodPost, "s", named{}),
+		m.change(http.MethodPost, "s", named{Name: "a"}), m.change(http.MethodPost, "s", named{"b", 200, 5}),
+		m.change(http.MethodPatch, "s", named{Name: "b", MaxTTL: 6}), m.change(http.MethodDelete, "s", named{Name: "a"}), m.change(http.MethodPost, "_default", named{Name: "c"}),
 	)
 	got, _ := json.Marshal(m)
-	const want = `{"uid":"7","scopes":[{"name":"_default","uid":"0","collections":[{"name":"_default","uid":"0"},{"name":"c","uid":"a"}]},` +
-		`{"name":"s","uid":"9","collections":[{"name":"b","uid":"9"}]}]}`
+	const want = `{"uid":"8","scopes":[{"name":"_default","uid":"0","collections":[{"name":"_default","uid":"0"},{"name":"c","uid":"c9"}]},` +
+		`{"name":"s","uid":"9","collections":[{"name":"b","uid":"c8","maxTTL":6}]}]}`
 	if err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if err := m.change(true, "old", "a"); !errors.Is(err, errNoScope) {
+	if err := m.change(http.MethodPost, "old", named{Name: "a"}); !errors.Is(err, errNoScope) {
 		t.Errorf("a collection in a dropped scope: %v", err)
 	}
 }

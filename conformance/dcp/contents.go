@@ -1,0 +1,110 @@
+package dcp
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/internal/mcbp"
+)
+
+// xattrDigests stand for a document's attributes, in any order. They are 0 for none.
+type xattrDigests struct{ all, system uint32 }
+
+func digestXattrs(datatype mcbp.Datatype, value []byte) (digests xattrDigests, body []byte, err error) {
+	if !datatype.Has(mcbp.Xattrs) {
+		return digests, value, nil
+	}
+	xattrs, body, err := mcbp.ParseValue(datatype, value)
+	for _, xattr := range xattrs {
+		one := digest([]byte(xattr.Key + "\x00" + xattr.Value))
+		if digests.all += one; xattr.IsSystem() {
+			digests.system += one
+		}
+	}
+	return digests, body, err
+}
+
+// contents is what the value of a mutation or a deletion holds.
+type contents struct {
+	xattrs uint32
+	body   []byte
+}
+
+const eitherNoValue = memd.DcpOpenFlagNoValue | mcbp.OpenNoValueWithDatatype
+
+// unpack returns what is wrong with the form of a value, or else its contents.
+func (f *Feed) unpack(frame *mcbp.Frame) (contents, error) {
+	datatype, value := frame.Datatype, frame.Value
+	// Such a datatype tells how the value is stored, not how it has come.
+	asStored := f.terms.opened(mcbp.OpenNoValueWithDatatype)
+	if allowed := f.terms.datatypes(); datatype.Has(^allowed) {
+		return contents{}, fmt.Errorf("its datatype is %#x, where only the bits %#x may be set", uint8(datatype), uint8(allowed))
+	}
+	switch {
+	case asStored && len(value) == 0:
+		return contents{}, nil
+	case datatype.Has(mcbp.Snappy):
+		plain, err := mcbp.Decompress(f.connection.scratch, value)
+		if err == nil {
+			f.connection.scratch, value = plain, plain
+		} else if !asStored || f.terms.alwaysCompressed {
+			return contents{}, err
+		}
+	case f.terms.alwaysCompressed && !asStored && 2*len(mcbp.Compress(value)) < len(value):
+		return contents{}, errors.New("its value is not compressed, although that was asked for and would halve it")
+	}
+	xattrs, body, err := digestXattrs(datatype, value)
+	if err == nil && len(body) > 0 && f.terms.opened(eitherNoValue) {
+		err = errors.New("it has a value, although none was wanted")
+	}
+	return contents{xattrs.all, body}, err
+}
+
+// A producer sends the JSON bit whatever HELLO asked for.
+func (t *terms) datatypes() mcbp.Datatype {
+	datatypes := mcbp.JSON
+	if t.snappy || t.opened(mcbp.OpenNoValueWithDatatype) {
+		datatypes |= mcbp.Snappy
+	}
+	if t.opened(memd.DcpOpenFlagIncludeXattrs | mcbp.OpenNoValueWithDatatype) {
+		datatypes |= mcbp.Xattrs
+	}
+	return datatypes
+}
+
+func (f *Feed) compareContents(e *entry, datatype mcbp.Datatype, got contents) {
+	if !f.terms.opened(eitherNoValue) && (uint32(len(got.body)) != e.size || digest(got.body) != e.digest) {
+		f.differs(e, "value", fmt.Sprintf("%d bytes with checksum %08x", e.size, e.digest), fmt.Sprintf("%d bytes with checksum %08x", len(got.body), digest(got.body)))
+	}
+	xattrs := e.xattrs.all
+	switch {
+	case !f.terms.opened(memd.DcpOpenFlagIncludeXattrs):
+		xattrs = 0
+	case e.kind.isTombstone() && !f.terms.opened(mcbp.OpenDeletedUserXattrs):
+		xattrs = e.xattrs.system
+	}
+	if got.xattrs != xattrs {
+		f.differs(e, "xattrs", describeXattrs(xattrs), describeXattrs(got.xattrs))
+	}
+	var expected mcbp.Datatype
+	if xattrs != 0 || e.xattrs.all != 0 && f.terms.opened(mcbp.OpenNoValueWithDatatype) {
+		expected = mcbp.Xattrs
+	}
+	if e.json && !f.terms.opened(memd.DcpOpenFlagNoValue) && (f.terms.json || datatype.Has(mcbp.JSON)) {
+		expected |= mcbp.JSON
+	}
+	if e.json && f.keysOnly() {
+		// A scan of keys may pass on what it finds beside them.
+		expected |= datatype & mcbp.JSON
+	}
+	f.compare(e, "datatype", uint64(expected), uint64(datatype&^mcbp.Snappy))
+}
+
+func describeXattrs(digest uint32) string {
+	if digest == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("some with checksum %08x", digest)
+}
