@@ -68,6 +68,15 @@ func (s *Server) CreateCollection(bucketName, name string) (id uint32, err error
 	return id, err
 }
 
+// SkipCollectionIDs has a bucket's next collection get at least an id, as if
+// others had come and gone.
+func (s *Server) SkipCollectionIDs(bucketName string, next uint32) error {
+	return s.withBucket(bucketName, func(b *bucket.Bucket) error {
+		b.SkipCollectionIDs(next)
+		return nil
+	})
+}
+
 func (s *Server) withBucket(name string, act func(*bucket.Bucket) error) (err error) {
 	s.host.Do(func() {
 		if b := s.cluster.Bucket(name); b != nil {

@@ -3,7 +3,6 @@ package xdcr
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/text"
@@ -22,9 +21,15 @@ func (j *Judge) Read(place Place, document Document) {
 	held.document, held.version = document, j.identify(before, document)
 	v := held.version
 	if v != nil && v.Place == place && !v.original.exists() {
-		v.original = document
+		if v.original = document; v.Kind == mutation && r.lockedIn == 0 && (document.CAS != v.CAS || document.Body != v.Body) {
+			j.fail(arrivesUnchanged, r, fmt.Sprintf("%s reads back changed on its own side", v), fmt.Sprintf("CAS %d and the body that was written", v.CAS), held.String())
+		}
 	}
-	if v != nil && v == before.version {
+	if held.rewound = false; v != nil && v == before.version {
+		j.checkStays(v, before, document)
+		return
+	}
+	if before.rewound && (v != nil || !document.exists() || document.Deleted && r.mayExpire) {
 		return
 	}
 	if before.document.exists() && (v == nil || v.Place != place) {
@@ -36,15 +41,34 @@ func (j *Judge) Read(place Place, document Document) {
 	}
 	switch {
 	case !document.exists(), v != nil && v.Place == place:
-	case document.Deleted && r.mayExpire:
-		// A tombstone made here cannot be told from one that came.
+	case document.Deleted && r.mayExpire && (v == nil || !v.landed || !v.isTombstone()):
+		// A tombstone made here cannot be told from one that came, but for its time.
+		if v != nil && v.isTombstone() {
+			j.checkDeleteTime(v, document.Expiry)
+		}
 	case v == nil:
 		j.fail(arrivesUnchanged, r, fmt.Sprintf("the %s holds a version of %s that nobody wrote", place.Side, place.name()),
 			"a version with the body or CAS of a client's write", fmt.Sprintf("body %q%s", text.Clip(document.Body, longestBodyShown), document.stamp()))
 	default:
-		j.checkAdmitted(v, place)
+		if j.checkAdmitted(v, place) && v.window < j.window.number {
+			j.replays.stragglers = append(j.replays.stragglers, v)
+		}
 		j.checkCopy(v, document)
-		j.checkVector(v, document)
+		if v.original.exists() && document.JSON != v.original.JSON {
+			j.differs(v, "datatype", fmt.Sprint("JSON ", v.original.JSON), fmt.Sprint("JSON ", document.JSON))
+		}
+		// A document that came after the lookup may meet a write that has no lock.
+		if !before.document.exists() || before.version != nil && (before.version.early || before.version.window < j.window.number) {
+			j.checkSyncKept(v, document, before.document.Sync)
+		}
+	}
+}
+
+// checkStays holds a copy that has changed under its CAS to the same demands as
+// a new one.
+func (j *Judge) checkStays(v *version, before holding, document Document) {
+	if v.Place != before.Place && v.Kind != Doomed && !before.rewound {
+		j.checkCopy(v, document)
 	}
 }
 
@@ -54,7 +78,7 @@ func (j *Judge) identify(before holding, document Document) *version {
 	if !document.exists() {
 		return nil
 	}
-	if !document.Deleted {
+	if !document.Deleted && document.Body != "" {
 		for _, v := range slices.Backward(r.versions) {
 			if v.Body == document.Body && !v.isTombstone() {
 				return v
@@ -70,7 +94,7 @@ func (j *Judge) identify(before holding, document Document) *version {
 }
 
 // checkAdmitted decides whether a version had any business arriving.
-func (j *Judge) checkAdmitted(v *version, place Place) {
+func (j *Judge) checkAdmitted(v *version, place Place) bool {
 	if j.pause != 0 && v.pause == j.pause {
 		j.fail(pauseStopsWrites, v.record, fmt.Sprintf("%s was made during a pause and reached the %s before the resume", v, place.Side),
 			"no write while paused", "a copy in "+place.name())
@@ -78,57 +102,10 @@ func (j *Judge) checkAdmitted(v *version, place Place) {
 	obstacle := "the lack of a replication"
 	for _, p := range j.window.policies {
 		if obstacle = p.exclusion(v, place); obstacle == "" {
-			if v.window < j.window.number {
-				j.replays.stragglers = append(j.replays.stragglers, v)
-			}
-			return
+			return true
 		}
 	}
 	j.fail(excludedNotWritten, v.record, fmt.Sprintf("%s reached the %s, although %s excludes it", v, place.Side, obstacle),
 		"no copy", "a copy in "+place.name())
-}
-
-func (j *Judge) checkCopy(v *version, copied Document) {
-	j.history.Exercise(arrivesUnchanged)
-	differs := func(field, expected, actual string) {
-		j.fail(arrivesUnchanged, v.record, fmt.Sprintf("%s arrived with its %s changed", v, field), expected, actual)
-	}
-	number := func(field string, expected, actual uint64) {
-		if expected != actual {
-			differs(field, strconv.FormatUint(expected, 10), strconv.FormatUint(actual, 10))
-		}
-	}
-	value := func(field, expected, actual string) {
-		if expected != actual {
-			differs(field, strconv.Quote(text.Clip(expected, longestBodyShown)), strconv.Quote(text.Clip(actual, longestBodyShown)))
-		}
-	}
-	if v.record.lockedIn == 0 {
-		number("CAS", v.CAS, copied.CAS)
-	}
-	if !copied.Deleted {
-		value("body", v.Body, copied.Body)
-	}
-	if !v.original.exists() {
-		return
-	}
-	number("revision", v.original.Rev, copied.Rev)
-	if v.Kind != mutation {
-		return
-	}
-	number("flags", uint64(v.original.Flags), uint64(copied.Flags))
-	value("user xattr", v.original.User, copied.User)
-	if copied.Txn != "" {
-		j.fail(arrivesUnchanged, v.record, fmt.Sprintf("%s arrived with its txn xattr", v), "no txn xattr", text.Clip(copied.Txn, longestBodyShown))
-	}
-	var expiry uint32
-	for _, p := range j.window.policies {
-		if expiry = v.original.Expiry; p.BypassExpiry {
-			expiry = 0
-		}
-		if expiry == copied.Expiry {
-			return
-		}
-	}
-	number("expiry", uint64(expiry), uint64(copied.Expiry))
+	return false
 }

@@ -95,8 +95,8 @@ func (j *Judge) checkIdentity(from Side, c Counters) {
 	switch missing := j.unaccounted(from, c); {
 	case missing > 0:
 		fault = "left " + text.Count(missing, "event") + " without an outcome"
-	// The filter counters come back from the checkpoint, so they may exceed the rest.
-	case c.outcomes()-c.Filtered > c.Received:
+	// After a restart the filter counters come from the checkpoint, and may exceed the rest.
+	case c.outcomes()-c.Filtered > c.Received, c.outcomes() > c.Received && !j.countersReset:
 		fault = "counts more outcomes than it received events"
 	case c.FailedAtTarget > c.Written:
 		fault = "counts losses at the target that are not part of docs_written"

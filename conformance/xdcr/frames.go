@@ -2,7 +2,6 @@ package xdcr
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -13,8 +12,9 @@ import (
 
 const (
 	// A replicator that keeps asking must not exhaust the kit's memory.
-	maxFlights  = 1 << 19
-	lookupsKept = 256
+	maxFlights = 1 << 19
+	// A resend may cross a reply, or a few on a slow machine.
+	mostRepeats = 3
 )
 
 // Link is the connection that a replicator's frame travels on.
@@ -54,10 +54,37 @@ type setback struct {
 	cause string
 }
 
+// wire is what the judge knows from the frames.
+type wire struct {
+	// collections has each side's names by id. Without any, as in an old record,
+	// and after frames were missed, a frame that fits nothing is passed over.
+	collections [2]map[uint32]string
+	incomplete  bool
+
+	flights map[flightID]*flight
+	// features are what each connection has asked for, and then been granted.
+	features map[connectionID][]memd.HelloFeature
+	tallies  [2]tally
+	streams  streams
+}
+
+func newWire() wire {
+	return wire{
+		collections: [2]map[uint32]string{{}, {}}, flights: map[flightID]*flight{}, features: map[connectionID][]memd.HelloFeature{},
+		streams: streams{open: map[flightID]*feed{}, received: map[seqnoID][]position{}},
+	}
+}
+
+func (w *wire) strict() bool { return len(w.collections[Source]) > 0 && !w.incomplete }
+
+type connectionID struct {
+	from   Side
+	number int
+}
+
 type flightID struct {
-	from       Side
-	connection int
-	opaque     uint32
+	connectionID
+	opaque uint32
 }
 
 // flight is a lookup or a write that may still be answered.
@@ -66,149 +93,76 @@ type flight struct {
 	// version is nil for a lookup, and for a version that no step wrote.
 	version *version
 	opcode  memd.CmdCode
-	lock    uint64
-	// done says that it had a final answer, so that any more are duplicates.
-	done bool
+	// lock is the CAS in the header, and stored the one that a write carries.
+	lock, stored uint64
+	// paths are those of a lookup.
+	paths []mcbp.LookupSpec
+	// open counts the copies of the request that await a reply.
+	open int
+	// heard says that it had a reply, and done a final one, so that any more are duplicates.
+	heard, done bool
 }
 
 func (f *flight) locking() bool { return f.opcode == mcbp.CmdAddMeta || f.lock != 0 }
 
+// Named takes in the id that a collection has, from now on, on one side.
+func (j *Judge) Named(side Side, collection string, id uint32) {
+	defer conformance.Log(j.history, named{side, collection, id})()
+	j.wire.collections[side][id] = collection
+}
+
+// MissedFrames says that some frames could not be shown.
+func (j *Judge) MissedFrames() {
+	defer conformance.Log(j.history, missedFrames{})()
+	j.wire.incomplete = true
+	j.history.Doubt("the replicator sent more frames than could be recorded")
+}
+
 // Frame takes in a frame between a replicator and a bucket.
 func (j *Judge) Frame(link Link, frame *mcbp.Frame, fate Fate) {
 	defer conformance.Log(j.history, tapped{link, frame.Raw, fate})()
-	id := flightID{link.From, link.Connection, frame.Opaque}
+	if len(j.wire.flights)+len(j.wire.features)+len(j.wire.streams.open)+len(j.wire.streams.received) >= maxFlights {
+		j.history.Doubt("the replicator sent more requests than could be followed")
+		j.wire = newWire()
+	}
+	x := exchange{Judge: j, frame: frame, link: link, fate: fate, id: flightID{connectionID{link.From, link.Connection}, frame.Opaque}}
 	isLookup := frame.Opcode == memd.CmdGetMeta || frame.Opcode == memd.CmdSubDocMultiLookup
 	switch {
-	case frame.Opcode == memd.CmdDcpStreamReq && !frame.Magic.IsResponse() && link.Backfill:
-		j.backfillRequested(link, frame)
+	case frame.Opcode == memd.CmdHello:
+		x.negotiate()
 	case !isLookup && !mcbp.IsMetaWrite(frame.Opcode):
+		x.checkHarmless()
+		x.followStream()
 	case frame.Magic.IsResponse():
-		if f := j.flights[id]; f != nil && f.opcode == frame.Opcode && !f.done {
-			f.record.remember(glimpseOf(link, frame, fate))
-			j.answered(link.From, f, frame, fate)
-		}
+		x.answered()
+	case isLookup:
+		x.lookUp()
 	default:
-		j.requested(id, link, frame, fate)
+		x.write()
 	}
 }
 
-func (j *Judge) requested(id flightID, link Link, frame *mcbp.Frame, fate Fate) {
-	_, key, err := mcbp.SplitKey(frame.Key)
-	r := j.records[string(key)]
-	if err != nil || r == nil {
-		return
-	}
-	if len(j.flights) == maxFlights {
-		j.history.Doubt("the replicator sent more requests than could be followed")
-		clear(j.flights)
-	}
-	if link.From == Source {
-		j.offered(r)
-	}
-	f := &flight{record: r, opcode: frame.Opcode, lock: frame.CAS}
-	if !mcbp.IsMetaWrite(frame.Opcode) {
-		r.remember(glimpseOf(link, frame, fate))
-		r.lookedUp(link.From)
-		j.flights[id] = f
-		return
-	}
-	meta, err := mcbp.ParseWithMeta(frame.Extras)
-	if err != nil {
-		return
-	}
-	f.version = r.withCAS(meta.CAS, frame.Opcode == memd.CmdDelMeta, link.From)
-	if earlier := j.flights[id]; earlier != nil && earlier.done && earlier.version == f.version && earlier.opcode == f.opcode && earlier.lock == f.lock {
-		return
-	}
-	j.flights[id] = f
-	r.remember(glimpseOf(link, frame, fate))
-	j.checkOptions(link.From, string(key), f, meta.Options)
-	if v := f.version; v != nil {
-		v.held, v.setback = v.held || fate == Held, setback{}
-		if fate == Lost {
-			v.setback = setback{transientFailureRetried, "its write was lost on the way"}
-		}
-	}
+// exchange is one frame as it is being judged.
+type exchange struct {
+	*Judge
+	frame *mcbp.Frame
+	link  Link
+	fate  Fate
+	id    flightID
 }
 
-func (r *record) lookedUp(from Side) {
-	for _, v := range r.versions {
-		if v.Side == from {
-			v.awaitsLookup = false
-		}
-	}
-}
+func (x exchange) glimpse() glimpse { return glimpseOf(x.link, x.frame, x.fate) }
 
-// noteLookup keeps the lock that a reply offers. An error offers none.
-func (r *record) noteLookup(from Side, reply *mcbp.Frame) {
-	lock, seen := reply.CAS, r.lookups[from]
-	if reply.Status == memd.StatusKeyNotFound {
-		lock = 0
-	} else if lock == 0 {
+// breaks reports a frame that is wrong in itself.
+func (x exchange) breaks(rule *conformance.Rule, fault, expected string) {
+	if !x.wire.strict() {
 		return
 	}
-	if !slices.Contains(seen, lock) {
-		r.lookups[from] = append(seen[max(0, len(seen)-lookupsKept):], lock)
+	what := mcbp.OpcodeName(x.frame.Opcode)
+	if x.frame.Magic.IsResponse() {
+		what = "the reply to " + what
 	}
-}
-
-func (j *Judge) checkOptions(from Side, key string, f *flight, options memd.SetMetaOption) {
-	write := func() string { return mcbp.OpcodeName(f.opcode) + " of " + key }
-	shown := func() string { return fmt.Sprintf("options %#x, header CAS %d", uint32(options), f.lock) }
-	j.history.Exercise(forceAcceptOnLWW)
-	if forced := options&memd.UseLwwConflictResolution != 0; j.lww && !forced {
-		j.fail(forceAcceptOnLWW, f.record, write()+" goes to an lww bucket without FORCE_ACCEPT", "option 0x02", shown())
-	} else if !j.lww && forced {
-		j.fail(forceAcceptOnLWW, f.record, write()+" goes to a seqno bucket with FORCE_ACCEPT", "no option 0x02", shown())
-	}
-	if options&(memd.SkipConflictResolution|memd.ForceMetaOp) != 0 {
-		j.history.Exercise(winnerSurvives)
-		if !slices.Contains(f.record.lookups[from], f.lock) {
-			j.fail(winnerSurvives, f.record, write()+" skips conflict resolution without the lock from a lookup", "the CAS that a lookup saw in the header", shown())
-		}
-	}
-	v := f.version
-	if v == nil || v.Side != from || !v.isTombstone() {
-		return
-	}
-	if marked := options&memd.IsExpiration != 0; v.Kind == expiration && !marked {
-		j.fail(arrivesUnchanged, f.record, fmt.Sprintf("%s travels as a plain deletion", v), "option 0x10", shown())
-	} else if marked && !f.record.mayExpire {
-		j.fail(arrivesUnchanged, f.record, fmt.Sprintf("%s travels as an expiration", v), "no option 0x10", shown())
-	}
-}
-
-func (j *Judge) answered(from Side, f *flight, reply *mcbp.Frame, fate Fate) {
-	if !mcbp.IsMetaWrite(f.opcode) {
-		f.record.noteLookup(from, reply)
-		return
-	}
-	if reply.Status == memd.StatusNotMyVBucket {
-		j.restarted()
-	}
-	v := f.version
-	if v == nil || v.Side != from {
-		return
-	}
-	v.answered = true
-	conflict := reply.Status == memd.StatusKeyExists || reply.Status == memd.StatusKeyNotFound
-	switch {
-	case fate == Lost:
-		v.landed = v.landed || reply.Status == memd.StatusSuccess
-		v.setback = setback{transientFailureRetried, "the reply to its write was lost"}
-	case reply.Status == memd.StatusSuccess:
-		f.done, v.landed, v.setback = true, true, setback{}
-	case conflict && f.locking():
-		j.history.Exercise(conflictReplyHandled)
-		f.done, v.awaitsLookup = true, true
-		v.setback = setback{conflictReplyHandled, "it was given up when the lock of its write failed"}
-	case conflict:
-		f.done, v.setback = true, setback{}
-		if reply.Status == memd.StatusKeyExists && !v.landed && v.rejection == nil {
-			v.rejection = slices.Clone(v.record.trail)
-		}
-	case reply.Status != memd.StatusCollectionUnknown:
-		j.history.Exercise(transientFailureRetried)
-		v.setback = setback{transientFailureRetried, "its write was answered " + mcbp.StatusName(reply.Status)}
-	}
+	x.history.Fail(rule, conformance.Finding{
+		Message: fmt.Sprintf("%s %s", what, fault), Expected: expected, Actual: mcbp.Describe(x.frame.Raw), Frames: describe([]glimpse{x.glimpse()}),
+	})
 }

@@ -22,8 +22,12 @@ func (s story) lookUp(status memd.StatusCode, cas uint64) {
 }
 
 func (s story) send(lock uint64, options memd.SetMetaOption, answers ...memd.StatusCode) {
+	s.sendAs(memd.CmdSetMeta, lock, options, answers...)
+}
+
+func (s story) sendAs(opcode memd.CmdCode, lock uint64, options memd.SetMetaOption, answers ...memd.StatusCode) {
 	request := mcbp.Frame{
-		Opcode: memd.CmdSetMeta, Key: wireKey, Opaque: 2, CAS: lock,
+		Opcode: opcode, Key: wireKey, Opaque: 2, CAS: lock,
 		Extras: mcbp.WithMeta{Rev: original.Rev, CAS: original.CAS, Options: options}.Append(nil),
 	}
 	s.frame(request)
@@ -39,7 +43,8 @@ func TestFramesOfOneWrite(t *testing.T) {
 		want   string
 	}{
 		"the lookup's lock":       {func(s story) { s.lookUp(memd.StatusSuccess, 5); s.send(5, skip) }, "pass"},
-		"nothing to lock":         {func(s story) { s.lookUp(memd.StatusKeyNotFound, 0); s.send(0, skip) }, "pass"},
+		"nothing to lock":         {func(s story) { s.lookUp(memd.StatusKeyNotFound, 0); s.sendAs(mcbp.CmdAddMeta, 0, skip) }, "pass"},
+		"a set of an absent key":  {func(s story) { s.lookUp(memd.StatusKeyNotFound, 0); s.send(0, skip) }, unlocked},
 		"no lookup":               {func(s story) { s.send(0, skip) }, unlocked},
 		"no lock":                 {func(s story) { s.lookUp(memd.StatusSuccess, 5); s.send(0, skip) }, unlocked},
 		"a failed lookup":         {func(s story) { s.lookUp(memd.StatusTmpFail, 0); s.send(0, skip) }, unlocked},

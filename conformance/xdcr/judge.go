@@ -17,14 +17,18 @@ import (
 type Judge struct {
 	history *conformance.History
 	lww     bool
-	sources [2]hlv.Source
+	// versionedLate says that versioning was turned on after the start.
+	versionedLate bool
+	sources       [2]hlv.Source
 
 	records  map[string]*record
 	versions []*version
 	holdings map[Place]*holding
 	// watched has the values of holdings, in a stable order.
 	watched []*holding
-	flights map[flightID]*flight
+	// rewound has those whose vbucket the latest step may have set back.
+	rewound []*holding
+	wire    wire
 
 	// policy is the latest one. It counts once the window has any.
 	policy policy
@@ -35,7 +39,9 @@ type Judge struct {
 	unrouted map[string]bool
 	// countersReset says that a pipeline may have restarted since the first.
 	countersReset bool
-	replays       replays
+	// changed says that the settings are no longer the first ones.
+	changed bool
+	replays replays
 	// stats are those of the last settle.
 	stats Stats
 }
@@ -50,6 +56,8 @@ type window struct {
 	upset string
 	// restream says that the main pipeline was sent back to seqno 0.
 	restream bool
+	// targetRewound says that the target may have lost what it had been sent.
+	targetRewound bool
 	// backlog has the successive readings of changes_left.
 	backlog [2][]int64
 }
@@ -60,7 +68,7 @@ func NewJudge(history *conformance.History, buckets Buckets, sources [2]hlv.Sour
 	defer conformance.Log(history, created{buckets, sources})()
 	return &Judge{
 		history: history, lww: buckets.Resolution == "lww", sources: sources,
-		records: map[string]*record{}, holdings: map[Place]*holding{}, flights: map[flightID]*flight{}, unrouted: map[string]bool{},
+		records: map[string]*record{}, holdings: map[Place]*holding{}, wire: newWire(), unrouted: map[string]bool{},
 	}
 }
 
@@ -68,6 +76,7 @@ func NewJudge(history *conformance.History, buckets Buckets, sources [2]hlv.Sour
 // expectations have methods of their own, and traps show in the frames.
 func (j *Judge) Did(step conformance.Step) {
 	defer conformance.Log(j.history, did{step})()
+	j.endRewind()
 	switch step := step.(type) {
 	case Replicate:
 		j.policy.Replicate = step.After(Change{})
@@ -75,6 +84,8 @@ func (j *Judge) Did(step conformance.Step) {
 		j.adopt(j.policy)
 	case Change:
 		j.change(step)
+	case EnableVersioning:
+		j.versionedLate = true
 	case Checkpoint:
 		j.replays.checkpointed = true
 	case Pause:
@@ -87,6 +98,8 @@ func (j *Judge) Did(step conformance.Step) {
 		j.turnOver(step.Name)
 	case CreateCollection:
 		j.turnOver(step.Name)
+	case RenewCollection:
+		j.renew(step.Name)
 	case Lock:
 		j.record(step.Key).lockedIn = j.window.number + 1
 	case Restart:
@@ -94,16 +107,44 @@ func (j *Judge) Did(step conformance.Step) {
 		j.restarted()
 	case Failover:
 		// The heir may hold a peer's task without the mark of its completion.
-		j.window.upset, j.replays.failedOver = "a failover", true
 		j.replays.fallDue()
-		j.replays.floors = [2]map[string]int64{}
-		j.restarted()
+		j.upset("a failover")
+	case Purge:
+		j.rewind(Source, "a purge")
+	case Promote:
+		j.window.targetRewound = j.window.targetRewound || step.On == Target
+		j.rewind(step.On, "a failover of the "+step.On.String()+"'s vbucket")
+	case Refuse:
+		j.record(step.Key).refused = true
 	}
 }
 
+// upset notes an event after which checkpoints may no longer hold.
+func (j *Judge) upset(cause string) {
+	j.window.upset, j.replays.failedOver, j.replays.floors = cause, true, [2]map[string]int64{}
+	j.restarted()
+}
+
+// rewind lets the readings that follow a step show a side as it once was.
+func (j *Judge) rewind(side Side, cause string) {
+	j.upset(cause)
+	for _, held := range j.watched {
+		if held.Side == side {
+			held.rewound, j.rewound = true, append(j.rewound, held)
+		}
+	}
+}
+
+func (j *Judge) endRewind() {
+	for _, held := range j.rewound {
+		held.rewound = false
+	}
+	j.rewound = nil
+}
+
 func (j *Judge) change(step Change) {
-	next := j.policy
-	next.Replicate = next.After(step)
+	next := j.policy.after(step)
+	j.changed = true
 	if next.restreams(j.policy) {
 		j.window.restream, j.replays.floors = true, [2]map[string]int64{}
 		j.restarted()
@@ -111,7 +152,7 @@ func (j *Judge) change(step Change) {
 	if step.Map != nil {
 		j.replays.fallDue()
 	}
-	if step.Map != nil || next.Mobile != j.policy.Mobile {
+	if step.Map != nil || next.Mobile != j.policy.Mobile || next.Expression() != j.policy.Expression() {
 		j.restarted()
 	}
 	j.adopt(next)
@@ -133,11 +174,24 @@ func (j *Judge) turnOver(collection string) {
 	}
 }
 
+// renew notes that a source collection was replaced. What it held may still
+// arrive, or find no route.
+func (j *Judge) renew(collection string) {
+	for _, held := range j.watched {
+		if held.Side == Source && held.Collection == collection {
+			held.version, held.document = nil, Document{}
+		}
+	}
+	j.unrouted[collection], j.countersReset = true, true
+	j.replays.fallDue()
+}
+
 func (j *Judge) adopt(next policy) {
 	j.policy = next
 	j.window.policies = append(j.window.policies, next)
 	for _, v := range j.versions {
 		j.follow(v.Place, next)
+		v.filterable = v.filterable || !next.passes(v)
 	}
 }
 
@@ -174,6 +228,7 @@ func (j *Judge) Places() []Place {
 // it lasts, and illustrate a later failure.
 func (j *Judge) Sampled(stats Stats) {
 	defer conformance.Log(j.history, sampled{stats})()
+	j.endRewind()
 	const longestBacklog = 12
 	j.noteBackfills(stats[Source])
 	for side, nodes := range stats {

@@ -37,6 +37,7 @@ func (s story) write(write Write, document Document) {
 }
 
 func oneNode(main, backfill Counters) Stats {
+	main.Processed = max(main.Processed, main.Received)
 	return Stats{Source: {{Node: "n1", Main: main, Backfill: backfill}}}
 }
 
@@ -141,7 +142,7 @@ func TestCountersBalance(t *testing.T) {
 		{false, Counters{Received: 1, FailedAtTarget: 1}, "xdcr/every-event-settles"},
 		{false, Counters{}, "inconclusive docs_received_from_dcp is 0"},
 		{true, Counters{}, "pass"},
-		{true, Counters{Received: 1, Written: 1, Filtered: 30}, "pass"},
+		{true, Counters{Received: 1, Written: 1, Filtered: 30}, "docs_filtered is 30"},
 		{true, Counters{Received: 2, Written: 1}, "left 1 event without an outcome"},
 	} {
 		s := begin(Buckets{}, Replicate{})

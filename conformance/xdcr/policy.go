@@ -2,6 +2,7 @@ package xdcr
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ type policy struct {
 	Replicate
 	// turnovers counts the drops and creations of each collection on the target.
 	turnovers map[string]int
+	// restreamed counts the changes that sent the main pipeline back to seqno 0.
+	restreamed int
 }
 
 // route is a place in one life of its collection.
@@ -30,13 +33,13 @@ func (p policy) destination(origin Place) (Place, bool) {
 	if origin.Side == Target && !p.TwoWay {
 		return Place{}, false
 	}
-	if p.Map == nil {
-		return Place{origin.Side.Other(), origin.Collection, origin.Key}, true
-	}
 	for _, mapping := range p.Map {
 		if mapping.From == origin.Collection {
-			return Place{Target, mapping.To, origin.Key}, true
+			return Place{Target, mapping.To, origin.Key}, mapping.To != Nowhere
 		}
+	}
+	if p.Map == nil || slices.Contains(p.Map, Mapping{WholeScope, WholeScope}) {
+		return Place{origin.Side.Other(), origin.Collection, origin.Key}, true
 	}
 	return Place{}, false
 }
@@ -59,7 +62,39 @@ func (p policy) reroutes(earlier policy, origin Place) bool {
 
 // restreams reports whether coming from earlier settings starts at seqno 0.
 func (p policy) restreams(earlier policy) bool {
-	return p.KeyPrefix != earlier.KeyPrefix || (p.Map == nil) != (earlier.Map == nil)
+	return p.restreamed != earlier.restreamed && (p.Expression() != earlier.Expression() || (p.Map == nil) != (earlier.Map == nil))
+}
+
+func (p policy) after(change Change) policy {
+	next := p
+	next.Replicate = p.After(change)
+	if next.Expression() != p.Expression() && !next.SkipRestream || (next.Map == nil) != (p.Map == nil) {
+		next.restreamed++
+	}
+	return next
+}
+
+// matches says whether the expression must let a version pass, and whether it
+// may. Releases differ on tombstones, and on bodies in which nothing can be found.
+func (p policy) matches(v *version) (must, may bool) {
+	must = strings.HasPrefix(v.Key, p.KeyPrefix)
+	switch {
+	case v.isTombstone():
+		return must && p.Having == "", true
+	case p.Having == "":
+		return must, must
+	// A write may inherit xattrs, so only its reading shows them.
+	case v.NoFields, v.Binary && p.Having == havingTag, p.Having == havingXattr && !v.original.exists():
+		return false, true
+	}
+	must = must && (p.Having == havingTag && v.Tagged || p.Having == havingXattr && v.original.User != "")
+	return must, must
+}
+
+// passes reports whether neither a filter nor the expression can drop a version.
+func (p policy) passes(v *version) bool {
+	must, _ := p.matches(v)
+	return must && p.filter(v) == ""
 }
 
 // filter names the filter that drops a version, leaving the expression aside.
@@ -84,8 +119,7 @@ func (p policy) exclusion(v *version, place Place) string {
 	if destination, mapped := p.destination(v.Place); !mapped || destination != place {
 		return "the mapping"
 	}
-	// Releases differ in whether an expression applies to tombstones.
-	if !strings.HasPrefix(v.Key, p.KeyPrefix) && !v.isTombstone() {
+	if _, may := p.matches(v); !may {
 		return "the filter expression"
 	}
 	return p.filter(v)

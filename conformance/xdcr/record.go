@@ -12,9 +12,16 @@ type (
 		Buckets Buckets
 		Sources [2]hlv.Source
 	}
-	did   struct{ Step conformance.Step }
-	wrote struct{ Write Write }
-	read  struct {
+	named struct {
+		Side       Side
+		Collection string
+		ID         uint32
+	}
+	missedFrames struct{}
+	logged       struct{ Log []Conflict }
+	did          struct{ Step conformance.Step }
+	wrote        struct{ Write Write }
+	read         struct {
 		Place    Place
 		Document Document
 	}
@@ -38,24 +45,42 @@ type (
 	}
 )
 
+// operation is one of those, other than created.
+type operation interface{ tell(*Judge) }
+
+func (op named) tell(j *Judge)            { j.Named(op.Side, op.Collection, op.ID) }
+func (missedFrames) tell(j *Judge)        { j.MissedFrames() }
+func (op logged) tell(j *Judge)           { j.Logged(op.Log) }
+func (op did) tell(j *Judge)              { j.Did(op.Step) }
+func (op wrote) tell(j *Judge)            { j.Wrote(op.Write) }
+func (op read) tell(j *Judge)             { j.Read(op.Place, op.Document) }
+func (op sampled) tell(j *Judge)          { j.Sampled(op.Stats) }
+func (op resuming) tell(j *Judge)         { j.Resuming(op.Stats) }
+func (op settled) tell(j *Judge)          { j.Settled(op.Stats) }
+func (op heldBack) tell(j *Judge)         { j.Holding(op.Key, op.Stats) }
+func (op expected) tell(j *Judge)         { j.Expect(op.Step) }
+func (op expectedStats) tell(j *Judge)    { j.ExpectStats(op.Step) }
+func (op expectedConflict) tell(j *Judge) { j.ExpectConflict(op.Step, op.Log) }
+
+func (op tapped) tell(j *Judge) {
+	if frame, err := mcbp.Decode(op.Frame); err == nil {
+		j.Frame(op.Link, &frame, op.Fate)
+	}
+}
+
 func replay(history *conformance.History) []conformance.Handler {
 	var j *Judge
+	return handlers(func(op created) { j = NewJudge(history, op.Buckets, op.Sources) }, func(op operation) { op.tell(j) })
+}
+
+func handlers(create func(created), take func(operation)) []conformance.Handler {
 	return []conformance.Handler{
-		conformance.On(func(op created) { j = NewJudge(history, op.Buckets, op.Sources) }),
-		conformance.On(func(op did) { j.Did(op.Step) }),
-		conformance.On(func(op wrote) { j.Wrote(op.Write) }),
-		conformance.On(func(op read) { j.Read(op.Place, op.Document) }),
-		conformance.On(func(op tapped) {
-			if frame, err := mcbp.Decode(op.Frame); err == nil {
-				j.Frame(op.Link, &frame, op.Fate)
-			}
-		}),
-		conformance.On(func(op sampled) { j.Sampled(op.Stats) }),
-		conformance.On(func(op resuming) { j.Resuming(op.Stats) }),
-		conformance.On(func(op settled) { j.Settled(op.Stats) }),
-		conformance.On(func(op heldBack) { j.Holding(op.Key, op.Stats) }),
-		conformance.On(func(op expected) { j.Expect(op.Step) }),
-		conformance.On(func(op expectedStats) { j.ExpectStats(op.Step) }),
-		conformance.On(func(op expectedConflict) { j.ExpectConflict(op.Step, op.Log) }),
+		conformance.On(create), on[named](take), on[missedFrames](take), on[logged](take), on[did](take), on[wrote](take), on[read](take),
+		on[tapped](take), on[sampled](take), on[resuming](take), on[settled](take), on[heldBack](take),
+		on[expected](take), on[expectedStats](take), on[expectedConflict](take),
 	}
+}
+
+func on[T operation](take func(operation)) conformance.Handler {
+	return conformance.On(func(op T) { take(op) })
 }

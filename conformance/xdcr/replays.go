@@ -20,7 +20,8 @@ type replays struct {
 	// unseen names the proof that was missing at the last settle, if any.
 	unseen string
 	// basis is the policy under which none was last due.
-	basis      policy
+	basis policy
+	// failedOver says that a failover or a purge may have undone checkpoints.
 	failedOver bool
 	// ran has the source nodes seen to run a backfill since one fell due.
 	ran []string
@@ -47,10 +48,8 @@ type stream struct {
 	request glimpse
 }
 
-func (j *Judge) backfillRequested(link Link, frame *mcbp.Frame) {
-	request, err := mcbp.ParseStreamRequest(frame.Extras)
+func (j *Judge) backfillRequested(link Link, frame *mcbp.Frame, request mcbp.StreamRequest) {
 	switch {
-	case err != nil:
 	case j.replays.due:
 		j.replays.sawRun(link.Node)
 	case len(j.replays.streams) < mostNamed:

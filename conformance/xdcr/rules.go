@@ -12,9 +12,9 @@ var (
 	}
 	arrivesUnchanged = &conformance.Rule{
 		ID:          "xdcr/arrives-unchanged",
-		Requirement: "A document arrives with its key, body, flags, expiry, revision, CAS and user xattrs unchanged, and an expiration arrives as one.",
-		Detail: "Each copy is compared with what its writer read back. The txn xattr is stripped, bypass-expiry zeroes the expiry, " +
-			"and system xattrs may differ. That an expiration carries option 0x10 can be seen only in the frames.",
+		Requirement: "A document arrives with its key, body, datatype, flags, expiry, revision, CAS and xattrs unchanged, a tombstone with its time, and an expiration as one.",
+		Detail: "Each copy, and each write in the frames, is compared with what its writer read back. The txn xattr is stripped, " +
+			"bypass-expiry zeroes the expiry of a live document, and with mobile on the target keeps its own _sync. That an expiration carries option 0x10 can be seen only in the frames.",
 	}
 	winnerSurvives = &conformance.Rule{
 		ID:          "xdcr/winner-survives",
@@ -48,12 +48,13 @@ var (
 	transientFailureRetried = &conformance.Rule{
 		ID:          "xdcr/transient-failure-retried",
 		Requirement: "A temporary error, a lock, NOT_MY_VBUCKET or a lost frame or connection never settles an event.",
-		Detail:      "Fails when a version that met one of these never arrives. Any timing of retries and any number of duplicates is allowed.",
+		Detail:      "Fails when a version that met one of these never arrives, or is never sent again. Any timing of retries and any number of duplicates is allowed.",
 	}
 	restartLosesNothing = &conformance.Rule{
 		ID:          "xdcr/restart-loses-nothing",
-		Requirement: "No checkpoint passes an unsettled change, and no pause, restart or failover loses one.",
-		Detail:      "Fails when a version that was on its way across one of these never arrives, whether the main stream or a backfill owed it.",
+		Requirement: "No checkpoint passes an unsettled change, and no pause, restart, failover or rollback loses one.",
+		Detail: "Fails when a version that was on its way across one of these never arrives, whether the main stream or a backfill owed it. " +
+			"What the target loses in a failover of its own must be sent again, within two checkpoint intervals.",
 	}
 	excludedNotWritten = &conformance.Rule{
 		ID:          "xdcr/excluded-not-written",
@@ -83,12 +84,44 @@ var (
 		ID:          "xdcr/version-vector-kept",
 		Requirement: "With cross-cluster versioning, a copy's _vv is the document's effective version vector, and nothing is echoed to the bucket that wrote it.",
 		Detail: "The vector must name the writing bucket and the CAS, and keep the versions before them. " +
-			"An echo shows as more documents sent or looked up than that side wrote.",
+			"An echo shows as more documents sent or looked up than that side wrote. " +
+			"A conflict log may not name two versions of which one was written over the other.",
+	}
+	wellFormedExchange = &conformance.Rule{
+		ID:          "xdcr/well-formed-exchange",
+		Requirement: "A request uses only what its connection has negotiated, names a document where it lives, and gets one reply that fits it.",
+		Detail: "Needs the frames. Snappy, xattrs, JSON, collections and framing extras each need their HELLO feature. " +
+			"A write has no option but FORCE_ACCEPT, SKIP_CONFLICT_RESOLUTION and, on a deletion, IS_EXPIRATION, and an opaque that no unanswered write has. " +
+			"A lookup asks for tombstones too.",
+	}
+	errorStatusObeyed = &conformance.Rule{
+		ID:          "xdcr/error-status-obeyed",
+		Requirement: "After NOT_MY_VBUCKET or UNKNOWN_COLLECTION, a write waits for a new map or manifest and is not just sent again.",
+		Detail: "Needs the frames. It fails at the fourth such write on the connection that gave the reply, since a resend may cross it. " +
+			"The statuses after which a write must be resent, looked up again or given up are those of transient-failure-retried and conflict-reply-handled.",
+	}
+	savesBandwidth = &conformance.Rule{
+		ID:          "xdcr/saves-bandwidth",
+		Requirement: "With compression on, a value that compresses well travels compressed; a document above optimisticReplicationThreshold is looked up before it is sent.",
+		Detail:      "Needs the frames. Compression is judged only where a scenario asks for it, on values that shrink to a quarter. A small document may be looked up too.",
+	}
+	resumesFromATruePosition = &conformance.Rule{
+		ID:          "xdcr/resumes-from-a-true-position",
+		Requirement: "A stream starts at 0, or at a seqno that was received, with that seqno's snapshot and a vbucket UUID that covers the snapshot.",
+		Detail:      "Needs the frames of the source's streams, which only the reference shows. The main pipeline's streams have no end and no filter.",
+	}
+	countersAreTrue = &conformance.Rule{
+		ID:          "xdcr/counters-are-true",
+		Requirement: "Each counter counts only what has happened, and the count of filtered documents survives a restart.",
+		Detail: "No counter may exceed the events that could have raised it, going by the clients' writes and, where there are frames, by the replies. " +
+			"While no pipeline has restarted and no write has gone out twice, the counters of writes must equal the replies. " +
+			"It is reported only when no other rule fails.",
 	}
 )
 
 var rules = []*conformance.Rule{
 	latestVersionArrives, arrivesUnchanged, winnerSurvives, forceAcceptOnLWW, everyEventSettles, changesLeftIsTrue,
 	conflictReplyHandled, transientFailureRetried, restartLosesNothing, excludedNotWritten, backfillDelivers,
-	noNeedlessBackfill, pauseStopsWrites, versionVectorKept,
+	noNeedlessBackfill, pauseStopsWrites, versionVectorKept, wellFormedExchange, errorStatusObeyed, savesBandwidth,
+	resumesFromATruePosition, countersAreTrue,
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/conform/conform/conformance"
 )
@@ -32,12 +31,18 @@ func (j *Judge) debts() iter.Seq[debt] {
 
 func (j *Judge) debtOf(v *version) (debt, bool) {
 	route, routed := j.policy.route(v.Place)
-	if !routed || !strings.HasPrefix(v.Key, j.policy.KeyPrefix) || slices.ContainsFunc(j.window.policies, func(p policy) bool { return p.filter(v) != "" }) {
+	drops := func(p policy) bool {
+		// A restream makes up for what an earlier expression dropped.
+		must, _ := p.matches(v)
+		return p.filter(v) != "" || !must && p.restreamed == j.policy.restreamed
+	}
+	if !routed || v.abandoned || slices.ContainsFunc(j.window.policies, drops) {
 		return debt{}, false
 	}
 	opening := j.window.policies[0]
 	backfill := j.policy.reroutes(opening, v.Place) || j.policy.restreams(opening)
-	return debt{v, j.holding(route.Place), backfill}, backfill || v.window == j.window.number
+	again := j.window.targetRewound && v.delivered == route && !slices.ContainsFunc(j.window.policies, func(p policy) bool { return !p.passes(v) })
+	return debt{v, j.holding(route.Place), backfill}, backfill || again || v.window == j.window.number
 }
 
 func (j *Judge) paid(d debt) bool {
@@ -68,6 +73,13 @@ func (j *Judge) Settled(stats Stats) {
 		j.checkLookupsRedone()
 	}
 	j.checkReplays(stats)
+	// Whatever else has gone wrong shows in the counters too, and says more.
+	if stats.Idle() && !j.history.Failed() {
+		for _, from := range j.policy.Origins() {
+			main, _ := totals(stats[from])
+			j.checkTallies(from, main)
+		}
+	}
 	j.stats = stats
 	j.window = window{number: j.window.number + 1, policies: []policy{j.policy}}
 }
@@ -83,6 +95,8 @@ func (j *Judge) checkDebts() {
 		j.history.Exercise(latestVersionArrives)
 		j.history.Exercise(blame.rule)
 		if j.paid(d) {
+			d.delivered, _ = j.policy.route(d.Place)
+			j.checkFollowedUp(d.version)
 			j.observe(d)
 			continue
 		}
@@ -113,7 +127,7 @@ func (j *Judge) blame(d debt) setback {
 
 // observe offers an outcome for comparison, if nothing could have raced it.
 func (j *Judge) observe(d debt) {
-	if d.record.mayExpire || slices.ContainsFunc(d.record.versions, func(v *version) bool { return v.Place != d.Place }) {
+	if d.record.mayExpire || d.record.refused || j.replays.failedOver || slices.ContainsFunc(d.record.versions, func(v *version) bool { return v.Place != d.Place }) {
 		return
 	}
 	j.history.Observe(d.destination.name()+" on the "+d.destination.Side.String(), stateOf(d.destination.document)+" "+d.destination.document.Body)

@@ -21,13 +21,16 @@ var kinds = []conformance.StepKind{
 	{Zero: Unlock{}, Summary: "unlock it"},
 	{Zero: DropCollection{}, Summary: "drop a collection on the target"},
 	{Zero: CreateCollection{}, Summary: "create it again"},
+	{Zero: RenewCollection{}, Summary: "drop a collection on the source and create it again"},
 	{Zero: Hold{}, Summary: "hold the replicator's writes of a key on their way to the target"},
 	{Zero: Await{}, Summary: "wait until such a write is held"},
 	{Zero: Release{}, Summary: "let the held writes go on"},
-	{Zero: Refuse{}, Summary: "answer the next writes of a key with an error"},
-	{Zero: Lose{}, Summary: "lose the next write of a key, its reply or its connection"},
+	{Zero: Refuse{}, Summary: "answer the next requests about a key with an error"},
+	{Zero: Lose{}, Summary: "lose the next request about a key, its reply or its connection"},
 	{Zero: Restart{}, Role: conformance.Fault, Summary: "kill and start the replicator on a source node"},
 	{Zero: Failover{}, Role: conformance.Fault, Summary: "fail a source node over to its replicas"},
+	{Zero: Purge{}, Summary: "purge the tombstones of a source vbucket"},
+	{Zero: Promote{}, Summary: "hand a vbucket to a replica, which may lack the latest writes"},
 	{Zero: Wait{}, Summary: "let time pass"},
 	{Zero: Settle{}, Summary: "stop the faults, wait for the replication to drain, and judge both buckets"},
 	{Zero: Expect{}, Role: conformance.Expectation, Summary: "state what a bucket holds"},
@@ -46,6 +49,8 @@ type Buckets struct {
 	Nodes int `scn:"nodes,min=1,max=3"`
 	// Collections are created on both sides, in the default scope.
 	Collections []string `scn:"collections"`
+	// FirstID is the id that the first of them gets on the target.
+	FirstID uint32 `scn:"first-id,min=16,max=4000000000"`
 }
 
 // EnableVersioning turns on enableCrossClusterVersioning in both buckets. It
@@ -74,6 +79,19 @@ type Replicate struct {
 	// SkipPull turns off preReplicateVBMasterCheck, by which a starting pipeline
 	// asks its peers for their copies of its checkpoints and backfill tasks.
 	SkipPull bool `scn:"skip-pull"`
+	// Having adds to the filter expression: the body has a tag, or the document
+	// a user xattr.
+	Having string `scn:"having,oneof=tag|xattr"`
+	// SkipRestream has a later change of the expression leave old documents be.
+	SkipRestream bool `scn:"skip-restream"`
+	// Compression is the compressionType, whose default depends on the edition.
+	Compression string `scn:"compression,oneof=auto|none"`
+	// Threshold is the optimisticReplicationThreshold.
+	Threshold *uint32 `scn:"threshold,max=20971520"`
+	// Narrow asks for one nozzle at each end and the smallest batches, and
+	// Throttled for the least networkUsageLimit. No outcome may depend on them.
+	Narrow    bool `scn:"narrow"`
+	Throttled bool `scn:"throttled"`
 }
 
 // Change changes the settings that it names.
@@ -87,6 +105,10 @@ type Change struct {
 	KeyPrefix string `scn:"key-prefix"`
 	Mobile    *bool  `scn:"mobile"`
 	SkipPull  *bool  `scn:"skip-pull"`
+	// Having replaces that part of the expression, and "any" removes it.
+	Having       string  `scn:"having,oneof=tag|xattr|any"`
+	SkipRestream *bool   `scn:"skip-restream"`
+	Threshold    *uint32 `scn:"threshold,max=20971520"`
 }
 
 // AnyKey is the key prefix that stands for no filter expression.
@@ -118,8 +140,25 @@ type Set struct {
 	Flags uint32 `scn:"flags"`
 	// Expires gives it an expiry later than the end of any scenario.
 	Expires bool `scn:"expires"`
-	// Xattrs are a user attribute, and the one that transactions leave.
-	Xattrs []string `scn:"xattrs,oneof=user|txn"`
+	// Expiry gives it one in Unix seconds, from 2038 on.
+	Expiry uint32 `scn:"expiry,min=2147483647"`
+	// Xattrs are, in this order: a user attribute, the one that transactions
+	// leave, a system attribute, Sync Gateway's, a user attribute of over 64 KiB,
+	// and a _vv with the writes of other buckets, or with a merge of them.
+	Xattrs []string `scn:"xattrs,oneof=user|txn|system|sync|long|vector|merged"`
+	// Body is a JSON object unless given. A spaced one has white space around it,
+	// and a repetitive one compresses well.
+	Body string `scn:"body,oneof=empty|array|number|spaced|repetitive"`
+	// Size is the body's exact length.
+	Size int `scn:"size,min=64,max=20971520"`
+	// Tagged gives the body what having=tag asks for.
+	Tagged bool `scn:"tagged"`
+	// Compressed sends it in snappy, which a bucket stores as it is.
+	Compressed bool `scn:"compressed"`
+	// Durable waits for a majority.
+	Durable bool `scn:"durable"`
+	// Rev raises the revision to at least this.
+	Rev uint64 `scn:"rev,max=140737488355328"`
 }
 
 // Delete deletes a document, if it exists.
@@ -127,6 +166,8 @@ type Delete struct {
 	Key string `scn:"key,positional,required"`
 	In  string `scn:"in"`
 	On  Side   `scn:"on"`
+	// Durable waits for a majority.
+	Durable bool `scn:"durable"`
 }
 
 // Expire writes a document whose expiry has passed and reads it, which makes
@@ -159,6 +200,12 @@ type CreateCollection struct {
 	Name string `scn:"name,positional,required"`
 }
 
+// RenewCollection drops a collection on the source and creates it again, empty
+// and with a new id. The target keeps its documents.
+type RenewCollection struct {
+	Name string `scn:"name,positional,required"`
+}
+
 // Hold stops every write of a key on its way to the target, until Release or
 // Settle. Lookups and other keys pass.
 type Hold struct {
@@ -173,19 +220,23 @@ type Await struct {
 // Release ends every Hold.
 type Release struct{}
 
-// Refuse answers the next writes of a key in the target's place.
+// Refuse answers the next requests about a key in the bucket's place.
 type Refuse struct {
 	Key string `scn:"key,positional,required"`
 	// Status is temporary-failure unless given.
-	Status string `scn:"status,oneof=temporary-failure|no-memory|busy|no-access|locked|not-my-vbucket"`
+	Status string `scn:"status,oneof=temporary-failure|no-memory|busy|no-access|locked|not-my-vbucket|not-initialized|sync-write-pending|guardrail|exists|not-found|cas-invalid|invalid|internal-error"`
 	Times  int    `scn:"times,min=1,max=4"`
+	// Request is a write unless given. A stream is that of the key's vbucket.
+	Request string `scn:"request,oneof=lookup|stream"`
 }
 
-// Lose loses the next write of a key (the default), the reply to it, or the
+// Lose loses the next request about a key (the default), the reply to it, or the
 // connection that carries it.
 type Lose struct {
 	Key  string `scn:"key,positional,required"`
 	What string `scn:"what,oneof=request|reply|connection"`
+	// Request is a write unless given.
+	Request string `scn:"request,oneof=lookup"`
 }
 
 // Restart kills the replicator on the source node that owns a key, so that it
@@ -198,6 +249,21 @@ type Restart struct {
 // replicas have caught up, so the source loses nothing.
 type Failover struct {
 	Owner string `scn:"owner,required"`
+}
+
+// Purge erases the tombstones of the source vbucket that has a key, except for
+// its newest item. A stream that resumes from below them is rolled back to 0.
+type Purge struct {
+	Key string `scn:"key,positional,required"`
+}
+
+// Promote hands the vbucket that has a key to a replica on the same node, which
+// starts a new branch of its history.
+type Promote struct {
+	Key string `scn:"key,positional,required"`
+	On  Side   `scn:"on"`
+	// Lose is how many of the latest writes the replica lacks, at most.
+	Lose int `scn:"lose,min=1,max=1000"`
 }
 
 // Wait lets time pass. Checkpoints and pushes to peers come once a minute.
@@ -245,81 +311,3 @@ type ExpectConflict struct {
 	Source string `scn:"source,required"`
 	Target string `scn:"target,required"`
 }
-
-// Verb implements conformance.Step.
-func (Buckets) Verb() string { return "buckets" }
-
-// Verb implements conformance.Step.
-func (EnableVersioning) Verb() string { return "enable-versioning" }
-
-// Verb implements conformance.Step.
-func (Checkpoint) Verb() string { return "checkpoint" }
-
-// Verb implements conformance.Step.
-func (Replicate) Verb() string { return "replicate" }
-
-// Verb implements conformance.Step.
-func (Change) Verb() string { return "change" }
-
-// Verb implements conformance.Step.
-func (Pause) Verb() string { return "pause" }
-
-// Verb implements conformance.Step.
-func (Resume) Verb() string { return "resume" }
-
-// Verb implements conformance.Step.
-func (Set) Verb() string { return "set" }
-
-// Verb implements conformance.Step.
-func (Delete) Verb() string { return "delete" }
-
-// Verb implements conformance.Step.
-func (Expire) Verb() string { return "expire" }
-
-// Verb implements conformance.Step.
-func (Lock) Verb() string { return "lock" }
-
-// Verb implements conformance.Step.
-func (Unlock) Verb() string { return "unlock" }
-
-// Verb implements conformance.Step.
-func (DropCollection) Verb() string { return "drop-collection" }
-
-// Verb implements conformance.Step.
-func (CreateCollection) Verb() string { return "create-collection" }
-
-// Verb implements conformance.Step.
-func (Hold) Verb() string { return "hold" }
-
-// Verb implements conformance.Step.
-func (Await) Verb() string { return "await" }
-
-// Verb implements conformance.Step.
-func (Release) Verb() string { return "release" }
-
-// Verb implements conformance.Step.
-func (Refuse) Verb() string { return "refuse" }
-
-// Verb implements conformance.Step.
-func (Lose) Verb() string { return "lose" }
-
-// Verb implements conformance.Step.
-func (Restart) Verb() string { return "restart" }
-
-// Verb implements conformance.Step.
-func (Failover) Verb() string { return "failover" }
-
-// Verb implements conformance.Step.
-func (Wait) Verb() string { return "wait" }
-
-// Verb implements conformance.Step.
-func (Settle) Verb() string { return "settle" }
-
-// Verb implements conformance.Step.
-func (Expect) Verb() string { return "expect" }
-
-// Verb implements conformance.Step.
-func (ExpectStats) Verb() string { return "expect-stats" }
-
-// Verb implements conformance.Step.
-func (ExpectConflict) Verb() string { return "expect-conflict" }

@@ -5,13 +5,21 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/text"
 )
 
 // checkVector compares a copy's _vv with the effective vector of its original.
 func (j *Judge) checkVector(v *version, copied Document) {
-	if !v.Versioned || v.record.lockedIn != 0 || copied.Deleted && copied.Vector == "" {
+	if v.record.lockedIn != 0 || !v.Versioned && (j.mayBeAdopted(v) || !v.original.exists()) {
+		return
+	}
+	// A vector that is there already is brought up to date in any case.
+	if !v.Versioned && v.original.Vector == "" {
+		if copied.Vector != "" {
+			j.fail(versionVectorKept, v.record, fmt.Sprintf("%s arrived with a _vv, although versioning does not cover it", v), "no _vv", text.Printable(copied.Vector))
+		}
 		return
 	}
 	j.history.Exercise(versionVectorKept)
@@ -34,6 +42,12 @@ func (j *Judge) checkVector(v *version, copied Document) {
 		return
 	}
 	j.fail(versionVectorKept, v.record, fmt.Sprintf("%s arrived with %s", v, fault), string(expected.Encode()), cmp.Or(text.Printable(copied.Vector), "no _vv"))
+}
+
+// mayBeAdopted reports whether the other side may take a copy for a versioned write
+// of its own, and send it back with a vector. All that it has to go by is the CAS.
+func (j *Judge) mayBeAdopted(v *version) bool {
+	return j.versionedLate && j.policy.TwoWay && !v.Versioned
 }
 
 // ancestry returns the previous versions of a local write that was made over a
@@ -77,4 +91,27 @@ func (j *Judge) checkNoEcho(from Side, main Counters) {
 		j.failCounters(versionVectorKept, from, fmt.Sprintf("the replication from the %s offered the %s its own writes back", from, from.Other()),
 			fmt.Sprintf("at most %d written or lost at the source, and the rest in target_docs_skipped", own), main)
 	}
+}
+
+// Logged takes in the conflict log of the replication from the source.
+func (j *Judge) Logged(log []Conflict) {
+	defer conformance.Log(j.history, logged{log})()
+	for _, conflict := range log {
+		r := j.record(conflict.Key)
+		ours, theirs := r.withCAS(conflict.SourceCAS, false, Source), r.withCAS(conflict.TargetCAS, false, Target)
+		if ours == nil || theirs == nil || !ours.Versioned || !theirs.Versioned || r.mayExpire {
+			continue
+		}
+		if j.history.Exercise(versionVectorKept); j.follows(ours, theirs) || j.follows(theirs, ours) {
+			j.fail(versionVectorKept, r, fmt.Sprintf("%s and %s are logged as a conflict, although one was written over the other", ours, theirs),
+				"no record, since one vector contains the other", "a record in the conflict log")
+		}
+	}
+}
+
+// follows reports whether a version was written in sight of another.
+func (j *Judge) follows(later, earlier *version) bool {
+	return later == earlier || slices.ContainsFunc(ancestry(later.original.Vector, j.sources[later.Side]), func(seen hlv.Version) bool {
+		return seen.Source == j.sources[earlier.Side] && seen.CAS >= earlier.CAS
+	})
 }

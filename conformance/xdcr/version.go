@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/hlv"
 )
+
+const syncXattr = "_sync"
 
 // Kind is the kind of a write.
 type Kind uint8
@@ -25,12 +29,17 @@ type Write struct {
 	Place
 	Kind Kind
 	CAS  uint64
-	// Body is unique to the write, and Label is its name in the scenario.
+	// Body is unique to the write unless it is empty, and Label is its name in the scenario.
 	Body, Label string
 	Binary      bool
+	// Tagged is what an expression can ask of the body. NoFields says that it is
+	// empty, or JSON but no object.
+	Tagged, NoFields bool
 	// Node and VBucket are where it went.
 	Node    string
 	VBucket uint16
+	// Across is the key's vbucket on the other side.
+	Across uint16
 	// Versioned says that cross-cluster versioning covers it.
 	Versioned bool
 }
@@ -41,8 +50,29 @@ type Document struct {
 	Flags, Expiry uint32
 	Deleted       bool
 	Body          string
-	// User, Txn and Vector are the values of the xattrs user, txn and _vv.
-	User, Txn, Vector string
+	JSON          bool
+	// User, Txn, Vector and Sync are the values of the xattrs user, txn, _vv and _sync.
+	User, Txn, Vector, Sync string
+	// Others has a line for each other xattr, in order of name.
+	Others string
+}
+
+// AddXattr takes in one of the document's xattrs.
+func (d *Document) AddXattr(name, value string) {
+	switch name {
+	case "user":
+		d.User = value
+	case "txn":
+		d.Txn = value
+	case hlv.Xattr:
+		d.Vector = value
+	case syncXattr:
+		d.Sync = value
+	default:
+		lines := append(slices.Collect(strings.Lines(d.Others)), name+"="+value+"\n")
+		slices.Sort(lines)
+		d.Others = strings.Join(lines, "")
+	}
 }
 
 func (d Document) exists() bool { return d.CAS != 0 }
@@ -52,15 +82,25 @@ type version struct {
 	Write
 	record *record
 	window int
+	// early says that it was written before the replication began.
+	early bool
 	// pause is the pause during which it was written, if any.
 	pause int
 	// original is its first reading on the side that wrote it. A copy of another
 	// version can get there first, and then there is none.
 	original Document
+	// filterable says that some policy may have dropped it.
+	filterable bool
+	// delivered is where a settle last found it, or a version that beats it.
+	delivered route
 
 	// The rest is known only from frames.
 	held, answered, landed bool
-	setback                setback
+	// abandoned says that a made-up reply has allowed the replicator to give it up.
+	abandoned bool
+	// sends is by the side that sent it, since a copy may be offered back.
+	sends   [2]sends
+	setback setback
 	// awaitsLookup says that a lock of its write failed since the last lookup.
 	awaitsLookup bool
 	// rejection has the frames up to the EEXISTS that ended a non-locking write.
@@ -90,8 +130,11 @@ type record struct {
 	// lockedIn is 1 more than the last window in which it was locked. Some
 	// releases give a locked document a new CAS for good.
 	lockedIn int
-	// lookups has the CAS values that each side's replicator saw, 0 for absent.
-	lookups [2][]uint64
+	// refused says that the scenario has made up replies about it.
+	refused bool
+	// lookups has what each side's replicator saw, and latest its latest request.
+	lookups [2][]sighting
+	latest  [2]*flight
 	// offeredIn is 1 more than the last window in which it was sent with no write.
 	offeredIn int
 	trail     []glimpse
@@ -105,6 +148,8 @@ type holding struct {
 	version  *version
 	// written says that a client has written here.
 	written bool
+	// rewound says that the next reading may show an earlier version, or none.
+	rewound bool
 }
 
 func (h *holding) String() string {
@@ -141,6 +186,7 @@ func (j *Judge) holding(place Place) *holding {
 // Wrote takes in a client's write. A reading of its place should follow.
 func (j *Judge) Wrote(write Write) {
 	defer conformance.Log(j.history, wrote{write})()
+	j.endRewind()
 	r := j.record(write.Key)
 	if slices.ContainsFunc(r.versions, func(v *version) bool { return v.Side != write.Side && v.Kind != expiration && v.CAS >= write.CAS }) {
 		j.history.Doubt("the buckets' clocks disagree, so a later write of " + write.Key + " did not get a later CAS")
@@ -156,10 +202,19 @@ func (j *Judge) Wrote(write Write) {
 
 func (j *Judge) add(write Write) *version {
 	r := j.record(write.Key)
-	v := &version{Write: write, record: r, window: j.window.number, pause: j.pause}
+	v := &version{Write: write, record: r, window: j.window.number, pause: j.pause, early: !j.replicating()}
 	r.versions, j.versions = append(r.versions, v), append(j.versions, v)
 	r.mayExpire = r.mayExpire || write.Kind == Doomed
+	v.filterable = slices.ContainsFunc(j.window.policies, func(p policy) bool { return !p.passes(v) })
 	return v
+}
+
+// vbucket is where a key that has been written lives on a side.
+func (r *record) vbucket(side Side) uint16 {
+	if first := r.versions[0]; first.Side != side {
+		return first.Across
+	}
+	return r.versions[0].VBucket
 }
 
 // withCAS finds a version by its CAS, and prefers one written on a given side.

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/internal/refuse"
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/text"
 )
 
@@ -17,6 +19,8 @@ const (
 	longestName    = 100
 	longestWait    = 30 * time.Minute
 	maxCollections = 8
+	// A collection's id takes up to five of a key's bytes, and the default's one.
+	longestKey = mcbp.MaxKeyBytes - 4
 )
 
 var (
@@ -34,14 +38,17 @@ type vetter struct {
 	dropped []string
 	held    []string
 	locked  []Place
+	load    load
 }
 
 func newVetter() func(conformance.Step) error {
 	v := &vetter{}
 	return func(step conformance.Step) error {
-		if err := v.check(step); err != nil {
+		load := v.load.after(step)
+		if err := cmp.Or(load.check(), v.check(step)); err != nil {
 			return err
 		}
+		v.load = load
 		v.accept(step)
 		return nil
 	}
@@ -62,8 +69,7 @@ func (v *vetter) check(step conformance.Step) error {
 	case Resume:
 		return refuse.Unless(v.paused, "the replication is not paused")
 	case Set:
-		return cmp.Or(checkLabel(step.Value), v.writable(step.Places()...),
-			refuse.Unless(len(step.Xattrs) < 2 || len(step.Xattrs) == 2 && step.Xattrs[0] != step.Xattrs[1], "an xattr is named twice"))
+		return cmp.Or(checkLabel(step.Value), checkSet(step), v.writable(step.Places()...))
 	case Delete:
 		return v.writable(At(step.On, step.In, step.Key))
 	case Expire:
@@ -76,6 +82,9 @@ func (v *vetter) check(step conformance.Step) error {
 		return v.checkDrop(step.Name)
 	case CreateCollection:
 		return refuse.Unless(slices.Contains(v.dropped, step.Name), "only a dropped collection can be created")
+	case RenewCollection:
+		return cmp.Or(v.started(), refuse.Unless(!v.twoWay, errTwoWayMapping.Error()),
+			refuse.Unless(step.Name != DefaultCollection, "the default collection cannot come back, so it stays"), v.declared(step.Name))
 	case Hold:
 		return cmp.Or(checkKey(step.Key), refuse.Unless(!slices.Contains(v.held, step.Key), "the key is held already"))
 	case Await:
@@ -83,7 +92,11 @@ func (v *vetter) check(step conformance.Step) error {
 	case Release:
 		return refuse.Unless(len(v.held) > 0, "nothing is held")
 	case Refuse:
-		return checkKey(step.Key)
+		return cmp.Or(checkKey(step.Key), checkRefusal(step))
+	case Purge:
+		return v.checkRewind(step.Key, Source)
+	case Promote:
+		return v.checkRewind(step.Key, step.On)
 	case Lose:
 		return checkKey(step.Key)
 	case Restart:
@@ -156,11 +169,14 @@ func (v *vetter) checkBuckets(step Buckets) error {
 	if v.begun {
 		return errors.New("it must be the first step")
 	}
+	if step.FirstID != 0 && len(step.Collections) == 0 {
+		return errors.New("first-id needs collections")
+	}
 	if len(step.Collections) > maxCollections {
 		return fmt.Errorf("more than %d collections", maxCollections)
 	}
 	for i, name := range step.Collections {
-		if err := checkName("collection", name, "_-"); err != nil {
+		if err := checkName("collection", name, "_-", longestName); err != nil {
 			return err
 		}
 		if name[0] == '_' || slices.Contains(step.Collections[:i], name) {
@@ -206,11 +222,22 @@ func (v *vetter) checkMap(mappings []Mapping) error {
 	if mappings != nil && len(mappings) == 0 {
 		return errors.New("an explicit mapping has at least one pair")
 	}
+	whole := Mapping{WholeScope, WholeScope}
 	for i, mapping := range mappings {
-		if err := cmp.Or(v.declared(mapping.From), v.declared(mapping.To)); err != nil {
+		var err error
+		switch {
+		case mapping == whole:
+		case slices.Contains(mappings, whole) != (mapping.To == Nowhere):
+			err = errors.New("NAME:! goes with *, which takes no other pair")
+		case mapping.To == Nowhere:
+			err = v.declared(mapping.From)
+		default:
+			err = cmp.Or(v.declared(mapping.From), v.declared(mapping.To))
+		}
+		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(mappings[:i], func(m Mapping) bool { return m.From == mapping.From || m.To == mapping.To }) {
+		if slices.ContainsFunc(mappings[:i], func(m Mapping) bool { return m.From == mapping.From || m.To == mapping.To && m.To != Nowhere }) {
 			return errors.New("a collection is mapped twice")
 		}
 	}
@@ -231,8 +258,36 @@ func (v *vetter) checkDrop(name string) error {
 	return v.declared(name)
 }
 
+func checkSet(step Set) error {
+	withMeta, fixed := len(step.Xattrs) > 0 || step.Rev != 0, step.Body == "empty" || step.Body == "number"
+	return cmp.Or(
+		refuse.Unless(len(slices.Compact(slices.Sorted(slices.Values(step.Xattrs)))) == len(step.Xattrs), "an xattr is named twice"),
+		refuse.Unless(!slices.Contains(step.Xattrs, "vector") || !slices.Contains(step.Xattrs, "merged"), "vector and merged are the same xattr"),
+		refuse.Unless(!step.Durable || !withMeta, "a write with xattrs or a revision cannot be durable"),
+		refuse.Unless(!step.Expires || step.Expiry == 0, "give expires or expiry, not both"),
+		refuse.Unless(!step.Large || step.Size == 0, "give large or size, not both"),
+		refuse.Unless(!fixed || !step.Large && step.Size == 0 && !step.Binary && !step.Tagged, "an empty body or a number has no size, tag or binary form"),
+	)
+}
+
+func checkRefusal(step Refuse) error {
+	switch step.Status {
+	case "exists", "not-found", "cas-invalid", "sync-write-pending", "guardrail":
+		return refuse.Unless(step.Request == "", "only a write can be refused with that status")
+	}
+	return nil
+}
+
+func (v *vetter) checkRewind(key string, side Side) error {
+	return cmp.Or(checkKey(key), v.started(), refuse.Unless(!v.twoWay, "it needs a one-way replication"),
+		refuse.Unless(side == Source || len(v.locked) == 0, "the target has a locked document"))
+}
+
 func (v *vetter) writable(places ...Place) error {
 	for _, place := range places {
+		if len(place.Key) > longestKey && len(v.buckets.Collections) > 0 {
+			return fmt.Errorf("where there are collections, a key has at most %d bytes", longestKey)
+		}
 		if err := cmp.Or(checkKey(place.Key), v.declared(place.Collection)); err != nil {
 			return err
 		}
@@ -267,22 +322,25 @@ func (v *vetter) running() error {
 	return v.started()
 }
 
-func checkKey(key string) error { return checkName("key", key, "_-:#") }
+func checkKey(key string) error { return checkName("key", key, "_-:#", mcbp.MaxKeyBytes) }
 
 func checkLabel(label string) error {
 	if label == "" {
 		return nil
 	}
-	return checkName("value", label, "_-")
+	return checkName("value", label, "_-", longestName)
 }
 
 // Names go into JSON and regular expressions as they are.
-func checkName(kind, name, punctuation string) error {
+func checkName(kind, name, punctuation string, longest int) error {
 	foreign := func(r rune) bool {
+		if kind == "key" && unicode.IsLetter(r) {
+			return false
+		}
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(punctuation, r)
 	}
-	if name == "" || len(name) > longestName || strings.ContainsFunc(name, foreign) {
-		return fmt.Errorf("%s %q is not 1 to %d letters, digits or any of %s", kind, text.Clip(name, longestName), longestName, punctuation)
+	if name == "" || len(name) > longest || strings.ContainsFunc(name, foreign) {
+		return fmt.Errorf("%s %q is not 1 to %d letters, digits or any of %s", kind, text.Clip(name, longestName), longest, punctuation)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package xdcr
 
 import (
+	"slices"
+
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/driver/target"
@@ -17,11 +19,13 @@ const (
 	Filters         target.Need = "filters"
 	FilterBinary    target.Need = "filterBinary"
 	ExplicitMapping target.Need = "explicit mapping"
+	Tuning          target.Need = "compression or a bandwidth limit"
 
 	// These take a Site with Internals.
 	choices          target.Need = "a choice that the replicator makes for itself"
 	backfillCounters target.Need = "the counters of a finished backfill"
 	conflictLog      target.Need = "the reference's conflict log"
+	streamFrames     target.Need = "the frames of the replicator's streams"
 )
 
 // BucketsOf returns the buckets that a scenario plays on.
@@ -40,15 +44,20 @@ func NeedsOf(scenario *conformance.Scenario) (needs target.Needs) {
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
 		case xdcr.Buckets:
-			needs = needs.With(Versioning, step.Versioning)
+			needs = needs.With(Versioning, step.Versioning).With(OwnBuckets, step.FirstID != 0)
+		case xdcr.Set:
+			// To an older replicator a vector is an xattr like any other.
+			needs = needs.With(Versioning, slices.Contains(step.Xattrs, "vector") || slices.Contains(step.Xattrs, "merged"))
 		case xdcr.EnableVersioning:
 			needs = needs.With(Versioning, true)
 		case xdcr.Replicate:
 			settings, needs = step, needs.With(choices, step.AbsentKey != "" || step.PeerOrder != "")
 		case xdcr.Change:
 			settings = settings.After(step)
-		case xdcr.Hold, xdcr.Lose, xdcr.Refuse:
+		case xdcr.Hold, xdcr.Lose:
 			needs = needs.With(Frames, true)
+		case xdcr.Refuse:
+			needs = needs.With(Frames, true).With(streamFrames, step.Request == "stream")
 		case xdcr.ExpectStats:
 			needs = needs.With(backfillCounters, step.Backfill)
 		case xdcr.ExpectConflict:
@@ -57,16 +66,17 @@ func NeedsOf(scenario *conformance.Scenario) (needs target.Needs) {
 		if f, _ := faultOf(step); f != nil {
 			needs = needs.With(f.need, true)
 		}
-		filters := settings.FilterBinary || settings.FilterDeletion || settings.FilterExpiration || settings.BypassExpiry || settings.KeyPrefix != ""
-		needs = needs.With(Filters, filters).With(FilterBinary, settings.FilterBinary).With(ExplicitMapping, settings.Map != nil)
+		filters := settings.FilterBinary || settings.FilterDeletion || settings.FilterExpiration || settings.BypassExpiry || settings.Expression() != ""
+		needs = needs.With(Filters, filters).With(FilterBinary, settings.FilterBinary).With(ExplicitMapping, settings.Map != nil).
+			With(Tuning, settings.Compression == "auto" || settings.Throttled)
 	}
 	return needs
 }
 
 func offersOf(site Site, tapped bool) target.Needs {
 	_, open := site.(Internals)
-	offers := target.Needs{Versioning, Filters, FilterBinary, ExplicitMapping}.With(Frames, tapped).
-		With(choices, open).With(backfillCounters, open).With(conflictLog, open)
+	offers := target.Needs{Versioning, Filters, FilterBinary, ExplicitMapping, Tuning}.With(Frames, tapped).
+		With(choices, open).With(backfillCounters, open).With(conflictLog, open).With(streamFrames, open)
 	for _, f := range faults {
 		offers = offers.With(f.need, f.offeredBy(site))
 	}

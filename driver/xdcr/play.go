@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -54,10 +55,18 @@ func Play(ctx context.Context, site Site, tap *Tap, scenario *conformance.Scenar
 		buckets: BucketsOf(scenario), readings: map[xdcr.Place]reading{},
 	}
 	p.judge = xdcr.NewJudge(history, p.buckets, [2]hlv.Source{site.Bucket(xdcr.Source).Source(), site.Bucket(xdcr.Target).Source()})
+	for _, collection := range append([]string{xdcr.DefaultCollection}, p.buckets.Collections...) {
+		p.name(xdcr.Source, collection)
+		p.name(xdcr.Target, collection)
+	}
 	if err := p.playAll(ctx, scenario.Steps); !errors.Is(err, errOver) {
 		return err
 	}
 	return nil
+}
+
+func (p *player) name(side xdcr.Side, collection string) {
+	p.judge.Named(side, collection, p.site.Bucket(side).CollectionID(collection))
 }
 
 func (p *player) playAll(ctx context.Context, steps []conformance.Step) error {
@@ -96,6 +105,11 @@ func (p *player) play(ctx context.Context, step conformance.Step) error {
 		return err
 	}
 	p.judge.Did(step)
+	if f, _ := faultOf(step); f != nil && f.rewinds {
+		if err := p.readAll(ctx); err != nil {
+			return err
+		}
+	}
 	p.readTap()
 	return context.Cause(ctx)
 }
@@ -104,9 +118,9 @@ func (p *player) couldBackfill(step conformance.Step) bool {
 	switch step := step.(type) {
 	case xdcr.Change:
 		return step.Map != nil
-	case xdcr.CreateCollection, xdcr.Failover:
+	case xdcr.CreateCollection, xdcr.RenewCollection, xdcr.Failover:
 		return true
-	case xdcr.Resume, xdcr.Restart:
+	case xdcr.Resume, xdcr.Restart, xdcr.Promote:
 		// A peer may hand back a task.
 		return p.buckets.Nodes > 1
 	}
@@ -114,8 +128,8 @@ func (p *player) couldBackfill(step conformance.Step) bool {
 }
 
 func (p *player) perform(ctx context.Context, step conformance.Step) error {
-	if f, key := faultOf(step); f != nil {
-		return p.upset(ctx, f, key)
+	if f, at := faultOf(step); f != nil {
+		return p.upset(ctx, f, at, step)
 	}
 	switch step := step.(type) {
 	case xdcr.EnableVersioning:
@@ -136,7 +150,7 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	case xdcr.Set:
 		return p.set(ctx, step)
 	case xdcr.Delete:
-		return p.delete(ctx, xdcr.At(step.On, step.In, step.Key))
+		return p.delete(ctx, xdcr.At(step.On, step.In, step.Key), step.Durable)
 	case xdcr.Expire:
 		return p.expire(ctx, xdcr.At(step.On, step.In, step.Key))
 	case xdcr.Lock:
@@ -144,11 +158,13 @@ func (p *player) perform(ctx context.Context, step conformance.Step) error {
 	case xdcr.Unlock:
 		return p.unlock(ctx, func(l lock) bool { return l.place == xdcr.At(xdcr.Target, step.In, step.Key) })
 	case xdcr.DropCollection:
-		return p.turnOver(ctx, step, step.Name, Bucket.DropCollection)
+		return p.turnOver(ctx, step, xdcr.Target, step.Name, Bucket.DropCollection)
 	case xdcr.CreateCollection:
-		return p.turnOver(ctx, step, step.Name, Bucket.CreateCollection)
+		return p.turnOver(ctx, step, xdcr.Target, step.Name, Bucket.CreateCollection)
+	case xdcr.RenewCollection:
+		return p.turnOver(ctx, step, xdcr.Source, step.Name, Bucket.DropCollection, Bucket.CreateCollection)
 	case xdcr.Hold, xdcr.Refuse, xdcr.Lose:
-		p.tap.set(trapFor(step))
+		p.tap.set(p.trapFor(step))
 	case xdcr.Await:
 		return p.await(ctx, step.Key)
 	case xdcr.Release:
@@ -212,13 +228,19 @@ func (p *player) resume(ctx context.Context) error {
 	return p.control(xdcr.Resume{}, func(from xdcr.Side) error { return p.site.SetPaused(ctx, from, false) })
 }
 
-func (p *player) turnOver(ctx context.Context, step conformance.Step, collection string, act func(Bucket, context.Context, string) error) error {
-	p.history.Note(xdcr.Target.String(), conformance.FormatStep(step))
+func (p *player) turnOver(ctx context.Context, step conformance.Step, side xdcr.Side, collection string, acts ...func(Bucket, context.Context, string) error) error {
+	p.history.Note(side.String(), conformance.FormatStep(step))
 	if p.replicating {
-		p.lag = p.timing.ManifestPoll + p.timing.Lag
+		p.lag = max(p.lag, p.timing.ManifestPoll+p.timing.Lag)
 	}
-	clear(p.readings)
-	return act(p.site.Bucket(xdcr.Target), ctx, collection)
+	maps.DeleteFunc(p.readings, func(place xdcr.Place, _ reading) bool { return place.Side == side && place.Collection == collection })
+	for _, act := range acts {
+		if err := act(p.site.Bucket(side), ctx, collection); err != nil {
+			return err
+		}
+	}
+	p.name(side, collection)
+	return nil
 }
 
 func (p *player) wait(ctx context.Context, d time.Duration) error {

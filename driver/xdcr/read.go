@@ -2,17 +2,21 @@ package xdcr
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance/xdcr"
-	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/mcbp"
 )
 
-const client = "client"
+const (
+	client = "client"
+	// maxXattrs is more than any step writes.
+	maxXattrs = 16
+)
 
 // reading is what GET_META says of a document. The zero value is an absent key.
 type reading struct {
@@ -66,7 +70,10 @@ func (p *player) read(ctx context.Context, place xdcr.Place) error {
 		if err != nil || before == p.readings[place] || before.cas == mcbp.LockedCAS {
 			return err
 		}
-		document := xdcr.Document{CAS: before.cas, Rev: before.Rev, Flags: before.Flags, Expiry: before.Expiry, Deleted: before.Deleted}
+		document := xdcr.Document{
+			CAS: before.cas, Rev: before.Rev, Flags: before.Flags, Expiry: before.Expiry, Deleted: before.Deleted,
+			JSON: before.Datatype.Has(mcbp.JSON) && !before.Deleted,
+		}
 		if err := p.readContent(ctx, place, before, &document); err != nil {
 			return err
 		}
@@ -106,16 +113,19 @@ func (p *player) readContent(ctx context.Context, place xdcr.Place, current read
 	if !current.Datatype.Has(mcbp.Xattrs) {
 		return nil
 	}
-	for _, xattr := range []struct {
-		name  string
-		value *string
-	}{{hlv.Xattr, &into.Vector}, {"user", &into.User}, {"txn", &into.Txn}} {
-		var err error
-		if *xattr.value, err = p.xattr(ctx, place, xattr.name); err != nil {
+	contents, err := p.xattr(ctx, place, "$XTOC")
+	var names []string
+	if err == nil && contents != "" && json.Unmarshal([]byte(contents), &names) != nil {
+		return fmt.Errorf("%w: the list of %s's xattrs on the %s", mcbp.ErrMalformed, place.Key, place.Side)
+	}
+	for _, name := range names[:min(len(names), maxXattrs)] {
+		value, err := p.xattr(ctx, place, name)
+		if err != nil {
 			return err
 		}
+		into.AddXattr(name, value)
 	}
-	return nil
+	return err
 }
 
 // xattr reads one attribute, since releases before 7.6 allow a lookup no more.

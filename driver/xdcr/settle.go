@@ -24,6 +24,9 @@ func (p *player) settle(ctx context.Context) error {
 		return err
 	}
 	p.readTap()
+	if internals, open := p.site.(Internals); open {
+		p.judge.Logged(internals.Conflicts())
+	}
 	p.judge.Settled(stats)
 	p.disarm()
 	p.settled, p.lag, p.mayBackfill = true, 0, false

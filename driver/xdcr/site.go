@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/couchbase/gocbcore/v10/memd"
+
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/mcbp"
@@ -19,6 +21,11 @@ const (
 	// PushInterval is the replicateCkptIntervalMin setting.
 	PushInterval = time.Minute
 )
+
+// Features are what the connections of a Bucket must negotiate.
+var Features = []memd.HelloFeature{
+	memd.FeatureCollections, memd.FeatureXattr, memd.FeatureJSON, memd.FeatureSnappy, memd.FeatureAltRequests, memd.FeatureSyncReplication,
+}
 
 // Site is two empty buckets that one scenario owns, made as BucketsOf says,
 // and the replications between them. Its methods are called from one goroutine.
@@ -48,9 +55,9 @@ type Bucket interface {
 	// Locate returns a key's vbucket and the node on which that is active.
 	Locate(key string) (vbucket uint16, node string)
 	// Do sends a request to the owner of its vbucket, on a connection that has
-	// negotiated collections, xattrs, JSON and extended errors. It retries
-	// NOT_MY_VBUCKET, TMPFAIL and an unknown collection, and returns any other
-	// status in the reply, which is valid until the next call.
+	// negotiated Features and extended errors.
+	// It retries NOT_MY_VBUCKET, TMPFAIL and an unknown collection, and
+	// returns any other status in the reply, which is valid until the next call.
 	Do(ctx context.Context, request *mcbp.Frame) (*mcbp.Frame, error)
 	// CollectionID returns the id of a collection in the default scope. It is
 	// called for every request.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/couchbase/gocbcore/v10/memd"
+
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/tap"
@@ -11,7 +13,30 @@ import (
 
 // A replicator that floods the tap between two looks of the driver loses its
 // trace, not the kit its memory.
-const maxQueuedBytes = 32 << 20
+const maxQueuedBytes = 64 << 20
+
+// A node that lacks a vbucket says so each time it is asked. But the map has not
+// really changed, so in the end it gives way.
+const mostRedirects = 8
+
+// The kinds of request that a trap can catch.
+const (
+	writes  = "write"
+	lookups = "lookup"
+	streams = "stream"
+)
+
+func requestKind(opcode memd.CmdCode) string {
+	switch {
+	case mcbp.IsMetaWrite(opcode):
+		return writes
+	case opcode == memd.CmdGetMeta || opcode == memd.CmdSubDocMultiLookup:
+		return lookups
+	case opcode == memd.CmdDcpStreamReq:
+		return streams
+	}
+	return ""
+}
 
 // Tap sees the frames between replicators and buckets, keeps them for the
 // driver, and springs the traps that a scenario has set. The zero value is
@@ -19,19 +44,22 @@ const maxQueuedBytes = 32 << 20
 type Tap struct {
 	mu    sync.Mutex
 	traps []*trap
-	// doomed are the writes whose replies are to be lost.
+	// doomed are the requests whose replies are to be lost.
 	doomed []exchange
-	seen   []sighting
-	bytes  []byte
+	// redirected counts the NOT_MY_VBUCKET replies to each write.
+	redirected map[exchange]int
+	seen       []sighting
+	bytes      []byte
 	// overflowed says that frames went unrecorded.
 	overflowed bool
 }
 
-// trap acts on the writes of one key on their way to the target.
+// trap acts on one kind of request about a key, or for a stream its vbucket.
 type trap struct {
-	key     string
-	verdict tap.Verdict
-	// onReply lets the write pass and loses its reply.
+	key, request string
+	vbucket      uint16
+	verdict      tap.Verdict
+	// onReply lets the request pass and loses its reply.
 	onReply bool
 	// left counts down to 0. It means nothing for a hold.
 	left   int
@@ -70,7 +98,7 @@ func (t *Tap) inspect(seen sighting, raw []byte) tap.Verdict {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var verdict tap.Verdict
-	if seen.link.From == xdcr.Source && mcbp.IsMetaWrite(frame.Opcode) {
+	if seen.link.From == xdcr.Source && requestKind(frame.Opcode) != "" {
 		verdict = t.decide(exchange{seen.link.Connection, frame.Opaque}, &frame)
 	}
 	if len(t.bytes) > maxQueuedBytes {
@@ -93,13 +121,23 @@ func (t *Tap) decide(id exchange, frame *mcbp.Frame) tap.Verdict {
 		t.doomed = slices.Delete(t.doomed, at, at+1)
 		return tap.Drop
 	}
-	_, key, err := mcbp.SplitKey(frame.Key)
-	if err != nil {
-		return tap.Pass
+	redirect := tap.Refuse(memd.StatusNotMyVBucket)
+	if times := t.redirected[id]; times > 0 && times < mostRedirects {
+		t.redirected[id]++
+		return redirect
 	}
+	// What has no key matches no trap for one.
+	_, key, _ := mcbp.SplitKey(frame.Key)
 	for _, trap := range t.traps {
-		if trap.key != string(key) || trap.left == 0 && trap.verdict != tap.Hold {
+		aimed := trap.key == string(key) || trap.request == streams && trap.vbucket == frame.VBucket
+		if !aimed || trap.request != requestKind(frame.Opcode) || trap.left == 0 && trap.verdict != tap.Hold {
 			continue
+		}
+		if trap.verdict == redirect && trap.request == writes {
+			if t.redirected == nil {
+				t.redirected = map[exchange]int{}
+			}
+			t.redirected[id] = 1
 		}
 		trap.sprung, trap.left = true, max(trap.left-1, 0)
 		if trap.onReply {

@@ -17,7 +17,7 @@ func request(opcode memd.CmdCode, key string, valueBytes int) []byte {
 
 func TestAHoldCatchesOnlyItsKeysWritesToTheTarget(t *testing.T) {
 	var tapper Tap
-	tapper.set(trapFor(xdcr.Hold{Key: "k"}))
+	tapper.set((&player{site: newFakeSite()}).trapFor(xdcr.Hold{Key: "k"}))
 	write := request(memd.CmdSetMeta, "k", 0)
 	for name, verdict := range map[string]tap.Verdict{
 		"another key":  tapper.Inspect(xdcr.Link{}, false, request(memd.CmdSetMeta, "k-1", 0)),

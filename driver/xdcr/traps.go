@@ -1,6 +1,7 @@
 package xdcr
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,26 +13,28 @@ import (
 	"github.com/conform/conform/internal/tap"
 )
 
-func trapFor(step conformance.Step) *trap {
+func (p *player) trapFor(step conformance.Step) *trap {
 	switch step := step.(type) {
 	case xdcr.Refuse:
-		verdict := tap.Refuse(memd.StatusTmpFail)
+		t := &trap{key: step.Key, request: cmp.Or(step.Request, writes), verdict: tap.Refuse(memd.StatusTmpFail), left: max(step.Times, 1)}
+		t.vbucket, _ = p.site.Bucket(xdcr.Source).Locate(step.Key)
 		for status, name := range mcbp.StatusNames {
 			if name == step.Status {
-				verdict = tap.Refuse(status)
+				t.verdict = tap.Refuse(status)
 			}
 		}
-		return &trap{key: step.Key, verdict: verdict, left: max(step.Times, 1)}
+		return t
 	case xdcr.Lose:
+		t := &trap{key: step.Key, request: cmp.Or(step.Request, writes), verdict: tap.Drop, left: 1}
 		switch step.What {
 		case "reply":
-			return &trap{key: step.Key, onReply: true, left: 1}
+			t.verdict, t.onReply = tap.Pass, true
 		case "connection":
-			return &trap{key: step.Key, verdict: tap.Cut, left: 1}
+			t.verdict = tap.Cut
 		}
-		return &trap{key: step.Key, verdict: tap.Drop, left: 1}
+		return t
 	}
-	return &trap{key: step.(xdcr.Hold).Key, verdict: tap.Hold}
+	return &trap{key: step.(xdcr.Hold).Key, request: writes, verdict: tap.Hold}
 }
 
 // await waits for a hold to catch a write, then reads the stats that must show
@@ -65,7 +68,7 @@ func (p *player) release() {
 func (p *player) disarm() {
 	for _, trap := range p.tap.remove(func(*trap) bool { return true }) {
 		if !trap.sprung {
-			p.history.Doubt("no write of " + trap.key + " came to be refused or lost")
+			p.history.Doubt("no " + trap.request + " of " + trap.key + " came to be refused or lost")
 		}
 	}
 }
@@ -73,7 +76,7 @@ func (p *player) disarm() {
 // readTap passes the replicators' latest frames to the history and the judge.
 func (p *player) readTap() {
 	if !p.tap.drain(p.record) {
-		p.history.Doubt("the replicator sent more frames than could be recorded")
+		p.judge.MissedFrames()
 	}
 }
 

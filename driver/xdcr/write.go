@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -16,8 +14,6 @@ import (
 )
 
 const (
-	// paddingBytes is past the default optimisticReplicationThreshold of 256.
-	paddingBytes = 400
 	// lifetime is longer than the most steps of the longest wait.
 	lifetime = 365 * 24 * time.Hour
 	// longAgo is an absolute expiry, since it is above thirty days.
@@ -36,7 +32,7 @@ type lock struct {
 }
 
 func (p *player) set(ctx context.Context, step xdcr.Set) error {
-	store := mcbp.Store{Flags: step.Flags}
+	store := mcbp.Store{Flags: step.Flags, Expiry: step.Expiry}
 	if step.Expires {
 		store.Expiry = uint32(p.site.Now().Add(lifetime).Unix())
 	}
@@ -44,14 +40,23 @@ func (p *player) set(ctx context.Context, step xdcr.Set) error {
 		return err
 	}
 	for _, place := range step.Places() {
-		write := xdcr.Write{Place: place, Body: p.nextBody(step), Label: step.Value, Binary: step.Binary}
-		request := mcbp.Frame{Opcode: memd.CmdSet, Datatype: mcbp.JSON, Extras: store.Append(nil), Value: []byte(write.Body)}
-		if step.Binary {
-			request.Datatype = 0
+		write := xdcr.Write{
+			Place: place, Body: p.nextBody(step), Label: step.Value, Binary: step.Binary || step.Body == "empty",
+			Tagged: step.Tagged, NoFields: slices.Contains([]string{"empty", "array", "number"}, step.Body),
+		}
+		request := mcbp.Frame{Opcode: memd.CmdSet, Framing: framingOf(step.Durable), Extras: store.Append(nil)}
+		if !write.Binary {
+			request.Datatype = mcbp.JSON
+		}
+		if len(step.Xattrs) > 0 {
+			request.Datatype |= mcbp.Xattrs
+		}
+		if request.Value = append(mcbp.AppendXattrs(nil, xattrsOf(step, p.writes, p.site.Now())), write.Body...); step.Compressed {
+			request.Datatype, request.Value = request.Datatype|mcbp.Snappy, mcbp.Compress(request.Value)
 		}
 		var err error
-		if len(step.Xattrs) > 0 {
-			write.CAS, err = p.setWithXattrs(ctx, place, request, store, step.Xattrs)
+		if len(step.Xattrs) > 0 || step.Rev != 0 {
+			write.CAS, err = p.storeWithMeta(ctx, place, request, store, step.Rev)
 		} else {
 			write.CAS, err = p.store(ctx, place, request)
 		}
@@ -68,35 +73,18 @@ func (p *player) set(ctx context.Context, step xdcr.Set) error {
 
 func (p *player) nextBody(step xdcr.Set) string {
 	p.writes++
-	body := `{"write":` + strconv.Itoa(p.writes)
-	if step.Large {
-		body += `,"padding":"` + noise(p.writes) + `"`
-	}
-	if step.Binary {
-		return "\xff" + body
-	}
-	return body + "}"
+	return bodyOf(step, p.writes)
 }
 
-// noise is text that stays large when it is compressed.
-func noise(seed int) string {
-	var text strings.Builder
-	for state := uint64(seed); text.Len() < paddingBytes; {
-		state = state*6364136223846793005 + 1442695040888963407
-		text.WriteString(strconv.FormatUint(state, 36))
+func framingOf(durable bool) []byte {
+	if !durable {
+		return nil
 	}
-	return text.String()
+	return mcbp.AppendDurability(nil, 0)
 }
 
-// setWithXattrs writes a body and its attributes as one version. A plain SET
-// takes no xattrs, so it uses a with-meta write that asks for a new CAS.
-func (p *player) setWithXattrs(ctx context.Context, place xdcr.Place, request mcbp.Frame, store mcbp.Store, names []string) (uint64, error) {
-	var xattrs []mcbp.Xattr
-	for _, name := range names {
-		xattrs = append(xattrs, mcbp.Xattr{Key: name, Value: `{"of":` + strconv.Itoa(p.writes) + "}"})
-	}
-	request.Datatype |= mcbp.Xattrs
-	request.Value = append(mcbp.AppendXattrs(nil, xattrs), request.Value...)
+// storeWithMeta asks for a new CAS. A plain SET takes no xattrs and no revision.
+func (p *player) storeWithMeta(ctx context.Context, place xdcr.Place, request mcbp.Frame, store mcbp.Store, leastRev uint64) (uint64, error) {
 	for range maxTries {
 		current, err := p.meta(ctx, place)
 		if err != nil {
@@ -106,7 +94,7 @@ func (p *player) setWithXattrs(ctx context.Context, place xdcr.Place, request mc
 			request.Opcode, request.CAS = mcbp.CmdAddMeta, 0
 		}
 		request.Extras = mcbp.WithMeta{
-			Flags: store.Flags, Expiry: store.Expiry, Rev: current.Rev + 1, CAS: uint64(p.site.Now().UnixNano()),
+			Flags: store.Flags, Expiry: store.Expiry, Rev: max(current.Rev+1, leastRev), CAS: uint64(p.site.Now().UnixNano()),
 			Options: memd.RegenerateCas | memd.SkipConflictResolution,
 		}.Append(nil)
 		reply, err := p.do(ctx, place, request, memd.StatusKeyExists, memd.StatusKeyNotFound)
@@ -120,11 +108,11 @@ func (p *player) setWithXattrs(ctx context.Context, place xdcr.Place, request mc
 	return 0, errors.New("the document keeps changing under the write")
 }
 
-func (p *player) delete(ctx context.Context, place xdcr.Place) error {
+func (p *player) delete(ctx context.Context, place xdcr.Place, durable bool) error {
 	if err := p.takeTurn(ctx, place.Side); err != nil {
 		return err
 	}
-	reply, err := p.do(ctx, place, mcbp.Frame{Opcode: memd.CmdDelete}, memd.StatusKeyNotFound)
+	reply, err := p.do(ctx, place, mcbp.Frame{Opcode: memd.CmdDelete, Framing: framingOf(durable)}, memd.StatusKeyNotFound)
 	if err != nil || reply.Status == memd.StatusKeyNotFound {
 		return err
 	}
@@ -172,6 +160,7 @@ func (p *player) takeTurn(ctx context.Context, side xdcr.Side) error {
 func (p *player) wrote(write xdcr.Write) {
 	bucket := p.site.Bucket(write.Side)
 	write.VBucket, write.Node = bucket.Locate(write.Key)
+	write.Across, _ = p.site.Bucket(write.Side.Other()).Locate(write.Key)
 	from := bucket.VersionedFrom(write.VBucket)
 	if write.Versioned = from != 0 && write.CAS >= from; p.buckets.Versioning && !write.Versioned {
 		p.history.Doubt(fmt.Sprintf("by vbucketsMaxCas, cross-cluster versioning does not cover vbucket %d of the %s", write.VBucket, write.Side))

@@ -44,6 +44,7 @@ var StatusNames = map[memd.StatusCode]string{
 	memd.StatusBusy: "busy", memd.StatusTmpFail: "temporary-failure", memd.StatusCollectionUnknown: "unknown-collection",
 	memd.StatusScopeUnknown: "unknown-scope", memd.StatusDCPStreamIDInvalid: "stream-id-invalid",
 	memd.StatusSyncWriteAmbiguous: "ambiguous", memd.StatusSubDocPathNotFound: "path-not-found", memd.StatusSubDocBadMulti: "some-path-failed",
+	memd.StatusNotInitialized: "not-initialized", memd.StatusSyncWriteInProgress: "sync-write-pending", 0x36: "guardrail",
 	memd.StatusSubDocSuccessDeleted: "ok-deleted", memd.StatusSubDocMultiPathFailureDeleted: "some-path-failed-deleted",
 }
 

@@ -90,6 +90,12 @@ func withSettings(base replicator.Settings, wanted xdcr.Replicate) replicator.Se
 	base.FilterBinary, base.FilterDeletion, base.FilterExpiration = wanted.FilterBinary, wanted.FilterDeletion, wanted.FilterExpiration
 	base.FilterBypassExpiry, base.FilterExpression = wanted.BypassExpiry, wanted.Expression()
 	base.ExplicitMapping, base.MappingRules = wanted.Map != nil, wanted.Rules()
+	if wanted.Threshold != nil {
+		base.OptimisticThreshold = int(*wanted.Threshold)
+	}
+	if wanted.Compression == "none" {
+		base.Compression = "None"
+	}
 	return base
 }
 
@@ -114,7 +120,7 @@ func (s *xdcrSite) Release() {
 
 func (s *xdcrSite) Change(_ context.Context, from xdcr.Side, settings xdcr.Replicate) error {
 	replication := s.replications[from]
-	return replication.Change(withSettings(replication.Settings(), settings), false)
+	return replication.Change(withSettings(replication.Settings(), settings), settings.SkipRestream)
 }
 
 func (s *xdcrSite) SetPaused(_ context.Context, from xdcr.Side, paused bool) error {
@@ -157,6 +163,19 @@ func (s *xdcrSite) Restart(_ context.Context, key string) error {
 func (s *xdcrSite) Failover(_ context.Context, key string) error {
 	source := s.buckets[xdcr.Source]
 	source.cluster.FailOver(source.owner(key))
+	return nil
+}
+
+func (s *xdcrSite) Purge(_ context.Context, step xdcr.Purge) error {
+	source := s.buckets[xdcr.Source]
+	source.bucket.Purge(source.vbucket(step.Key))
+	source.bucket.DropCheckpoints(source.vbucket(step.Key))
+	return nil
+}
+
+func (s *xdcrSite) Promote(_ context.Context, step xdcr.Promote) error {
+	side := s.buckets[step.On]
+	side.bucket.Failover(side.vbucket(step.Key), step.Lose)
 	return nil
 }
 

@@ -5,9 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/couchbase/gocbcore/v10/memd"
-
 	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -44,6 +43,9 @@ func newXDCRBucket(ctx context.Context, site *xdcrSite, side xdcr.Side, wanted x
 	if err != nil {
 		return nil, err
 	}
+	if side == xdcr.Target {
+		b.bucket.SkipCollectionIDs(wanted.FirstID)
+	}
 	for _, name := range wanted.Collections {
 		if err := b.CreateCollection(ctx, name); err != nil {
 			return nil, err
@@ -72,8 +74,7 @@ func (b *xdcrBucket) Do(ctx context.Context, request *mcbp.Frame) (*mcbp.Frame, 
 	owner := b.bucket.Owner(request.VBucket)
 	if b.clients[owner] == nil {
 		client := kv.New(b.site.Dial(b.cluster.Node(owner).Trusted()), kv.Options{Clock: b.site, Timeout: time.Minute})
-		features := []memd.HelloFeature{memd.FeatureCollections, memd.FeatureXattr, memd.FeatureJSON}
-		if err := client.Open(ctx, kv.Login{Bucket: b.bucket.Spec().Name, Features: features}); err != nil {
+		if err := client.Open(ctx, kv.Login{Bucket: b.bucket.Spec().Name, Features: driver.Features}); err != nil {
 			return nil, err
 		}
 		b.clients[owner] = client

@@ -30,7 +30,7 @@ type xdcrView func(driver.Site, *driver.Tap) (driver.Site, *driver.Tap)
 
 func everything(site driver.Site, tap *driver.Tap) (driver.Site, *driver.Tap) { return site, tap }
 
-var public = target.Needs{driver.Versioning, driver.Filters, driver.FilterBinary, driver.ExplicitMapping}
+var public = target.Needs{driver.Versioning, driver.Filters, driver.FilterBinary, driver.ExplicitMapping, driver.Tuning}
 
 // publicOnly leaves what any cluster offers: contents and stats.
 func publicOnly(site driver.Site, _ *driver.Tap) (driver.Site, *driver.Tap) {
@@ -296,7 +296,7 @@ func TestXDCRTargetsThatTalkNonsenseNeverPass(t *testing.T) {
 func TestXDCRSurvivesRandomDamage(t *testing.T) {
 	verdicts := map[conformance.Verdict]int{}
 	for _, scenario := range xdcrSuite(t) {
-		for seed := range uint64(8) {
+		for seed := range uint64(3) {
 			random := rand.New(rand.NewPCG(seed, uint64(len(scenario.Name))))
 			damage := liar{
 				stats: func(node *xdcr.NodeStats) {

@@ -129,12 +129,13 @@ func (t *replicator) play(ctx context.Context, trial *target.Trial) (err error) 
 		}
 		defer servers[xdcr.Target].Close()
 	}
-	return t.playBetween(ctx, servers, owned, trial)
+	owned.servers = servers
+	return t.playBetween(ctx, owned, trial)
 }
 
 // playBetween treats the two sides as it would any running clusters.
-func (t *replicator) playBetween(ctx context.Context, servers [2]*reference.Server, owned *owned, trial *target.Trial) error {
-	source, remote := servers[xdcr.Source], servers[xdcr.Target]
+func (t *replicator) playBetween(ctx context.Context, owned *owned, trial *target.Trial) error {
+	source, remote := owned.servers[xdcr.Source], owned.servers[xdcr.Target]
 	clusters, err := newLive(Options{
 		URL: source.CouchbaseURL, Username: source.Username, Password: source.Password,
 		Remote: remote.CouchbaseURL, RemotePassword: remote.Password, AllowClusterChanges: true,

@@ -2,11 +2,16 @@ package couchbase
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 
+	"github.com/couchbase/gocbcore/v10/memd"
+
 	"github.com/conform/conform/conformance/xdcr"
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/reference"
 	"github.com/conform/conform/runner/couchbase/internal/cluster"
 	"github.com/conform/conform/runner/couchbase/internal/goxdcr"
 )
@@ -15,6 +20,7 @@ import (
 // with the scenario.
 type owned struct {
 	source       *goxdcr.Cluster
+	servers      [2]*reference.Server
 	plainSources bool
 	// pinned are the settings that the user has made.
 	pinned url.Values
@@ -81,6 +87,49 @@ func (p ownedPair) Failover(ctx context.Context, key string) error {
 		}
 	}
 	return nil
+}
+
+func (p ownedPair) vbucket(side xdcr.Side, key string) reference.VBucket {
+	id, _ := p.buckets[side].Locate(key)
+	return p.target.owned.servers[side].VBucket(p.buckets[side].Name, id)
+}
+
+func (p ownedPair) Purge(_ context.Context, step xdcr.Purge) error {
+	vbucket := p.vbucket(xdcr.Source, step.Key)
+	return errors.Join(vbucket.Purge(), vbucket.DropCheckpoints())
+}
+
+// Promote also cuts the node's feeds, as a real failover would. goxdcr looks for
+// streams that have ended only every five minutes.
+func (p ownedPair) Promote(ctx context.Context, step xdcr.Promote) error {
+	node, err := p.sourceNode(step.Key)
+	if err != nil {
+		return err
+	}
+	doomed, err := p.feeds(ctx, xdcr.Source, node)
+	if err != nil {
+		return err
+	}
+	if err := p.vbucket(step.On, step.Key).Failover(step.Lose); err != nil || step.On == xdcr.Target || !p.running[xdcr.Source] {
+		return err
+	}
+	for _, feed := range doomed {
+		if err := p.cutFeed(ctx, node, feed); err != nil {
+			return err
+		}
+	}
+	return p.awaitStart(ctx, xdcr.Source, doomed)
+}
+
+// cutFeed closes a DCP connection, by opening another under its name.
+func (p ownedPair) cutFeed(ctx context.Context, node cluster.Node, name string) error {
+	client, err := p.buckets[xdcr.Source].Connect(ctx, node.KV)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Call(ctx, mcbp.Frame{Opcode: memd.CmdDcpOpenConnection, Key: []byte(name), Extras: mcbp.AppendOpen(nil, memd.DcpOpenFlagProducer)})
+	return err
 }
 
 // awaitOwner waits until the kit's own client knows of a vbucket's owner, other

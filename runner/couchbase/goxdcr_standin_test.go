@@ -154,7 +154,8 @@ func (g *goxdcrStandIn) routes(internalSettings []string) http.Handler {
 		labels := fmt.Sprintf("targetClusterUUID=%q,sourceBucketName=%q,targetBucketName=%q", spec.Get("uuid"), spec.Get("fromBucket"), spec.Get("toBucket"))
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		return fmt.Sprintf("xdcr_pipeline_status{%s,status=\"Running\"} 1\nxdcr_docs_received_from_dcp_total{%[1]s} %d\nxdcr_docs_written_total{%[1]s} %[2]d\n", labels, g.written)
+		return fmt.Sprintf("xdcr_pipeline_status{%s,status=\"Running\"} 1\nxdcr_docs_received_from_dcp_total{%[1]s} %d\nxdcr_docs_written_total{%[1]s} %[2]d\n"+
+			"xdcr_docs_processed_total{%[1]s} %[2]d\n", labels, g.written)
 	})
 	return mux
 }

@@ -61,8 +61,11 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 	needs, buckets, version := xdcrdriver.NeedsOf(scenario), xdcrdriver.BucketsOf(scenario), o.xdcrVersion
 	hasFilterBinary := version.AtLeast("7.2.1") || version.AtLeast("7.1.5") && !version.AtLeast("7.2")
 	// The cases after the first say why this cluster lacks one of these.
-	offers := target.Needs{xdcrdriver.Frames, xdcrdriver.Versioning, xdcrdriver.Filters, xdcrdriver.FilterBinary, xdcrdriver.ExplicitMapping}
-	switch unmet := needs.Unmet(offers.With(xdcrdriver.Restarts, o.ownsReplicator).With(xdcrdriver.Failovers, o.ownsReplicator)); {
+	offers := target.Needs{xdcrdriver.Frames, xdcrdriver.Versioning, xdcrdriver.Filters, xdcrdriver.FilterBinary, xdcrdriver.ExplicitMapping, xdcrdriver.Tuning}
+	if o.ownsReplicator {
+		offers = append(offers, xdcrdriver.Restarts, xdcrdriver.Failovers, xdcrdriver.OwnBuckets)
+	}
+	switch unmet := needs.Unmet(offers); {
 	case unmet != "":
 		return unmet
 	case !version.AtLeast(oldestXDCR):
@@ -97,6 +100,9 @@ func enterpriseFeatures(scenario *conformance.Scenario) string {
 	}
 	if needs.Has(xdcrdriver.ExplicitMapping) {
 		features = append(features, "explicit mapping")
+	}
+	if needs.Has(xdcrdriver.Tuning) {
+		features = append(features, string(xdcrdriver.Tuning))
 	}
 	return strings.Join(features, " and ")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance/xdcr"
+	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -56,6 +57,11 @@ func (t *live) openPair(ctx context.Context, lease *lease, spec xdcr.Buckets) (b
 			buckets[side].source = hlv.PlainSourceOf(opened.UUID)
 		}
 		lease.onEnd(func(context.Context) { buckets[side].hangUp() })
+		if spec.FirstID != 0 && xdcr.Side(side) == xdcr.Target {
+			if err := t.owned.servers[side].SkipCollectionIDs(name, spec.FirstID); err != nil {
+				return buckets, err
+			}
+		}
 		if err := buckets[side].prepare(ctx, spec); err != nil {
 			return buckets, err
 		}
@@ -146,7 +152,7 @@ func (b *xdcrBucket) clientFor(ctx context.Context, vbucket uint16) (*kv.Client,
 
 func (b *xdcrBucket) clientOn(ctx context.Context, node cluster.Node) (*kv.Client, error) {
 	if b.clients[node.KV] == nil {
-		client, err := b.Connect(ctx, node.KV, memd.FeatureCollections, memd.FeatureXattr, memd.FeatureJSON)
+		client, err := b.Connect(ctx, node.KV, driver.Features...)
 		if err != nil {
 			return nil, err
 		}

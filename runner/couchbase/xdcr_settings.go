@@ -1,7 +1,9 @@
 package couchbase
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"strconv"
 	"time"
@@ -17,6 +19,15 @@ func initialForm(settings xdcr.Replicate) url.Values {
 	form.Set("statsInterval", "200")
 	form.Set("checkpointInterval", strconv.Itoa(int(driver.CheckpointInterval/time.Second)))
 	form.Set("replicateCkptIntervalMin", strconv.Itoa(int(driver.PushInterval/time.Minute)))
+	if settings.Compression != "" {
+		form.Set("compressionType", map[string]string{"auto": "Auto", "none": "None"}[settings.Compression])
+	}
+	if settings.Throttled {
+		form.Set("networkUsageLimit", "1")
+	}
+	if settings.Narrow {
+		maps.Copy(form, url.Values{"sourceNozzlePerNode": {"1"}, "targetNozzlePerNode": {"1"}, "docBatchSizeKb": {"10"}})
+	}
 	return form
 }
 
@@ -33,7 +44,7 @@ func isScenarioSetting(name string) bool {
 func changeForm(before, after xdcr.Replicate) url.Values {
 	form := differences(before, after)
 	if form.Has("filterExpression") {
-		form.Set("filterSkipRestream", "false")
+		form.Set("filterSkipRestream", strconv.FormatBool(after.SkipRestream))
 	}
 	return form
 }
@@ -55,17 +66,24 @@ func differences(before, after xdcr.Replicate) url.Values {
 
 func formOf(settings xdcr.Replicate) url.Values {
 	form := url.Values{
-		"filterBinary":               {strconv.FormatBool(settings.FilterBinary)},
-		"filterDeletion":             {strconv.FormatBool(settings.FilterDeletion)},
-		"filterExpiration":           {strconv.FormatBool(settings.FilterExpiration)},
-		"filterBypassExpiry":         {strconv.FormatBool(settings.BypassExpiry)},
-		"filterExpression":           {settings.Expression()},
-		"collectionsExplicitMapping": {strconv.FormatBool(settings.Map != nil)},
-		pullSetting:                  {strconv.FormatBool(!settings.SkipPull)},
+		"filterBinary":                   {strconv.FormatBool(settings.FilterBinary)},
+		"filterDeletion":                 {strconv.FormatBool(settings.FilterDeletion)},
+		"filterExpiration":               {strconv.FormatBool(settings.FilterExpiration)},
+		"filterBypassExpiry":             {strconv.FormatBool(settings.BypassExpiry)},
+		"filterExpression":               {settings.Expression()},
+		"collectionsExplicitMapping":     {strconv.FormatBool(settings.Map != nil)},
+		"optimisticReplicationThreshold": {strconv.Itoa(int(*cmp.Or(settings.Threshold, new(uint32(256)))))},
+		pullSetting:                      {strconv.FormatBool(!settings.SkipPull)},
 	}
 	if settings.Map != nil {
-		rules, _ := json.Marshal(settings.Rules()) // A map of strings always encodes.
-		form.Set("colMappingRules", string(rules))
+		rules := map[string]*string{}
+		for from, to := range settings.Rules() {
+			if rules[from] = nil; to != "" {
+				rules[from] = &to
+			}
+		}
+		encoded, _ := json.Marshal(rules) // A map of strings always encodes.
+		form.Set("colMappingRules", string(encoded))
 	}
 	if form.Set("mobile", "Off"); settings.Mobile {
 		form.Set("mobile", "Active")

@@ -63,6 +63,7 @@ func (b *Bucket) Failover(id uint16, lose int) {
 	for _, st := range vb.streams {
 		st.endWithVBucket()
 	}
+	b.cluster.revision++
 	vb.reload()
 	vb.branch()
 }

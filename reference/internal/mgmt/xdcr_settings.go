@@ -34,7 +34,7 @@ type inertSettings map[string]string
 func defaultSettings(community bool) settings {
 	s := settings{Settings: xdcr.DefaultSettings(), inert: inertSettings{}}
 	if community {
-		s.inert[compressionField] = "None"
+		s.Compression = "None"
 	}
 	return s
 }
@@ -85,6 +85,10 @@ var allSettings = []setting{
 		func(f form, name string, s *settings) { s.Mobile = f.choice(name, "Off", "Active") == "Active" },
 		func(_ string, s *settings) any { return map[bool]string{false: "Off", true: "Active"}[s.Mobile] },
 	}},
+	{name: compressionField, enterprise: true, codec: codec{
+		func(f form, name string, s *settings) { s.Compression = f.choice(name, "Auto", "None", "Snappy") },
+		func(_ string, s *settings) any { return s.Compression },
+	}},
 
 	{name: "type", codec: inertChoice("xmem")},
 	{name: "logLevel", codec: inertChoice("Info", "Fatal", "Error", "Warn", "Debug", "Trace")},
@@ -95,7 +99,6 @@ var allSettings = []setting{
 	{name: "sourceNozzlePerNode", codec: inertNumber(2, 1, 100)},
 	{name: "targetNozzlePerNode", codec: inertNumber(2, 1, 100)},
 	{name: "networkUsageLimit", enterprise: true, codec: inertNumber(0, 0, 1_000_000)},
-	{name: compressionField, enterprise: true, codec: inertChoice("Auto", "None", "Snappy")},
 	{"priority", since(bucket.V65), true, inertChoice("High", "Medium", "Low")},
 	// Any other value would change what is replicated, which must not pass unsaid.
 	{"collectionsMigrationMode", since(bucket.V70), false, codec{

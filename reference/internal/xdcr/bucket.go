@@ -35,6 +35,8 @@ type Layout struct {
 	// Chains lists, for each vbucket, the node that owns it and then those that
 	// hold its replicas. A vbucket that was lost has none.
 	Chains [][]int
+	// Branches has each vbucket's newest UUID, if the bucket tells of them unasked.
+	Branches []uint64
 	// Nodes says which nodes are still in the cluster.
 	Nodes []bool
 	// Collections maps "scope.collection" to its id.

@@ -20,6 +20,10 @@ var (
 		ID: "xdcr-add-over-tombstone", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "After a lookup that found nothing, an add skips conflict resolution although a tombstone does not stop it.",
 	}
+	checkpointsIgnoreBackfill = &knobs.Bug{
+		ID: "xdcr-checkpoints-ignore-backfill", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase XDCR up to 8.0, no fix found",
+		Summary: "The main pipeline's checkpoints stay valid although the target has lost what a later backfill wrote.",
+	}
 	binaryFilterDropsDeletes = &knobs.Bug{
 		ID: "xdcr-binary-filter-drops-deletes", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-62294",
 		Summary: "The binary filter takes tombstones, which are not JSON, for binary documents.",
@@ -47,6 +51,38 @@ var (
 	pausedRestreamSkipped = &knobs.Bug{
 		ID: "xdcr-paused-restream-skipped", Rule: "xdcr/backfill-delivers", Upstream: "Couchbase MB-66141",
 		Summary: "A change that calls for a restream keeps the checkpoints if the replication is paused.",
+	}
+	bypassZeroesDeleteTime = &knobs.Bug{
+		ID: "xdcr-bypass-zeroes-delete-time", Rule: "xdcr/arrives-unchanged", Upstream: "Couchbase MB-67626",
+		Summary: "Bypassing the expiry also zeroes a tombstone's time, which travels in the same field.",
+	}
+	expirationTimeLost = &knobs.Bug{
+		ID: "xdcr-expiration-time-lost", Rule: "xdcr/arrives-unchanged", Upstream: "Couchbase MB-67535",
+		Summary: "The time in a DCP expiration is not read, so the write carries 0.",
+	}
+	rollbackDropsBackfill = &knobs.Bug{
+		ID: "xdcr-rollback-drops-backfill", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase MB-50900",
+		Summary: "A backfill whose stream is rolled back gives up its task.",
+	}
+	idleTargetUnwatched = &knobs.Bug{
+		ID: "xdcr-idle-target-unwatched", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase MB-59669",
+		Summary: "A checkpoint notices a failover of the target only in a vbucket that has made progress.",
+	}
+	notMyVBucketResent = &knobs.Bug{
+		ID: "xdcr-not-my-vbucket-resent", Rule: "xdcr/error-status-obeyed", Upstream: "Couchbase MB-52554",
+		Summary: "A write that was answered NOT_MY_VBUCKET stays in flight, and goes to the same node again.",
+	}
+	notRecompressed = &knobs.Bug{
+		ID: "xdcr-not-recompressed", Rule: "xdcr/saves-bandwidth", Upstream: "Couchbase MB-61770",
+		Summary: "A value that was decompressed to edit its xattrs is sent as it then is.",
+	}
+	uuidOfThroughSeqno = &knobs.Bug{
+		ID: "xdcr-uuid-of-through-seqno", Rule: "xdcr/resumes-from-a-true-position", Upstream: "Couchbase MB-40777",
+		Summary: "A checkpoint takes the vbucket UUID of its seqno, which may not know the end of its snapshot.",
+	}
+	filterCountsRunAhead = &knobs.Bug{
+		ID: "xdcr-filter-counts-run-ahead", Rule: "xdcr/counters-are-true", Upstream: "Couchbase MB-34115",
+		Summary: "A checkpoint counts the documents that were filtered above its seqno, so a resume counts them twice.",
 	}
 )
 
@@ -112,16 +148,29 @@ var (
 		ID: "xdcr-echo", Rule: "xdcr/version-vector-kept",
 		Summary: "A change is offered back to the bucket that made it.",
 	}
+	syncXattrLost = &knobs.Bug{
+		ID: "xdcr-sync-xattr-lost", Rule: "xdcr/arrives-unchanged",
+		Summary: "With mobile on, a write does not carry the target's _sync xattr.",
+	}
+	equalVersionUnseen = &knobs.Bug{
+		ID: "xdcr-equal-version-unseen", Rule: "xdcr/version-vector-kept",
+		Summary: "A vector contains a version only if it has a later one from the same source.",
+	}
+	snappyUnasked = &knobs.Bug{
+		ID: "xdcr-snappy-unasked", Rule: "xdcr/well-formed-exchange",
+		Summary: "Values are compressed on a connection whose HELLO did not ask for snappy.",
+	}
 )
 
 // Bugs lists the replicator's switches.
 var Bugs = []*knobs.Bug{
 	lostCREvent, stalePeerBackfill, peerTasksDropped, unlockedDelete, addOverTombstone,
 	binaryFilterDropsDeletes, lockedCASCompared, unsortedCRLosses, backfillEndFromTracker,
-	recreatedCollectionMissed, emptyXattrFlag, pausedRestreamSkipped,
+	recreatedCollectionMissed, emptyXattrFlag, pausedRestreamSkipped, bypassZeroesDeleteTime, expirationTimeLost,
+	rollbackDropsBackfill, idleTargetUnwatched, notMyVBucketResent, notRecompressed, uuidOfThroughSeqno, filterCountsRunAhead,
 	flagsDropped, expirySentAsDelete, forceAcceptOmitted, crLossCountedTwice, changesLeftIgnoresUnsettled,
 	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
-	resumeFromZero, pauseIgnored, historyDropped, echo,
+	resumeFromZero, pauseIgnored, historyDropped, echo, syncXattrLost, equalVersionUnseen, checkpointsIgnoreBackfill, snappyUnasked,
 }
 
 // NeedsPeers reports whether a switch changes nothing on a cluster of one node.

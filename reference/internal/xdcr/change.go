@@ -63,7 +63,7 @@ func (r *Replication) prepare(s *stream, doc *document, to route) *change {
 	doc = &c.doc
 	c.versioned = r.source.versions(s.vbucket, doc.cas)
 	c.usesVectors = c.versioned || r.settings.Mobile
-	if r.settings.FilterBypassExpiry && !doc.deleted {
+	if r.settings.FilterBypassExpiry && (!doc.deleted || r.Knobs.Has(bypassZeroesDeleteTime)) || doc.expired && r.Knobs.Has(expirationTimeLost) {
 		doc.expiry = 0
 	}
 	doc.setXattr(transactionXattr, "")
@@ -99,6 +99,9 @@ func (r *Replication) stamped(vector hlv.Vector) hlv.Vector {
 // begin sends a change's first request.
 func (p *pipeline) begin(c *change) {
 	size := mcbp.HeaderBytes + len(c.key) + len(c.doc.body)
+	for _, xattr := range c.doc.xattrs {
+		size += len(xattr.Key) + len(xattr.Value)
+	}
 	if c.usesVectors || size >= p.r.settings.OptimisticThreshold || p.r.Knobs.Choose(8) == 1 {
 		p.lookUp(c, lookingUp)
 	} else {
@@ -158,7 +161,9 @@ func (p *pipeline) guardAbsent(c *change) guard {
 // keepMobileState has a write leave Sync Gateway's view of the target intact:
 // its attribute stays, and the CAS does not fall below that of its import.
 func (p *pipeline) keepMobileState(c *change, target *targetCopy) {
-	c.doc.setXattr(syncXattr, target.sync)
+	if !p.r.Knobs.Has(syncXattrLost) {
+		c.doc.setXattr(syncXattr, target.sync)
+	}
 	if target.version.imported && target.storedCAS >= c.doc.cas {
 		p.r.Knobs.Reach("xdcr/write-over-import")
 		vector := c.version.vector
@@ -192,6 +197,11 @@ func (p *pipeline) write(c *change, g guard) {
 	}
 	if len(doc.xattrs) > 0 || doc.hasXattrs && k.Has(emptyXattrFlag) {
 		request.Datatype, request.Value = mcbp.Xattrs, append(mcbp.AppendXattrs(nil, doc.xattrs), doc.body...)
+	}
+	if doc.compressed && p.r.settings.compresses() && (len(doc.xattrs) == 0 || !k.Has(notRecompressed)) {
+		if compressed := mcbp.Compress(request.Value); len(compressed) < len(request.Value) {
+			request.Datatype, request.Value = request.Datatype|mcbp.Snappy, compressed
+		}
 	}
 	if k.Has(flagsDropped) {
 		meta.Flags = 0

@@ -37,10 +37,13 @@ func (v *version) side() Side {
 }
 
 func (p *pipeline) logIfConflict(c *change, target *version, sourceWon bool) {
-	if !c.usesVectors || c.loggedAgainst == target.vector.Current || !concurrent(c.version.vector, target.vector) {
+	r, theirs := p.r, target.vector
+	if r.Knobs.Has(equalVersionUnseen) {
+		theirs.Current.CAS++
+	}
+	if !c.usesVectors || c.loggedAgainst == target.vector.Current || !concurrent(c.version.vector, theirs) {
 		return
 	}
-	r := p.r
 	r.Knobs.Reach("xdcr/conflict")
 	c.loggedAgainst = target.vector.Current
 	if len(r.conflicts) == conflictsKept {

@@ -25,6 +25,8 @@ type document struct {
 	key        string
 	expired    bool
 	isJSON     bool
+	// compressed says that it came so.
+	compressed bool
 	xattrs     []mcbp.Xattr
 	body       []byte
 }
@@ -54,6 +56,7 @@ func (d *document) readValue(frame *mcbp.Frame) error {
 	}
 	xattrs, body, err := mcbp.ParseValue(datatype, value)
 	d.xattrs, d.body = xattrs, slices.Clone(body)
+	d.compressed = frame.Datatype.Has(mcbp.Snappy)
 	d.isJSON, d.hasXattrs = datatype.Has(mcbp.JSON), len(xattrs) > 0
 	return err
 }

@@ -1,8 +1,10 @@
 package xdcr
 
 import (
+	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -12,18 +14,52 @@ const (
 	syncXattr        = "_sync"
 )
 
-var expressionForm = regexp.MustCompile(`^\s*REGEXP_CONTAINS\(\s*META\(\)\.id\s*,\s*(?:"([^"]*)"|'([^']*)')\s*\)\s*$`)
+var (
+	keyTerm    = regexp.MustCompile(`^\s*REGEXP_CONTAINS\(\s*META\(\)\.id\s*,\s*(?:"([^"]*)"|'([^']*)')\s*\)\s*`)
+	existsTerm = regexp.MustCompile(`^\s*EXISTS\(\s*(META\(\)\.xattrs\.)?(\w+)\s*\)\s*`)
 
-// parseExpression returns nil for an empty expression.
-func parseExpression(expression string) (*regexp.Regexp, error) {
-	if expression == "" {
-		return nil, nil
+	errExpression = errors.New(`the reference understands only REGEXP_CONTAINS(META().id, "pattern"), EXISTS(field) and EXISTS(META().xattrs.name), joined by AND`)
+)
+
+// expression has the terms that a document must all meet.
+type expression []func(*document) bool
+
+func parseExpression(text string) (terms expression, err error) {
+	for text != "" {
+		if len(terms) > 0 {
+			rest, joined := strings.CutPrefix(text, "AND")
+			if !joined {
+				return nil, errExpression
+			}
+			text = rest
+		}
+		if match := keyTerm.FindStringSubmatch(text); match != nil {
+			pattern, err := regexp.Compile(match[1] + match[2])
+			if err != nil {
+				return nil, err
+			}
+			terms, text = append(terms, func(doc *document) bool { return pattern.MatchString(doc.key) }), text[len(match[0]):]
+		} else if match = existsTerm.FindStringSubmatch(text); match != nil {
+			terms, text = append(terms, exists(match[2], match[1] != "")), text[len(match[0]):]
+		} else {
+			return nil, errExpression
+		}
 	}
-	match := expressionForm.FindStringSubmatch(expression)
-	if match == nil {
-		return nil, errors.New(`the reference understands only REGEXP_CONTAINS(META().id, "pattern")`)
+	return terms, nil
+}
+
+// exists lets a tombstone pass, which has nothing to look at.
+func exists(name string, isXattr bool) func(*document) bool {
+	return func(doc *document) bool {
+		if doc.deleted || isXattr {
+			return doc.deleted || doc.xattr(name) != ""
+		}
+		return decodeOptional[map[string]json.RawMessage](doc.body)[name] != nil
 	}
-	return regexp.Compile(match[1] + match[2])
+}
+
+func (e expression) drops(doc *document) bool {
+	return slices.ContainsFunc(e, func(meets func(*document) bool) bool { return !meets(doc) })
 }
 
 // filter reports whether a document is to be dropped, and the most exact of the
@@ -38,8 +74,7 @@ func (r *Replication) filter(doc *document) (why Stat, dropped bool) {
 	case s.FilterBinary && !doc.isJSON && (!doc.deleted || r.Knobs.Has(binaryFilterDropsDeletes)):
 		return BinaryFiltered, true
 	}
-	return DocsFiltered, isTransactionRecord(doc.key) || s.Mobile && isSyncRecord(doc.key) ||
-		r.keyFilter != nil && !r.keyFilter.MatchString(doc.key)
+	return DocsFiltered, isTransactionRecord(doc.key) || s.Mobile && isSyncRecord(doc.key) || r.expression.drops(doc)
 }
 
 // isTransactionRecord is true of _txn:atr-VBUCKET-#HEX and the clients' record.

@@ -9,8 +9,14 @@ import (
 	"github.com/conform/conform/internal/wire"
 )
 
-var helloFeatures = mcbp.AppendFeatures(nil,
-	memd.FeatureXattr, memd.FeatureXerror, memd.FeatureSelectBucket, memd.FeatureJSON, memd.FeatureCollections)
+// hello asks for snappy where documents travel, if they are to be compressed.
+func (r *Replication) hello(purpose Link) mcbp.Frame {
+	features := []memd.HelloFeature{memd.FeatureXattr, memd.FeatureXerror, memd.FeatureSelectBucket, memd.FeatureCollections}
+	if r.settings.compresses() && (purpose == StreamLink || purpose == WriteLink && !r.Knobs.Has(snappyUnasked)) {
+		features = append(features, memd.FeatureSnappy)
+	}
+	return mcbp.Frame{Opcode: memd.CmdHello, Key: []byte("xdcr"), Value: mcbp.AppendFeatures(nil, features...)}
+}
 
 // link is the replicator's end of one connection.
 type link struct {
@@ -44,7 +50,8 @@ func (r *Replication) dial(bucket Bucket, label Frame, more ...mcbp.Frame) *link
 		handshake = request.Append(handshake)
 		l.handshakes++
 	}
-	add(mcbp.Frame{Opcode: memd.CmdHello, Key: []byte("xdcr"), Value: helloFeatures})
+	add(r.hello(label.Link))
+	l.show(handshake, false)
 	if layout.User != "" {
 		add(mcbp.PlainLogin(layout.User, layout.Password))
 	}
@@ -118,7 +125,9 @@ func (l *link) answerItself(frame *mcbp.Frame) bool {
 	switch {
 	// Only the handshake has no opaque. A proxy's refusal of a write may overtake it.
 	case l.handshakes > 0 && frame.Opaque == 0:
-		l.handshakes--
+		if l.handshakes--; frame.Opcode == memd.CmdHello {
+			l.show(frame.Raw, true)
+		}
 		// An older server may lack a control, and the stream works without it.
 		if frame.Status != memd.StatusSuccess && frame.Opcode != memd.CmdDcpControl {
 			l.close()

@@ -2,6 +2,7 @@ package xdcr
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/conform/conform/internal/hlv"
 	"github.com/conform/conform/internal/mcbp"
@@ -34,7 +35,7 @@ func (l *local) Layout() *Layout {
 	}
 	l.revision = l.cluster.Revision()
 	// The revision also rises for other buckets.
-	if old, fresh := l.layout, l.describe(); old == nil || !fresh.sameTopology(old) ||
+	if old, fresh := l.layout, l.describe(); old == nil || !fresh.sameTopology(old) || !slices.Equal(fresh.Branches, old.Branches) ||
 		len(fresh.VersionedFrom) != len(old.VersionedFrom) || !maps.Equal(fresh.Collections, old.Collections) {
 		l.layout = fresh
 	}
@@ -54,6 +55,7 @@ func (l *local) describe() *Layout {
 		if owner := b.Owner(id); owner != bucket.NoOwner {
 			layout.Chains[id] = append([]int{owner}, b.Replicas(id)...)
 		}
+		layout.Branches = append(layout.Branches, b.FailoverLog(id)[0].UUID)
 		if b.Versioning() {
 			layout.VersionedFrom = append(layout.VersionedFrom, b.VersioningCAS(id))
 		}

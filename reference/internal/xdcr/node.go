@@ -21,6 +21,8 @@ type node struct {
 	// lastBackfill has the counters that were wiped when a backfill ended.
 	lastBackfill Stats
 	lastMerged   map[exchange][]stamp
+	// targetBranches has the UUID that each of the target's vbuckets had at the start.
+	targetBranches map[uint16]uint64
 	// backfillDue says that there may be a task with no stream.
 	backfillDue bool
 
@@ -68,14 +70,11 @@ func (n *node) start() {
 	n.pipelines[Main] = main
 	for _, vbucket := range n.owned {
 		from := n.records[vbucket].newest()
-		for stat, count := range from.filtered {
-			n.counters[Main][stat] += count
-		}
 		if from.seqno > 0 {
 			r.Knobs.Reach("xdcr/start-from-checkpoint")
 			n.schedule(&n.pushAt, r.settings.PushInterval)
 		}
-		main.open(&stream{vbucket: vbucket, filtered: from.filtered}, from)
+		main.open(&stream{vbucket: vbucket}, from)
 	}
 	n.backfillDue = true
 }
@@ -83,6 +82,7 @@ func (n *node) start() {
 // checkTarget gives up the progress that a failover of the target has undone.
 func (n *node) checkTarget(vbucket uint16) {
 	rec := &n.records[vbucket]
+	n.targetBranches[vbucket] = latest(n.r.Target, vbucket).UUID
 	usable := func(c checkpoint) bool { return c.seqno == 0 || stillHolds(n.r.Target, vbucket, c.target) }
 	if rec.retreat(usable) {
 		n.r.Knobs.Reach("xdcr/target-lost-checkpoint")
@@ -173,6 +173,9 @@ func (n *node) runBackfills() {
 			_, high := n.r.Source.History(vbucket)
 			s := &stream{vbucket: vbucket, end: min(first.end, high), collections: n.stillRouted(first.collections)}
 			if len(s.collections) == 0 {
+				if !n.pipelines[Main].trustsTarget(vbucket) {
+					return
+				}
 				n.finishTask(vbucket)
 				continue
 			}
@@ -200,7 +203,9 @@ func (n *node) finishTask(vbucket uint16) {
 		rec.finished = rec.tasks[0].id
 	}
 	rec.tasks = rec.tasks[1:]
-	rec.dependOn(latest(n.r.Target, vbucket))
+	if !n.r.Knobs.Has(checkpointsIgnoreBackfill) {
+		rec.dependOn(latest(n.r.Target, vbucket))
+	}
 	n.wrote(rec)
 }
 

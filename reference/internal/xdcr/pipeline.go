@@ -61,8 +61,11 @@ func newPipeline(n *node, kind Pipeline) *pipeline {
 		Key:    fmt.Appendf(nil, "%s%s/%s_%d:%d", feedPrefixes[kind], p.r.source.ID, p.r.target.ID, n.id, n.pipelinesStarted),
 		Extras: mcbp.AppendOpen(nil, memd.DcpOpenFlagProducer|memd.DcpOpenFlagIncludeXattrs|memd.DcpOpenFlagIncludeDeleteTimes),
 	}
-	p.links = []*link{p.r.dial(p.r.Source, Frame{Node: n.id, Peer: n.id, Pipeline: kind, Link: StreamLink}, open,
-		control("enable_noop", "true"), control("set_noop_interval", "180"), control("enable_expiry_opcode", "true"))}
+	setup := []mcbp.Frame{open, control("enable_noop", "true"), control("set_noop_interval", "180"), control("enable_expiry_opcode", "true")}
+	if p.r.settings.compresses() {
+		setup = append(setup, control("force_value_compression", "true"))
+	}
+	p.links = []*link{p.r.dial(p.r.Source, Frame{Node: n.id, Peer: n.id, Pipeline: kind, Link: StreamLink}, setup...)}
 	return p
 }
 
@@ -164,18 +167,36 @@ func (p *pipeline) checkpointStream(s *stream) {
 	if p.r.Knobs.Has(checkpointPastUnsettled) {
 		at = s.tracker.received
 	}
-	if at.seqno == s.checkpointed {
+	idle := at.seqno == s.checkpointed
+	if idle && p.r.Knobs.Has(idleTargetUnwatched) || !p.trustsTarget(s.vbucket) || idle {
 		return
 	}
 	s.checkpointed = at.seqno
 	rec := &p.node.records[s.vbucket]
-	c := checkpoint{position: at, sourceUUID: s.uuid, target: latest(p.r.Target, s.vbucket), filtered: s.filtered}
+	c := checkpoint{position: at, sourceUUID: s.log[0].UUID, target: latest(p.r.Target, s.vbucket)}
+	if p.r.Knobs.Has(filterCountsRunAhead) {
+		c.filtered = s.tracker.received.filtered
+	}
+	if p.r.Knobs.Has(uuidOfThroughSeqno) {
+		c.sourceUUID = s.log[max(0, slices.IndexFunc(s.log, func(branch mcbp.Token) bool { return branch.Seqno < at.seqno }))].UUID
+	}
 	if p.kind == Main {
 		rec.add(c)
 	} else {
 		rec.setResume(c)
 	}
 	p.node.wrote(rec)
+}
+
+// trustsTarget fails the pipeline if the target's vbucket has failed over since
+// the node started, and so may lack what was sent.
+func (p *pipeline) trustsTarget(vbucket uint16) bool {
+	if latest(p.r.Target, vbucket).UUID == p.node.targetBranches[vbucket] {
+		return true
+	}
+	p.r.Knobs.Reach("xdcr/target-branched")
+	p.failed = true
+	return false
 }
 
 func (p *pipeline) close() {

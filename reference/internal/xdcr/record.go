@@ -15,7 +15,6 @@ type checkpoint struct {
 	position
 	sourceUUID uint64
 	target     mcbp.Token
-	filtered   filterCounts
 }
 
 // task is a backfill: to send some collections' documents up to a seqno.

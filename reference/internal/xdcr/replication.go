@@ -9,7 +9,7 @@
 package xdcr
 
 import (
-	"regexp"
+	"slices"
 	"time"
 
 	"github.com/conform/conform/reference/internal/knobs"
@@ -35,9 +35,9 @@ type Config struct {
 // Replication sends one bucket's changes to another. It is a wire.Core.
 type Replication struct {
 	Config
-	settings  Settings
-	keyFilter *regexp.Regexp
-	closed    bool
+	settings   Settings
+	expression expression
+	closed     bool
 
 	source, target *Layout
 	routing        *routing
@@ -60,7 +60,7 @@ func New(config Config) (*Replication, error) {
 		return nil, err
 	}
 	for id := range r.source.Nodes {
-		n := &node{r: r, id: id, records: make([]record, len(r.source.Chains)), lastMerged: map[exchange][]stamp{}}
+		n := &node{r: r, id: id, records: make([]record, len(r.source.Chains)), lastMerged: map[exchange][]stamp{}, targetBranches: map[uint16]uint64{}}
 		n.claimVBuckets()
 		r.nodes = append(r.nodes, n)
 	}
@@ -131,6 +131,12 @@ func (r *Replication) observe() bool {
 		r.reroute()
 	default:
 		r.pollSoon()
+	}
+	if !slices.Equal(r.target.Branches, oldTarget.Branches) {
+		// The timer is idle only while it would find nothing.
+		for _, n := range r.nodes {
+			n.schedule(&n.checkpointAt, r.settings.CheckpointInterval)
+		}
 	}
 	return true
 }

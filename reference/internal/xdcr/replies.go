@@ -125,7 +125,9 @@ func (p *pipeline) onRefusal(c *change, from *link, status memd.StatusCode) {
 		p.backOff(c)
 	case status == memd.StatusNotMyVBucket:
 		k.Reach("xdcr/not-my-vbucket")
-		p.failed = true
+		if p.failed = !k.Has(notMyVBucketResent); !p.failed {
+			p.backOff(c)
+		}
 	case status == memd.StatusCollectionUnknown:
 		k.Reach("xdcr/unknown-collection")
 		p.breakMapping(c)

@@ -187,7 +187,9 @@ func (s *site) expectValue(address kv.Address, want string) {
 	}
 }
 
-func isWrite(frame Frame) bool { return frame.Link == WriteLink && !frame.FromBucket }
+func isWrite(frame Frame) bool {
+	return !frame.FromBucket && mcbp.IsMetaWrite(memd.CmdCode(frame.Bytes[1]))
+}
 
 // onFirstWrite is a tap that passes everything else.
 func onFirstWrite(verdict tap.Verdict) Tap {

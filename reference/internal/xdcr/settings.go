@@ -14,7 +14,7 @@ type Settings struct {
 	FilterBinary, FilterDeletion, FilterExpiration bool
 	// FilterBypassExpiry takes the expiry off each document.
 	FilterBypassExpiry bool
-	// FilterExpression is empty, or REGEXP_CONTAINS(META().id, "pattern").
+	// FilterExpression is empty, or what parseExpression understands.
 	FilterExpression string
 
 	// ExplicitMapping replicates only what MappingRules name. A rule leads from
@@ -26,6 +26,8 @@ type Settings struct {
 	// OptimisticThreshold is the size in bytes below which a write in plain
 	// mode goes without a lookup.
 	OptimisticThreshold int
+	// Compression is Auto, Snappy or None.
+	Compression string
 
 	CheckpointInterval, PushInterval time.Duration
 	// PullOnStart has a starting node ask its peers about its vbuckets.
@@ -36,11 +38,14 @@ type Settings struct {
 func DefaultSettings() Settings {
 	return Settings{
 		OptimisticThreshold: 256,
+		Compression:         "Auto",
 		CheckpointInterval:  10 * time.Minute,
 		PushInterval:        20 * time.Minute,
 		PullOnStart:         true,
 	}
 }
+
+func (s *Settings) compresses() bool { return s.Compression != "None" }
 
 // SettingError is a setting's refusal.
 type SettingError struct {
@@ -85,7 +90,7 @@ func (r *Replication) adopt(settings Settings) (err error) {
 	}
 	settings.MappingRules = maps.Clone(settings.MappingRules)
 	r.settings = settings
-	r.keyFilter, err = parseExpression(settings.FilterExpression)
+	r.expression, err = parseExpression(settings.FilterExpression)
 	return err
 }
 
@@ -129,7 +134,7 @@ func (r *Replication) apply(old Settings, skipRestream bool) {
 	restream := now.ExplicitMapping != old.ExplicitMapping || newExpression && !skipRestream
 	newRules := now.ExplicitMapping && !maps.Equal(now.MappingRules, old.MappingRules)
 	// The builds that lost the event changed mobile under a running pipeline.
-	newMode := now.Mobile != old.Mobile && !r.Knobs.Has(lostCREvent)
+	newMode := now.Mobile != old.Mobile && !r.Knobs.Has(lostCREvent) || now.compresses() != old.compresses()
 	if !restream && !newRules && !newExpression && !newMode && now.Paused == old.Paused {
 		return
 	}

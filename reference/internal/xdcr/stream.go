@@ -22,18 +22,23 @@ type stream struct {
 	// from is where it was last asked to start.
 	from checkpoint
 
-	uuid               uint64
+	log                mcbp.FailoverLog
 	snapStart, snapEnd uint64
 	ended              bool
 
 	tracker        tracker
 	checkpointed   uint64
 	lastSourceLoss uint64
-	filtered       filterCounts
 }
 
 // open requests a stream that carries on from a checkpoint.
 func (p *pipeline) open(s *stream, from checkpoint) {
+	// After a rollback, these replace the counts that the stream first brought.
+	for stat, count := range from.filtered {
+		if p.kind == Main {
+			p.counters[stat] += count - s.from.filtered[stat]
+		}
+	}
 	s.from, s.tracker, s.checkpointed = from, newTracker(from.position), from.seqno
 	extras := mcbp.StreamRequest{
 		Start: from.seqno, End: mcbp.NoEnd, UUID: from.sourceUUID, SnapStart: from.snapStart, SnapEnd: from.snapEnd,
@@ -68,7 +73,7 @@ func (p *pipeline) onStreamFrame(frame *mcbp.Frame) {
 	var understood bool
 	if frame.Magic.IsResponse() {
 		understood = p.onStreamReply(frame)
-	} else if s := p.streams[frame.VBucket]; s != nil {
+	} else if s := p.streams[frame.VBucket]; s != nil && s.log != nil {
 		understood = p.onStreamMessage(s, frame)
 	}
 	p.failed = p.failed || !understood
@@ -81,7 +86,7 @@ func (p *pipeline) onStreamReply(reply *mcbp.Frame) bool {
 	case s == nil:
 	case reply.Status == memd.StatusSuccess:
 		if log, err := mcbp.ParseFailoverLog(reply.Value); err == nil && len(log) > 0 {
-			s.uuid = log[0].UUID
+			s.log = log
 			return true
 		}
 	case isTemporary(reply.Status):
@@ -108,7 +113,12 @@ func (p *pipeline) rollBack(s *stream, seqno uint64) {
 		rec.retreat(func(c checkpoint) bool { return c.seqno <= seqno })
 		from = rec.newest()
 	} else {
-		rec.setResume(from)
+		p.r.Knobs.Reach("xdcr/backfill-rollback")
+		if rec.setResume(from); p.r.Knobs.Has(rollbackDropsBackfill) {
+			s.ended = true
+			p.finishIfDone(s)
+			return
+		}
 	}
 	p.node.wrote(rec)
 	p.open(s, from)
@@ -143,7 +153,7 @@ func (s *stream) receive(seqno uint64) bool {
 	if seqno <= s.tracker.received.seqno || seqno < s.snapStart || seqno > s.snapEnd {
 		return false
 	}
-	at := position{seqno, s.snapStart, s.snapEnd}
+	at := position{seqno, s.snapStart, s.snapEnd, s.tracker.received.filtered}
 	if seqno == s.snapEnd {
 		at.snapStart = seqno
 	}
@@ -205,7 +215,7 @@ func (p *pipeline) admit(s *stream, doc *document) *change {
 }
 
 func (p *pipeline) countFiltered(s *stream, stat Stat) {
-	s.filtered[stat]++
+	s.tracker.countFiltered(stat)
 	p.counters[stat]++
 }
 
@@ -222,7 +232,7 @@ func (p *pipeline) settle(s *stream, seqno uint64) {
 }
 
 func (p *pipeline) finishIfDone(s *stream) {
-	if !s.ended || len(s.tracker.pending) > 0 {
+	if !s.ended || len(s.tracker.pending) > 0 || !p.trustsTarget(s.vbucket) {
 		return
 	}
 	p.r.Knobs.Reach("xdcr/backfill-finished")

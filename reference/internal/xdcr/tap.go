@@ -30,7 +30,7 @@ type Frame struct {
 }
 
 // Tap sees every frame but those of handshakes and keep-alives, and decides its
-// fate. It must neither keep the bytes nor call the replication.
+// fate. It also sees the HELLO and its reply, which always pass. It must neither keep the bytes nor call the replication.
 type Tap func(Frame) tap.Verdict
 
 type heldFrame struct {
@@ -58,6 +58,14 @@ func (r *Replication) Release(decide Tap) {
 		} else {
 			h.link.pipe.Feed(h.Bytes)
 		}
+	}
+}
+
+func (l *link) show(raw []byte, fromBucket bool) {
+	if l.r.Tap != nil {
+		frame := l.label
+		frame.Bytes, frame.FromBucket = raw, fromBucket
+		l.r.Tap(frame)
 	}
 }
 

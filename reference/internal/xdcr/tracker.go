@@ -7,7 +7,11 @@ import (
 
 // position is a seqno and the snapshot that it lies in: what a stream needs in
 // order to resume there.
-type position struct{ seqno, snapStart, snapEnd uint64 }
+type position struct {
+	seqno, snapStart, snapEnd uint64
+	// filtered counts what was dropped up to there.
+	filtered filterCounts
+}
 
 // tracker finds a vbucket's through-seqno: the highest settled seqno with none
 // unsettled below it. Outcomes may come in any order. It remembers only what
@@ -29,6 +33,12 @@ func newTracker(start position) tracker { return tracker{through: start, receive
 func (t *tracker) receive(at position) {
 	t.received = at
 	t.pending = append(t.pending, trackedEvent{position: at})
+}
+
+// countFiltered adds to the counts of the event that was received last.
+func (t *tracker) countFiltered(stat Stat) {
+	t.received.filtered[stat]++
+	t.pending[len(t.pending)-1].filtered = t.received.filtered
 }
 
 func (t *tracker) settle(seqno uint64) {

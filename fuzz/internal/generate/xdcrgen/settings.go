@@ -15,6 +15,15 @@ func (m *model) replicate(d *generate.Draft) {
 	if d.Uses("expression") && d.OneIn(3) {
 		m.settings.KeyPrefix = generate.Pick(d, plainKeys...)
 	}
+	if d.Uses("expression") && d.OneIn(4) {
+		m.settings.Having = generate.Pick(d, "tag", "xattr")
+	}
+	m.settings.SkipRestream = d.Uses("expression") && d.OneIn(4)
+	if d.Uses("tuning") {
+		m.settings.Compression = generate.Pick(d, "", "auto", "auto", "none")
+		m.settings.Threshold = generate.Maybe(d, 2, threshold(d))
+		m.settings.Narrow, m.settings.Throttled = d.OneIn(3), d.OneIn(6)
+	}
 	if len(m.collections) > 1 && d.Uses("mapping") {
 		m.settings.Map = m.mapping(d)
 		m.settings.PeerOrder = generate.Pick(d, "", "", "pull-first", "push-first")
@@ -29,8 +38,19 @@ func (m *model) replicate(d *generate.Draft) {
 	d.Add(m.settings)
 }
 
+func threshold(d *generate.Draft) *uint32 { return new(generate.Pick[uint32](d, 0, 0, 1<<12, 20<<20)) }
+
 // mapping draws some of the collections, now and then with their names crossed.
 func (m *model) mapping(d *generate.Draft) (pairs []xdcr.Mapping) {
+	if d.Uses("scope-rule") && d.OneIn(3) {
+		pairs = []xdcr.Mapping{{From: xdcr.WholeScope, To: xdcr.WholeScope}}
+		for _, name := range m.collections {
+			if d.OneIn(3) {
+				pairs = append(pairs, xdcr.Mapping{From: name, To: xdcr.Nowhere})
+			}
+		}
+		return pairs
+	}
 	var shift int
 	if d.Uses("rename") {
 		shift = d.Small(0, len(m.collections)-1)
@@ -46,15 +66,24 @@ func (m *model) mapping(d *generate.Draft) (pairs []xdcr.Mapping) {
 
 // passes reports whether the mapping and the expression let a document through.
 func (m *model) passes(place xdcr.Place) bool {
-	mapped := m.settings.Map == nil || slices.ContainsFunc(m.settings.Map, func(pair xdcr.Mapping) bool { return pair.From == place.Collection })
-	return mapped && strings.HasPrefix(place.Key, m.settings.KeyPrefix)
+	to, mapped := place.Collection, m.settings.Map == nil || m.settings.Map[0].From == xdcr.WholeScope
+	if at := slices.IndexFunc(m.settings.Map, func(pair xdcr.Mapping) bool { return pair.From == place.Collection }); at >= 0 {
+		to, mapped = m.settings.Map[at].To, m.settings.Map[at].To != xdcr.Nowhere
+	}
+	return mapped && !slices.Contains(m.dropped, to) && !strings.HasPrefix(place.Key, "_") && strings.HasPrefix(place.Key, m.settings.KeyPrefix)
 }
 
 func (m *model) changeMap(d *generate.Draft) { m.reconfigure(d, xdcr.Change{Map: m.mapping(d)}) }
 
 func (m *model) changeFilter(d *generate.Draft) {
 	var step xdcr.Change
-	switch choice := d.Below(9); {
+	switch choice := d.Below(12); {
+	case choice == 11:
+		step.Threshold = threshold(d)
+	case choice == 10:
+		step.Having = generate.Pick(d, "tag", "xattr", "any")
+	case choice == 9:
+		step.KeyPrefix, step.SkipRestream = generate.Pick(d, xdcr.AnyKey, "a"), new(!m.settings.SkipRestream)
 	case choice == 7 && m.buckets.Versioning:
 		step.Mobile = new(!m.settings.Mobile)
 	case choice >= 7 && m.settings.SkipPull:
@@ -73,11 +102,16 @@ func (m *model) changeFilter(d *generate.Draft) {
 	m.reconfigure(d, step)
 }
 
-// turnOver drops a collection, creates a dropped one, or does both.
+// turnOver drops a collection, creates a dropped one, or does both, on either side.
 func (m *model) turnOver(d *generate.Draft) {
 	name := generate.Pick(d, m.buckets.Collections...)
-	if !d.Add(xdcr.DropCollection{Name: name}) || d.OneIn(2) {
+	if d.OneIn(4) {
+		m.reconfigure(d, xdcr.RenewCollection{Name: name})
+	} else if !d.Add(xdcr.DropCollection{Name: name}) || d.OneIn(2) {
 		m.reconfigure(d, xdcr.CreateCollection{Name: name})
+		m.dropped = slices.DeleteFunc(m.dropped, func(dropped string) bool { return dropped == name })
+	} else {
+		m.dropped = append(m.dropped, name)
 	}
 }
 

@@ -27,6 +27,9 @@ var Generator = generate.New(generate.Grammar[*model]{
 		{Play: (*model).lose},
 		{Play: (*model).restart},
 		{Play: (*model).failover},
+		{Play: (*model).rewind, Weight: 2},
+		{Play: (*model).breakBackfill},
+		{Play: (*model).strand},
 		{Play: (*model).wait, Weight: 2},
 	},
 })
@@ -39,18 +42,22 @@ type model struct {
 	collections []string
 	written     []xdcr.Place
 	locked      []xdcr.Place
+	dropped     []string
 	paused      bool
 }
 
 func start(d *generate.Draft) *model {
 	m := &model{buckets: xdcr.Buckets{
-		Resolution:  generate.Maybe(d, 2, "lww"),
+		Resolution:  generate.Pick(d, "", "seqno", "lww", "lww"),
 		Versioning:  d.OneIn(2),
 		Nodes:       generate.Pick(d, 0, 0, 2, 2, 3),
 		Collections: []string{"orders", "logs"}[:d.Below(3)],
 	}}
 	if len(m.buckets.Collections) == 0 {
 		m.buckets.Collections = nil
+	} else if d.OneIn(4) {
+		// The next id takes one more byte of a key.
+		m.buckets.FirstID = generate.Pick[uint32](d, 1<<7-1, 1<<7-1, 1<<8-1, 1<<14-1, 1<<21-1, 1<<28-1)
 	}
 	m.collections = append([]string{xdcr.DefaultCollection}, m.buckets.Collections...)
 	d.Add(m.buckets)
@@ -74,6 +81,8 @@ func (m *model) pause(d *generate.Draft) {
 	}
 	m.resume(d)
 }
+
+func (m *model) pauseNow(d *generate.Draft) { m.paused = d.Add(xdcr.Pause{}) || m.paused }
 
 func (m *model) resume(d *generate.Draft) {
 	d.Add(xdcr.Resume{})

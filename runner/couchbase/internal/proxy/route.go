@@ -108,6 +108,8 @@ type connection struct {
 	client, server net.Conn
 	// tapped is nil until it selects a routed bucket.
 	tapped atomic.Pointer[tapped]
+	// greeting has the latest HELLO and its reply, which come before any bucket is selected.
+	greeting [2]atomic.Pointer[mcbp.Frame]
 	// Each lock keeps the frames of one direction in the order that the tap saw.
 	toServer, toClient sync.Mutex
 }
@@ -119,7 +121,11 @@ type tapped struct {
 
 func (c *connection) carryRequests() {
 	eachFrame(c.client, func(frame *mcbp.Frame) {
-		if frame.Opcode == memd.CmdSelectBucket {
+		switch frame.Opcode {
+		case memd.CmdHello:
+			c.greeting[0].Store(frame.Clone())
+			c.greeting[1].Store(nil)
+		case memd.CmdSelectBucket:
 			c.selectBucket(string(frame.Key))
 		}
 		c.request(frame, false)
@@ -130,7 +136,12 @@ func (c *connection) carryRequests() {
 }
 
 func (c *connection) carryReplies() {
-	eachFrame(c.server, func(frame *mcbp.Frame) { c.reply(frame.Raw) })
+	eachFrame(c.server, func(frame *mcbp.Frame) {
+		if frame.Opcode == memd.CmdHello {
+			c.greeting[1].Store(frame.Clone())
+		}
+		c.reply(frame.Raw)
+	})
 }
 
 func eachFrame(conn net.Conn, visit func(*mcbp.Frame)) {
@@ -148,7 +159,13 @@ func (c *connection) selectBucket(name string) {
 		c.tapped.Store(nil)
 		return
 	}
-	c.tapped.Store(&tapped{route, xdcr.Link{From: xdcr.Source, Peer: c.node, Connection: int(route.connections.Add(1))}})
+	link := xdcr.Link{From: xdcr.Source, Peer: c.node, Connection: int(route.connections.Add(1))}
+	for turn := range c.greeting {
+		if frame := c.greeting[turn].Load(); frame != nil {
+			route.tap.Inspect(link, turn == 1, frame.Raw)
+		}
+	}
+	c.tapped.Store(&tapped{route, link})
 }
 
 func (c *connection) request(frame *mcbp.Frame, again bool) {
