@@ -95,10 +95,6 @@ func (f *Feed) compareContents(e *entry, datatype mcbp.Datatype, got contents) {
 	if e.json && !f.terms.opened(memd.DcpOpenFlagNoValue) && (f.terms.json || datatype.Has(mcbp.JSON)) {
 		expected |= mcbp.JSON
 	}
-	if e.json && f.keysOnly() {
-		// A scan of keys may pass on what it finds beside them.
-		expected |= datatype & mcbp.JSON
-	}
 	f.compare(e, "datatype", uint64(expected), uint64(datatype&^mcbp.Snappy))
 }
 

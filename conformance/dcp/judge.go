@@ -1,7 +1,6 @@
 package dcp
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/conform/conform/conformance"
@@ -74,23 +73,8 @@ func (j *Judge) Changed(change Change) {
 // Purged records the vbucket's purge seqno.
 func (j *Judge) Purged(through uint64) {
 	defer conformance.Log(j.history, purged{through})()
-	if j.purge = through; through <= j.blindThrough || j.history.Failed() {
-		return
-	}
-	// Consumers are rolled back by this number, so it is not taken on trust.
-	switch e := j.at(through); {
-	case through >= j.high:
-		j.failPurge("the vbucket's high seqno or above")
-	case e != nil && !e.kind.leavesTombstone():
-		j.failPurge(e.String())
-	}
-}
-
-func (j *Judge) failPurge(actual string) {
-	j.history.Fail(requestDecision, conformance.Finding{
-		Message:  "the purge seqno is that of no purged tombstone, so consumers that have missed nothing are rolled back",
-		Expected: "the seqno of a tombstone below the high seqno", Actual: fmt.Sprintf("%d, which is %s", j.purge, actual),
-	})
+	j.purge = through
+	j.checkPurge()
 }
 
 // purgedThrough reports whether the purge seqno has reached a seqno.
@@ -109,7 +93,10 @@ func (j *Judge) Branched(now VBucket) {
 	if lost {
 		j.cut(now.High)
 	}
-	j.adopt(now)
+	before := j.log
+	if j.adopt(now); now.State == "active" {
+		j.checkBranch(before)
+	}
 	j.branches++
 	j.eachOpenFeed(func(f *Feed) {
 		f.branched = true

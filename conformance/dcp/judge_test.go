@@ -80,6 +80,14 @@ func windowOf(bytes string, then func(*rig)) func(*rig) {
 	}
 }
 
+// branchedTo fails over a vbucket that has one write.
+func branchedTo(log ...mcbp.Token) func(*rig) {
+	return func(r *rig) {
+		r.write("k")
+		r.judge.Branched(VBucket{State: "active", High: 1, Log: mcbp.FailoverLog(log).Append(nil)})
+	}
+}
+
 func closeRequest() mcbp.Frame { return mcbp.Frame{Opcode: memd.CmdDcpCloseStream} }
 
 func judged(script func(*rig)) conformance.Judgement {
@@ -102,9 +110,13 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 	requestDecision: {
 		"uuid is not in the failover log": func(r *rig) {
 			r.write("k")
-			r.judge.Branched(VBucket{State: "active", High: 1, Log: mcbp.FailoverLog{{UUID: 1}}.Append(nil)})
+			r.judge.Branched(VBucket{State: "replica", High: 1, Log: mcbp.FailoverLog{{UUID: 1}}.Append(nil)})
 			r.open(1, 0, "")
 		},
+		"no new branch":                     branchedTo(mcbp.Token{UUID: rigUUID}),
+		"at seqno 1 or below":               branchedTo(mcbp.Token{UUID: 1, Seqno: 2}, mcbp.Token{UUID: rigUUID}),
+		"changed the entries":               branchedTo(mcbp.Token{UUID: 1, Seqno: 1}),
+		"before it in the failover":         branchedTo(mcbp.Token{UUID: 1, Seqno: 1}, mcbp.Token{UUID: rigUUID, Seqno: 1}),
 		"rollback to 1, because its branch": func(r *rig) { r.write("k"); r.call(request(5, 0, ""), memd.StatusRollback, mcbp.Uint64(0)) },
 		"the vbucket is dead":               func(r *rig) { r.judge.Branched(VBucket{State: "dead", Log: rigLog}); r.open(0, 0, "") },
 		"already open":                      streaming(0, func(r *rig) { r.open(0, 0, "") }),
@@ -189,7 +201,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"never ended":           filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 2); r.Stalled() }),
 		"never ends": filtered(func(r *rig) {
 			r.outOfOrder(mcbp.OSOBegin)
-			r.judge.Branched(VBucket{State: "active", High: 3, Log: rigLog})
+			r.judge.Branched(VBucket{State: "replica", High: 3, Log: rigLog})
 			for range 20 {
 				r.deliver(2)
 			}

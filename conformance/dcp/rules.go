@@ -19,7 +19,7 @@ var (
 		ID:          "dcp/request-decision",
 		Requirement: "A stream request is accepted, refused or rolled back as its arguments, the failover log and the purge seqno dictate.",
 		Detail: "The judge works out the answer from the request and the vbucket's public stats, and compares status, rollback seqno and failover log. " +
-			"A request that the vbucket's state rules out may be refused for any other true cause. Close requests are judged likewise, and so are requests for the failover log and the high seqnos. An open or a control that the release has must not be refused, and the purge seqno must be a tombstone's. Temporary failures are retried. If a purge overlaps the request, the answers from before and after it both pass.",
+			"A request that the vbucket's state rules out may be refused for any other true cause. Close requests are judged likewise, and so are requests for the failover log and the high seqnos. An open or a control that the release has must not be refused, the purge seqno must be a tombstone's, and a promotion adds one entry to the failover log. Temporary failures are retried. If a purge overlaps the request, the answers from before and after it both pass.",
 	}
 	requestIsolation = &conformance.Rule{
 		ID:          "dcp/request-isolation",

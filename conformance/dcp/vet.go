@@ -144,6 +144,7 @@ func (v *vetter) key(key Key) error {
 func (v *vetter) write(step Set) error {
 	if err := cmp.Or(v.key(step.Key), v.shape(step),
 		refuse.If(step.Empty && (step.Size > 0 || step.Binary), "an empty value has no size, and is not binary"),
+		refuse.If(step.Empty && step.Compressed && step.Xattrs == "", "no client compresses an empty value"),
 		refuse.If(step.Xattrs != "" && step.Durable != "", "a write with xattrs is a replicator's, which cannot be durable"),
 	); err != nil {
 		return err

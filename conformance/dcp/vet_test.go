@@ -26,6 +26,7 @@ func TestTheVetterNamesLineAndCause(t *testing.T) {
 		"drop-collection a":                "can be dropped",
 		"drop-collection default; set k":   `no collection "default"`,
 		"modify-collection default":        "can be modified",
+		"set k empty=true compressed=true": "no client compresses",
 		"set k empty=true size=1":          "no size",
 		"set k xattrs=user durable=commit": "cannot be durable",
 		"set k; set k key-byte=0":          "another key-size",

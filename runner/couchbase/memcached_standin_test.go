@@ -202,6 +202,8 @@ func (s *standInSession) answer(request *mcbp.Frame) []byte {
 		if bytes.Equal(request.Extras, mcbp.Uint32(mcbp.VBucketReplica)) {
 			err = s.VBucket(s.bucket, request.VBucket).Failover(0)
 		}
+	case mcbp.CmdCompact:
+		err = s.VBucket(s.bucket, request.VBucket).Purge()
 	case mcbp.CmdSetManifest:
 		err = s.createCollections(request.Value)
 	case mcbp.CmdSetClusterConfig:

@@ -14,7 +14,7 @@ var Bugs = []*knobs.Bug{
 	bugAbortNotPassed, bugSeqnosCountAborts, bugFirstMarkerFromCheckpoint, bugOutOfOrderRangeEndsEarly,
 	bugLockCASBackfilled, bugXattrsDropped, bugRevisionRestarts, bugPurgeSeqnoTooHigh, bugWindowOneByteLate,
 	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
-	bugReplicatedDeleteTimeRefreshed,
+	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
 }
 
 var (
@@ -146,9 +146,17 @@ var (
 		ID: "dcp-deletion-raises-old-revision", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 6.0, 7.0.5 and 7.6.4)",
 		Summary: "A deletion sets its revision on the version before it, which a backfill or an abort can bring to light.",
 	}
-	bugReplicatedDeleteTimeRefreshed = &knobs.Bug{
-		ID: "dcp-replicated-delete-time-refreshed", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine stored-value.cc (seen on 7.0.5 and 7.6.4)",
-		Summary: "An ephemeral bucket dates a tombstone that replaces something by its own clock, whatever time came with it.",
+	bugReplicatedDeleteTimeLost = &knobs.Bug{
+		ID: "dcp-replicated-delete-time-lost", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine stored-value.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "An ephemeral bucket does not store the time of a replicated deletion that has xattrs.",
+	}
+	bugKeyScanKeepsDatatype = &knobs.Bug{
+		ID: "dcp-key-scan-keeps-datatype", Rule: "dcp/negotiated-format", Upstream: "Couchbase MB-55958",
+		Summary: "A backfill that reads only keys leaves each with the datatype of the value that it has left out.",
+	}
+	bugKeyScanNamesVBucketZero = &knobs.Bug{
+		ID: "dcp-key-scan-names-vbucket-zero", Rule: "dcp/negotiated-format", Upstream: "Couchbase MB-70468",
+		Summary: "A backfill that reads only keys makes its items without their vbucket.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

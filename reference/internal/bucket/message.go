@@ -66,6 +66,14 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 	}
 	frame.Value, frame.Datatype = p.valueOf(it)
 	keyAlone := m.fromBackfill && st.scansKeysOnly()
+	if keyAlone && st.knobs.Has(bugKeyScanNamesVBucketZero) {
+		frame.VBucket = 0
+	}
+	if keyAlone && st.knobs.Has(bugKeyScanKeepsDatatype) {
+		if frame.Datatype = it.datatype; it.compressed {
+			frame.Datatype |= mcbp.Snappy
+		}
+	}
 	if it.deleted && (!keyAlone || !st.knobs.Has(bugKeyScanRevivesTombstones)) {
 		deletion := st.deletionOf(m)
 		frame.Opcode, scratch.extras = deletion.Layout.Opcode(), deletion.Append(scratch.extras[:0])
@@ -98,7 +106,7 @@ func (st *stream) deletionOf(m message) mcbp.Deletion {
 		}
 	}
 	if m.fromBackfill {
-		deletion.DeleteTime += uint32(it.postdated)
+		deletion.DeleteTime += it.misdated
 	}
 	if m.fromBackfill && st.vb.bucket.spec.Ephemeral && st.knobs.Has(bugEphemeralDeleteTimeLost) {
 		deletion.DeleteTime = 0

@@ -70,6 +70,11 @@ func writeWithMeta(s *session, request *mcbp.Frame) mcbp.Frame {
 	if meta.Options&memd.RegenerateCas != 0 {
 		it.cas = vb.nextCAS()
 	}
+	if it.deleted && len(it.value) > 0 && s.bucket.spec.Ephemeral && s.cluster.knobs.Has(bugReplicatedDeleteTimeLost) {
+		if it.misdated = -it.expiry; vb.documents[key] != nil {
+			it.misdated += s.bucket.unixNow()
+		}
+	}
 	return s.written(request, vb, vb.store(it))
 }
 

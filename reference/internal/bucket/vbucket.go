@@ -44,8 +44,8 @@ type item struct {
 	// an earlier scan may still hold it.
 	erasedIn uint32
 	// Under two bugs, storage shows a revision that is so much higher, and a
-	// delete time that is so much later.
-	raised, postdated uint16
+	// delete time that is off by so much.
+	raised, misdated uint32
 	// replacedAt is the seqno of the key's next version, or 0.
 	replacedAt uint64
 	lock       *lock
@@ -196,9 +196,6 @@ func (vb *vbucket) store(it *item) *item {
 	}
 	if old != nil {
 		old.replacedAt = vb.high + 1
-		if it.deleted && vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugReplicatedDeleteTimeRefreshed) {
-			it.postdated = uint16(vb.bucket.unixNow() - it.expiry)
-		}
 		vb.garbage++
 		vb.bucket.storedBytes -= old.bytes()
 	}

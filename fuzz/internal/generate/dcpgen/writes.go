@@ -48,7 +48,8 @@ func (m *model) set(d *generate.Draft) {
 		}
 		step.Flags = generate.Maybe(d, 3, generate.Pick[uint32](d, 1, 1<<25, 1<<32-1))
 		step.Binary, step.Expires = d.OneIn(3), d.OneIn(3)
-		step.Empty, step.Compressed = step.Size == 0 && !step.Binary && d.OneIn(4), d.OneIn(3)
+		step.Empty = step.Size == 0 && !step.Binary && d.OneIn(4)
+		step.Compressed = !step.Empty && d.OneIn(3)
 	}
 	step.Xattrs, step.Durable = m.drawManner(d)
 	if d.Uses("keys") && d.OneIn(3) && !slices.Contains(m.written, step.Keys()[0]) {
