@@ -38,6 +38,8 @@ type campaign struct {
 	exercised map[string]bool
 	// hindrance is the first cause outside the scenarios that kept one from a verdict.
 	hindrance string
+	// knowsCulprit says that a server's death has been traced to one scenario.
+	knowsCulprit bool
 }
 
 func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *tracker) *campaign {
@@ -153,12 +155,18 @@ func (c *campaign) waitsFor(failures []failure) bool {
 }
 
 func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures []failure, unfinished []specimen) {
+	c.knowsCulprit = c.knowsCulprit || slices.ContainsFunc(outcomes, namesCulprit)
 	for i, outcome := range outcomes {
 		if outcome.Verdict == "" {
 			unfinished = append(unfinished, wave[i])
 			continue
 		}
 		c.played++
+		// A batch that time cut short most likely died of what others have.
+		if outcome.Suspected && c.knowsCulprit {
+			c.verdicts[conformance.Inconclusive]++
+			continue
+		}
 		if outcome.Hindered {
 			c.hindrance = cmp.Or(c.hindrance, outcome.Reason)
 			c.verdicts[conformance.Inconclusive]++

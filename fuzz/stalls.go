@@ -2,6 +2,8 @@ package fuzz
 
 import (
 	"context"
+	"path"
+	"slices"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/runner"
@@ -26,4 +28,8 @@ func (c *campaign) excuseStalls(ctx context.Context, scenarios []*conformance.Sc
 		}
 	}
 	return err
+}
+
+func namesCulprit(outcome runner.Outcome) bool {
+	return !outcome.Suspected && slices.ContainsFunc(outcome.Findings, func(f conformance.Finding) bool { return path.Base(f.Rule) == "stays-alive" })
 }

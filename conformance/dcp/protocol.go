@@ -10,11 +10,12 @@ import (
 
 // Protocol is DCP, as seen by a consumer.
 var Protocol = &conformance.Protocol{
-	Name:      "dcp",
-	Port:      11210,
-	Spec:      rules,
-	NewVetter: newVetter,
-	Replay:    replay,
-	Describe:  mcbp.Describe,
-	Kinds:     kinds,
+	Name:       "dcp",
+	Port:       11210,
+	Spec:       rules,
+	StaysAlive: staysAlive,
+	NewVetter:  newVetter,
+	Replay:     replay,
+	Describe:   mcbp.Describe,
+	Kinds:      kinds,
 }

@@ -7,6 +7,7 @@ var rules = []*conformance.Rule{
 	seqnoOrder, markerOrder, keyOncePerSnapshot, consistentSnapshot,
 	snapshotEndReached, collectionFilter, noSilentPurge, streamEndArrives,
 	cleanEnding, noRollbackLoop, flowControl, noop,
+	staysAlive,
 }
 
 var (

@@ -114,6 +114,9 @@ func (p *player) setUp() error {
 		p.history.Skip(reason)
 		return errOver
 	}
+	if err := p.checkStorage(); err != nil {
+		return err
+	}
 	if err := p.createStream(); err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -74,6 +76,36 @@ func (p *player) adapt(err error) error {
 	}
 	p.history.Skip("needs more than the server's limits allow: " + room.cause.Error())
 	return nil
+}
+
+// checkStorage tries to reserve one byte. A cluster with no storage of a kind
+// creates a stream that reserves none, and only then fails to store in it.
+func (p *player) checkStorage() error {
+	if !p.servers.Limited || !p.clustered() {
+		return nil
+	}
+	type kind struct {
+		storage  string
+		replicas int
+	}
+	wanted := kind{cmp.Or(p.stream.settings.Storage, natswire.StorageFile), SetupFor(p.scenario).Nodes}
+	check, _ := p.servers.storage.LoadOrStore(wanted, sync.OnceValue(func() error {
+		aside := p.servers.aside(p.ctx)
+		defer aside.hangUp()
+		// No scenario of a batch has so high a number.
+		probe := newStream(p.id+"0000", js.Stream{Storage: wanted.storage, Replicas: wanted.replicas})
+		probe.fit.maxBytes, aside.id = 1, probe.name
+		_, err := aside.create(&probe)
+		if err == nil {
+			return aside.remove(probe.name, recoveryLimit)
+		}
+		room, _ := errors.AsType[roomError](err)
+		if refusal, ok := errors.AsType[*natswire.APIError](room.cause); ok && refusal.LacksStorage() {
+			return roomError{natswire.Forbidden, room.cause}
+		}
+		return nil
+	}))
+	return check.(func() error)()
 }
 
 // ExcuseFullDisk follows Play on servers whose logs cannot be read. One with a

@@ -35,15 +35,18 @@ type Servers struct {
 	Prefix string
 	// Domain, if not empty, is the JetStream domain to address.
 	Domain string
+	// Limited is as in Options.
+	Limited bool
 
 	// fresh says that the cluster was just started, for this batch alone.
 	fresh bool
-	// unlimited is Options.Unlimited.
-	unlimited bool
 	// names are the servers' own, if they have been asked.
 	names []string
 	// members is the size of the batch.
 	members int
+
+	// storage has a check, made once, for each kind of storage and number of replicas.
+	storage sync.Map
 
 	mu      sync.Mutex
 	owned   []string

@@ -109,8 +109,8 @@ func (s *session) create(target *stream) (info natswire.StreamInfo, err error) {
 	switch {
 	case isLimit && room.limit != natswire.Exhausted:
 		// A stream that reserves nothing would find no more room alone.
-		if room.limit == natswire.Unavailable && target.fit.maxBytes == 0 && !hasCode(room.cause, natswire.CodeNoPeers) {
-			if room.limit = natswire.Forbidden; s.servers.unlimited {
+		if room.limit == natswire.Unavailable && target.fit.maxBytes == 0 && target.settings.MaxBytes == 0 && !hasCode(room.cause, natswire.CodeNoPeers) {
+			if room.limit = natswire.Forbidden; !s.servers.Limited {
 				room.limit = natswire.Exhausted
 			}
 		}

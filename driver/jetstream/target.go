@@ -37,9 +37,9 @@ type Options struct {
 	// Parallel is the most clusters at once. Zero means one. A batch mostly waits
 	// for elections, so it pays to have more than there are cores.
 	Parallel int
-	// Unlimited says that the servers are set to no limits. A stream for which
-	// they have no storage then shows a full machine, and is no reason to skip.
-	Unlimited bool
+	// Limited says that the servers may be set to have no storage of some kind. A
+	// case that needs it is then skipped, where otherwise it shows a full machine.
+	Limited bool
 	// Login is nil if the servers take no credentials and no TLS.
 	Login Login
 	// New prepares a cluster that has no data, and starts no node.
@@ -145,7 +145,7 @@ func (t *launcher) withServers(ctx context.Context, setup Setup, use func(contex
 			err = errors.Join(err, unclosed)
 		}
 	}()
-	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Login: t.options.Login, Prefix: "S", fresh: true, unlimited: t.options.Unlimited}
+	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Login: t.options.Login, Prefix: "S", fresh: true, Limited: t.options.Limited}
 	if err := servers.launch(ctx, cluster); err != nil {
 		return err
 	}

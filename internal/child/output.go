@@ -67,7 +67,7 @@ func isPanic(line string) bool {
 }
 
 // Beside a panic, these are how Go, C++, nats-server and memcached start to die.
-var fatalWords = []string{"runtime/cgo: ", "SIGQUIT: ", "SIGABRT: ", "SIGSEGV: ", "terminate called", "[FTL]", " CRITICAL "}
+var fatalWords = []string{"runtime/cgo: ", "SIGQUIT: ", "SIGABRT: ", "SIGSEGV: ", "terminate called", "[FTL]", "CRITICAL "}
 
 func isFatal(line string) bool {
 	return slices.ContainsFunc(fatalWords, func(word string) bool { return strings.Contains(line, word) })

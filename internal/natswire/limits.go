@@ -35,8 +35,7 @@ const (
 
 // Descriptions count too, since a server wraps these causes in general codes.
 var (
-	// A placement has a "miscellaneous issue" when it meets max_ha_assets.
-	unavailable = regexp.MustCompile(`insufficient (memory|storage)|miscellaneous issue`)
+	noStorage   = regexp.MustCompile(`insufficient (memory|storage)`)
 	exhausted   = regexp.MustCompile(`insufficient resources|resource limits exceeded|maximum number of streams`)
 	windowLimit = regexp.MustCompile(`duplicates window .* server limit of (\S+)`)
 )
@@ -46,13 +45,19 @@ func (e *APIError) Limit() Limit {
 	switch code := e.Code; {
 	case code == CodeMaxBytesRequired || code == codeNoTier || code == codeMaxBytesExceeded || e.LongestWindow() > 0:
 		return Forbidden
-	case code == codeMemoryExceeded || code == codeStorageExceeded || unavailable.MatchString(e.Description):
+	// A placement has a "miscellaneous issue" when it meets max_ha_assets.
+	case e.LacksStorage() || strings.Contains(e.Description, "miscellaneous issue"):
 		return Unavailable
 	case code == codeAccountExceeded || code == CodeInsufficientResources || code == CodeTooManyStreams || code == codeTooManyRequests,
 		exhausted.MatchString(e.Description) || e.IsOfTheMachine():
 		return Exhausted
 	}
 	return NoLimit
+}
+
+// LacksStorage reports whether a stream was refused the memory or file storage it asked for.
+func (e *APIError) LacksStorage() bool {
+	return e.Code == codeMemoryExceeded || e.Code == codeStorageExceeded || noStorage.MatchString(e.Description)
 }
 
 // IsOfTheMachine reports whether the server could not write, or ran out of

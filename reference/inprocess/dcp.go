@@ -19,7 +19,7 @@ func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.T
 	if err != nil {
 		return err
 	}
-	return driver.Play(ctx, site, trial.Scenario, trial.History)
+	return site.Target.(soleVBucket).server.outcome(trial, driver.Play(ctx, site, trial.Scenario, trial.History))
 }
 
 // defaultVBucket has two bytes that differ, and neither is 0.
@@ -28,7 +28,8 @@ const defaultVBucket = 0x0102
 // dcpSite builds a node of some version, with one bucket.
 func dcpSite(sim *wire.Sim, k *knobs.Knobs, version bucket.Version, wanted dcp.Bucket) (driver.Site, error) {
 	cluster := bucket.NewCluster(sim.Now, k, bucket.Options{Name: "reference", Version: version})
-	sim.Add(cluster)
+	server := newMortal(cluster)
+	sim.Add(server)
 	id := uint16(defaultVBucket)
 	if wanted.VBucket != nil {
 		id = *wanted.VBucket
@@ -37,7 +38,7 @@ func dcpSite(sim *wire.Sim, k *knobs.Knobs, version bucket.Version, wanted dcp.B
 	if err != nil {
 		return driver.Site{}, err
 	}
-	only := soleVBucket{sim, cluster.Node(0), created, id}
+	only := soleVBucket{sim, cluster.Node(0), created, id, server}
 	return driver.Site{
 		Target: only, Hooks: only, Clock: sim, Offers: dcp.Profile(version.String()) | dcp.Provocations,
 		Login: kv.Login{Bucket: created.Spec().Name}, VBucket: id, Name: "conform",
@@ -51,10 +52,11 @@ type soleVBucket struct {
 	node   *bucket.Node
 	bucket *bucket.Bucket
 	id     uint16
+	server *mortal
 }
 
 func (v soleVBucket) Dial(context.Context) (net.Conn, error) {
-	return v.sim.Dial(v.node.Trusted()), nil
+	return v.server.dial(v.sim, func() (wire.Session, error) { return v.node.Trusted(), nil })
 }
 
 func (v soleVBucket) CreateScope(_ context.Context, name string, id uint32) (uint32, error) {

@@ -16,7 +16,7 @@ import (
 
 func playNATSFrames(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
 	core := jetstream.New(jetstream.Config{}, sim.Now, k)
-	site := mortalSite(ctx, sim, core, func() (wire.Session, error) { return core.Connect(0) })
+	site := mortalSite(sim, core, func() (wire.Session, error) { return core.Connect(0) })
 	return driver.NATS{Site: site, Stream: frames.Stream}.Play(ctx, trial.Scenario, trial.History)
 }
 
@@ -26,13 +26,13 @@ func playMemcachedFrames(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, tri
 	if _, err := core.CreateBucket(bucket.Spec{Name: login.Bucket, VBuckets: 2}); err != nil {
 		return err
 	}
-	site := mortalSite(ctx, sim, core, func() (wire.Session, error) { return core.Node(0).Accept(), nil })
+	site := mortalSite(sim, core, func() (wire.Session, error) { return core.Node(0).Accept(), nil })
 	return driver.Memcached{Site: site, Login: login}.Play(ctx, trial.Scenario, trial.History)
 }
 
 // mortalSite leaves a death for the scenario's own clients to find.
-func mortalSite(ctx context.Context, sim *wire.Sim, core wire.Core, accept func() (wire.Session, error)) driver.Site {
-	server := newMortal(context.WithoutCancel(ctx), core)
+func mortalSite(sim *wire.Sim, core wire.Core, accept func() (wire.Session, error)) driver.Site {
+	server := newMortal(core)
 	sim.Add(server)
 	return driver.Site{Dial: func(context.Context) (net.Conn, error) { return server.dial(sim, accept) }, Clock: sim}
 }

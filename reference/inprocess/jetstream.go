@@ -15,11 +15,12 @@ import (
 func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
 	setup := driver.SetupFor(trial.Scenario)
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes, SyncAlways: setup.SyncAlways}, sim.Now, k)
-	server := newMortal(ctx, core)
-	defer server.end(nil)
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	server := &mortal{core: core, mourn: end}
 	sim.Add(server)
 	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core, server}, Setup: setup, Clock: sim, Prefix: "S"}
-	lost := servers.Play(server.life, []*target.Trial{trial})
+	lost := servers.Play(ctx, []*target.Trial{trial})
 	return server.outcome(trial, cmp.Or(lost, trial.Err))
 }
 

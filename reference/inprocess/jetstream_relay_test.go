@@ -53,7 +53,7 @@ func playBehindRelay(t *testing.T, scenario *conformance.Scenario, meddle func(n
 	sim, setup := wire.NewSim(), driver.SetupFor(scenario)
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes}, sim.Now, &knobs.Knobs{})
 	sim.Add(core)
-	servers := &driver.Servers{Cluster: &natsRelay{jetStreamCluster: jetStreamCluster{sim, core, newMortal(t.Context(), core)}, meddle: meddle}, Setup: setup, Clock: sim, Prefix: "S"}
+	servers := &driver.Servers{Cluster: &natsRelay{jetStreamCluster: jetStreamCluster{sim, core, newMortal(core)}, meddle: meddle}, Setup: setup, Clock: sim, Prefix: "S"}
 	trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
 	if err := cmp.Or(servers.Play(t.Context(), []*target.Trial{trial}), trial.Err); err != nil && !trial.History.Failed() {
 		return conformance.Judgement{Verdict: conformance.Error, Reason: err.Error()}

@@ -1,7 +1,6 @@
 package inprocess
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"time"
@@ -16,22 +15,17 @@ import (
 type mortal struct {
 	core  wire.Core
 	death error
-	// life ends with the death.
-	life context.Context
-	end  context.CancelCauseFunc
+	// mourn hears of the death.
+	mourn func(error)
 }
 
-func newMortal(ctx context.Context, core wire.Core) *mortal {
-	m := &mortal{core: core}
-	m.life, m.end = context.WithCancelCause(ctx)
-	return m
-}
+func newMortal(core wire.Core) *mortal { return &mortal{core: core, mourn: func(error) {}} }
 
 func (m *mortal) whileAlive(work func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			m.death = &conformance.Death{Node: "the reference", Status: "a panic", Gist: fmt.Sprint("panic: ", cause)}
-			m.end(m.death)
+			m.mourn(m.death)
 		}
 	}()
 	if m.death == nil {

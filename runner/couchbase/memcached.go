@@ -35,6 +35,13 @@ type engine struct {
 	current *engineRun
 	gaveUp  error
 	deaths  atomic.Int32
+
+	// suspects holds the scenarios that were under way at a crash. A batch with one
+	// of them has the process to itself, so that a crash is that batch's doing.
+	suspects sync.Map
+	// crash is the first, and blamed says that one has become a finding.
+	crash  atomic.Pointer[memcached.Crash]
+	blamed atomic.Bool
 }
 
 // engineRun is one process, and the cluster that it is taken for.
@@ -102,33 +109,61 @@ func (t *engine) Plan(scenario *conformance.Scenario) target.Plan {
 }
 
 func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
-	run, lost := t.playOnCurrent(ctx, trials)
+	run, alone, lost := t.playOnCurrent(ctx, trials)
 	if run == nil || ctx.Err() != nil {
 		return lost
 	}
-	// A dying process can still accept the connection that checks on it.
-	if lost != nil || slices.ContainsFunc(trials, func(trial *target.Trial) bool { return trial.Err != nil }) {
-		lost = cmp.Or(run.node.Down(), lost)
-	}
-	if lost == nil {
-		t.deaths.Store(0)
-		return nil
-	}
+	crash, crashed := errors.AsType[memcached.Crash](lost)
+	playsDCP := trials[0].Scenario.Protocol == dcp.Protocol
 	for _, trial := range trials {
-		if trial.Err != nil || !trial.History.Finished() && !trial.History.Failed() {
+		switch {
+		case playsDCP && lost == nil:
+			trial.History.Survived()
+		case playsDCP && crashed:
+			trial.Err = t.accuse(trial, crash, alone)
+		case crashed && trial.History.Failed():
+			t.blamed.Store(true)
+		case lost != nil && (trial.Err != nil || !trial.History.Finished() || errors.As(lost, new(target.Hindrance)) && trial.History.Failed()):
 			trial.Err = lost
 		}
+	}
+	if lost == nil || playsDCP && crashed {
+		t.deaths.Store(0)
+	}
+	if lost == nil {
+		return nil
 	}
 	return t.replace(ctx, run, lost)
 }
 
-func (t *engine) playOnCurrent(ctx context.Context, trials []*target.Trial) (*engineRun, error) {
-	t.replacing.RLock()
-	defer t.replacing.RUnlock()
-	if t.current == nil {
-		return nil, t.gaveUp
+func (t *engine) accuse(trial *target.Trial, crash memcached.Crash, alone bool) error {
+	if t.suspects.Store(trial.Scenario, true); alone {
+		t.blamed.Store(true)
+		return crash.Death
 	}
-	return t.current, t.current.cluster.Play(ctx, trials)
+	t.crash.CompareAndSwap(nil, &crash)
+	return target.ErrRegroup
+}
+
+// playOnCurrent also reports whether the trials had a living process to themselves.
+func (t *engine) playOnCurrent(ctx context.Context, trials []*target.Trial) (run *engineRun, alone bool, lost error) {
+	var turn sync.Locker = &t.replacing
+	if alone = slices.ContainsFunc(trials, func(trial *target.Trial) bool { _, is := t.suspects.Load(trial.Scenario); return is }); !alone {
+		turn = t.replacing.RLocker()
+	}
+	turn.Lock()
+	defer turn.Unlock()
+	if run = t.current; run == nil {
+		return nil, false, t.gaveUp
+	}
+	// The batch that saw it die may still be waiting to replace it.
+	alone = alone && !run.node.HasExited()
+	lost = run.cluster.Play(ctx, trials)
+	// A dying process can still accept the connection that checks on it.
+	if ctx.Err() == nil && (lost != nil || slices.ContainsFunc(trials, func(trial *target.Trial) bool { return trial.Err != nil })) {
+		lost = cmp.Or(run.node.Down(), lost)
+	}
+	return run, alone, lost
 }
 
 // replace starts a new process, unless another batch has done so.
@@ -138,15 +173,23 @@ func (t *engine) replace(ctx context.Context, dead *engineRun, cause error) erro
 	if t.current != dead {
 		return t.gaveUp
 	}
-	if err := t.Close(); err != nil || t.deaths.Add(1) >= mostDeathsInARow {
+	if err := t.stop(); err != nil || t.deaths.Add(1) >= mostDeathsInARow {
 		t.gaveUp = errors.Join(cause, err)
 	} else if _, err := t.start(ctx); err != nil {
-		t.gaveUp = errors.Join(fmt.Errorf("%w\nand when started again: %w", cause, err), t.Close())
+		t.gaveUp = errors.Join(fmt.Errorf("%w\nand when started again: %w", cause, err), t.stop())
 	}
 	return t.gaveUp
 }
 
+// Close tells of a crash that no scenario brought about again.
 func (t *engine) Close() error {
+	if crash := t.crash.Swap(nil); crash != nil && !t.blamed.Load() {
+		return errors.Join(fmt.Errorf("no scenario did this again when they were played apart: %w", *crash), t.stop())
+	}
+	return t.stop()
+}
+
+func (t *engine) stop() error {
 	run := t.current
 	if t.current = nil; run == nil {
 		return nil

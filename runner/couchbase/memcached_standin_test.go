@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -42,8 +43,8 @@ func init() {
 	os.Exit(1)
 }
 
-// fatalKey kills the stand-in when it is written.
-const fatalKey = "fatal"
+// When these are written the stand-in crashes, or is killed.
+const fatalKey, killedKey = "fatal", "killed"
 
 type memcachedStandIn struct {
 	*reference.Server
@@ -228,6 +229,8 @@ func (s *standInSession) watch(request *mcbp.Frame, key string) []byte {
 	case request.Opcode == memd.CmdSet && strings.Contains(key, fatalKey):
 		fmt.Println("CRITICAL caught an exception")
 		os.Exit(134)
+	case request.Opcode == memd.CmdSet && strings.Contains(key, killedKey):
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case request.Opcode == memd.CmdStat && ours:
 		entry, end := request.Reply(memd.StatusSuccess), request.Reply(memd.StatusSuccess)
 		entry.Key, entry.Value = []byte(stat[0]), []byte(stat[1])

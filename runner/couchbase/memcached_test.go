@@ -18,6 +18,7 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/couchbase"
 )
@@ -115,20 +116,36 @@ func TestAMistypedSettingOfAMemcachedIsNamed(t *testing.T) {
 	}
 }
 
-func TestAMemcachedThatDiesIsReplacedUntilItKeepsDying(t *testing.T) {
-	t.Parallel()
-	session, err := runner.Open(t.Context(), standInMemcached(t, "7.0"))
-	if err != nil {
-		t.Fatal(err)
+func setting(t *testing.T, keys ...string) (scenarios []*conformance.Scenario) {
+	t.Helper()
+	for _, key := range keys {
+		scenarios = append(scenarios, must.Get(conformance.Parse("written.scn", []byte("protocol dcp\nset "+key+"\nstream\n"), runner.Protocols()...)))
 	}
+	return scenarios
+}
+
+func TestACrashOfAMemcachedIsAFindingOfTheScenarioThatDidIt(t *testing.T) {
+	t.Parallel()
+	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "7.0")))
+	outcomes, lost := session.Play(t.Context(), setting(t, "harmless", fatalKey), runner.Hooks{})
+	if err := errors.Join(lost, session.Close()); err != nil || outcomes[0].Verdict != conformance.Pass {
+		t.Errorf("got %+v, %v", outcomes[0], err)
+	}
+	if found := outcomes[1].Findings; len(found) != 1 || found[0].Rule != "dcp/stays-alive" || found[0].Actual != "CRITICAL caught an exception" {
+		t.Errorf("got %+v", outcomes[1])
+	}
+}
+
+func TestAMemcachedThatIsKilledIsReplacedUntilItKeepsDying(t *testing.T) {
+	t.Parallel()
+	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "7.0")))
 	defer func() { _ = session.Close() }()
-	for i, key := range []string{fatalKey, "harmless", fatalKey, fatalKey, fatalKey} {
-		scenario, _ := conformance.Parse("written.scn", []byte("protocol dcp\nset "+key+"\nstream\n"), runner.Protocols()...)
-		outcomes, lost := session.Play(t.Context(), []*conformance.Scenario{scenario}, runner.Hooks{})
-		const death = "(exit status 134); its last lines:\n    starting\n    CRITICAL caught an exception"
+	for i, key := range []string{killedKey, "harmless", killedKey, killedKey, killedKey} {
+		outcomes, lost := session.Play(t.Context(), setting(t, key), runner.Hooks{})
+		const death = "(signal: killed); its last lines:\n    starting"
 		switch outcome := outcomes[0]; {
 		case i == 4 && lost != nil && strings.Contains(lost.Error(), death):
-		case i < 4 && lost == nil && (key == fatalKey && strings.HasSuffix(outcome.Reason, death) || key != fatalKey && outcome.Verdict == conformance.Pass):
+		case i < 4 && lost == nil && (key == killedKey && outcome.Hindered && strings.HasSuffix(outcome.Reason, death) || key != killedKey && outcome.Verdict == conformance.Pass):
 		default:
 			t.Fatalf("scenario %d: got %+v, %v", i, outcome, lost)
 		}

@@ -57,7 +57,7 @@ func (t *running) Close() error { return nil }
 
 func (t *running) servers() *driver.Servers {
 	return &driver.Servers{
-		Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Domain: t.access.Domain, Version: t.version,
+		Cluster: t, Setup: t.setup, Clock: wire.RealTime{}, Login: t.logIn, Domain: t.access.Domain, Version: t.version, Limited: true,
 		Prefix: fmt.Sprintf("%s%d_", t.prefix, t.batches.Add(1)),
 	}
 }

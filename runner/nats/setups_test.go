@@ -199,13 +199,14 @@ func TestAnAccountWithOnlyATierForOneReplica(t *testing.T) {
 	wantSampler(t, must.Get(nats.Running(s.ClientURL(), nats.Access{CredsFile: creds})), skipping("insufficient memory", true, "memory"))
 }
 
-func TestAClusterWithRoomForOneReplicatedStream(t *testing.T) {
+func TestAClusterWithRoomForOneReplicatedStreamAndNoneInMemory(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts clusters")
 	}
 	t.Parallel()
-	on := must.Get(nats.Linked("jetstream.limits: {max_ha_assets: 1}", "leafnodes: {port: 7422}"))
-	wantVerdicts(t, play(t, on, "stream replicas=3; publish a", "stream replicas=3; publish b"), conformance.Pass, conformance.Pass)
+	on := must.Get(nats.Linked("jetstream.limits: {max_ha_assets: 1}", "max_memory_store: 0", "leafnodes: {port: 7422}"))
+	report := play(t, on, "stream replicas=3; publish a", "stream replicas=3; publish b", "stream replicas=3 storage=memory; publish a")
+	wantVerdicts(t, report, conformance.Pass, conformance.Pass, conformance.Skipped)
 }
 
 func TestADomainBehindALeaf(t *testing.T) {

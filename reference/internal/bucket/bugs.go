@@ -15,9 +15,14 @@ var Bugs = []*knobs.Bug{
 	bugLockCASBackfilled, bugXattrsDropped, bugRevisionRestarts, bugPurgeSeqnoTooHigh, bugWindowOneByteLate,
 	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
+	bugCloseFindsNoBackfill,
 }
 
 var (
+	bugCloseFindsNoBackfill = &knobs.Bug{
+		ID: "dcp-close-finds-no-backfill", Rule: "dcp/stays-alive",
+		Summary: "Closing a backfilling stream cancels its backfill, which is gone if it has queued all its items.",
+	}
 	bugEphemeralRollbackLoop = &knobs.Bug{
 		ID: "dcp-ephemeral-rollback-loop", Rule: "dcp/no-rollback-loop", Upstream: "Couchbase MB-62940",
 		Summary: "An ephemeral backfill does not exempt a filtered stream that has seen every change to its collections from the purge check.",

@@ -125,6 +125,9 @@ func closeStream(s *session, request *mcbp.Frame) mcbp.Frame {
 	case st == nil:
 		return request.Reply(memd.StatusKeyNotFound)
 	}
+	if st.state == backfilling && st.knobs.Has(bugCloseFindsNoBackfill) {
+		st.backfill.starved = false
+	}
 	status := memd.StatusSuccess
 	if st.state == dead {
 		status = memd.StatusKeyNotFound

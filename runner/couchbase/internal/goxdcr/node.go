@@ -85,6 +85,9 @@ func (n *node) kill() {
 		n.dismissed.Store(true)
 		n.process.Kill()
 		<-n.process.Exited()
+		if err := n.port.AwaitClosed(); err != nil {
+			n.cluster.end(err)
+		}
 	}
 }
 

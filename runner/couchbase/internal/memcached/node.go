@@ -17,6 +17,8 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/child"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
@@ -142,6 +144,12 @@ func (n *Node) launch(ctx context.Context, program string, d dialect, options Op
 	return fmt.Errorf("it does not work as Couchbase's memcached does (%w); its last lines:%s", err, n.process.Output.Tail())
 }
 
+// Crash is an exit that memcached brought on itself, with no want of anything.
+type Crash struct {
+	error
+	Death *conformance.Death
+}
+
 // Down says how the process ended, or nil if it has not. It allows a second for
 // one whose connections are the first to go.
 func (n *Node) Down() error {
@@ -152,10 +160,17 @@ func (n *Node) Down() error {
 	return n.exit()
 }
 
+// HasExited does not wait.
+func (n *Node) HasExited() bool { return n.exit() != nil }
+
 func (n *Node) exit() error {
 	select {
 	case <-n.process.Exited():
-		return fmt.Errorf("it exited by itself (%s); its last lines:%s", n.process.Status(), n.process.Output.Tail())
+		err := fmt.Errorf("it exited by itself (%s); its last lines:%s", n.process.Status(), n.process.Output.Tail())
+		if death := n.process.Death(); death != nil && death.Crashed {
+			return Crash{err, &conformance.Death{Node: "memcached", Status: death.Status, Gist: n.process.Output.Gist(), Lines: death.Lines}}
+		}
+		return target.Hindrance{Cause: err}
 	default:
 		return nil
 	}
@@ -167,11 +182,12 @@ func (n *Node) URL() string {
 }
 
 // Close kills the process and removes its folder.
-func (n *Node) Close() error {
+func (n *Node) Close() (err error) {
 	n.end()
 	if n.process != nil {
 		n.process.Kill()
 		<-n.process.Exited()
+		err = n.kv.AwaitClosed()
 	}
 	if n.web != nil {
 		_ = n.web.Close()
@@ -179,7 +195,7 @@ func (n *Node) Close() error {
 	n.background.Wait()
 	n.kv.Release()
 	n.management.Release()
-	return os.RemoveAll(n.dir)
+	return errors.Join(err, os.RemoveAll(n.dir))
 }
 
 // connect selects a bucket, unless its name is empty.
