@@ -62,7 +62,7 @@ func (j *Judge) adopt(now VBucket) {
 // Changed records the vbucket's next change.
 func (j *Judge) Changed(change Change) {
 	defer conformance.Log(j.history, changed{change})()
-	if j.add(change, j.purge); len(j.entries) < j.nextTrim {
+	if j.add(change); len(j.entries) < j.nextTrim {
 		return
 	}
 	delivered := j.high
@@ -73,7 +73,7 @@ func (j *Judge) Changed(change Change) {
 // Purged records the vbucket's purge seqno.
 func (j *Judge) Purged(through uint64) {
 	defer conformance.Log(j.history, purged{through})()
-	j.purge = through
+	j.purge, j.highAtPurge = through, j.high
 	j.checkPurge()
 }
 

@@ -66,6 +66,8 @@ type ledger struct {
 	blindThrough uint64
 	base, high   uint64
 	nextTrim     int
+	// highAtPurge is the high seqno at the latest news of a purge.
+	highAtPurge uint64
 
 	subjects    []*subject
 	documents   map[string]*subject
@@ -89,11 +91,11 @@ func newLedger(high uint64) ledger {
 	}
 }
 
-func (l *ledger) add(change Change, purge uint64) {
+func (l *ledger) add(change Change) {
 	added := entry{seqno: change.Seqno, kind: change.Kind}
 	switch {
 	case change.Kind.isDocument():
-		l.fillDocument(&added, change, purge)
+		l.fillDocument(&added, change)
 	case change.Kind.isPending():
 		added.subject = l.enrol(subject{name: change.Name, collection: l.collection(change.Collection)})
 	default:
@@ -115,7 +117,7 @@ func (e *entry) becomeNewest() {
 	}
 }
 
-func (l *ledger) fillDocument(added *entry, change Change, purge uint64) {
+func (l *ledger) fillDocument(added *entry, change Change) {
 	document := l.documents[change.Name]
 	if document == nil {
 		in := l.collection(change.Collection)
@@ -134,7 +136,9 @@ func (l *ledger) fillDocument(added *entry, change Change, purge uint64) {
 		added.xattrs, _, _ = digestXattrs(mcbp.Xattrs, change.Xattrs)
 	case previous != nil && !previous.kind.isTombstone():
 		added.succeed(previous)
-	case previous != nil && previous.seqno > purge:
+	case previous != nil && previous.seqno > l.highAtPurge && !previous.exactExpiry:
+		// A server may have forgotten a tombstone that a purge has met, even the newest,
+		// or one that came with a time of its own.
 		added.leastRev = max(previous.rev, previous.leastRev) + 1
 	}
 	if !change.Filler {

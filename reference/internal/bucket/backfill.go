@@ -163,6 +163,11 @@ func (st *stream) maySkipBackfill() bool {
 		// The releases with the rollback loop had no such shortcut to hide it.
 		able = c.since(V80) && !st.knobs.Has(bugEphemeralRollbackLoop)
 	}
+	if !st.vb.bucket.spec.Ephemeral && st.knobs.Has(bugSkippedBackfillLosesDrop) {
+		left := st.filter
+		left.collections = slices.DeleteFunc(slices.Clone(left.collections), func(id uint32) bool { return !left.bucket.collections[id].live })
+		return left.unchangedSince(st.vb, st.lastRead)
+	}
 	return able && st.filter.nothingAfter(st.vb, st.lastRead) && !st.owesSnapshotEnd()
 }
 

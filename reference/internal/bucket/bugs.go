@@ -15,7 +15,7 @@ var Bugs = []*knobs.Bug{
 	bugLockCASBackfilled, bugXattrsDropped, bugRevisionRestarts, bugPurgeSeqnoTooHigh, bugWindowOneByteLate,
 	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
-	bugCloseFindsNoBackfill,
+	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop,
 }
 
 var (
@@ -133,7 +133,7 @@ var (
 	}
 	bugLockCASBackfilled = &knobs.Bug{
 		ID: "dcp-lock-cas-backfilled", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-59746",
-		Summary: "A disk backfill takes a document from the cache with the CAS of its lock.",
+		Summary: "A backfill takes a document from the cache with the CAS of its lock.",
 	}
 	bugLegacySkipsTombstones = &knobs.Bug{
 		ID: "dcp-legacy-skips-tombstones", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-49630",
@@ -149,7 +149,7 @@ var (
 	}
 	bugDeletionRaisesOldRevision = &knobs.Bug{
 		ID: "dcp-deletion-raises-old-revision", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 6.0, 7.0.5 and 7.6.4)",
-		Summary: "A deletion sets its revision on the version before it, which a backfill or an abort can bring to light.",
+		Summary: "A deletion or an expiry sets its revision on the version before it, which a backfill or an abort can bring to light.",
 	}
 	bugReplicatedDeleteTimeLost = &knobs.Bug{
 		ID: "dcp-replicated-delete-time-lost", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine stored-value.cc (seen on 7.0.5 and 7.6.4)",
@@ -162,6 +162,14 @@ var (
 	bugKeyScanNamesVBucketZero = &knobs.Bug{
 		ID: "dcp-key-scan-names-vbucket-zero", Rule: "dcp/negotiated-format", Upstream: "Couchbase MB-70468",
 		Summary: "A backfill that reads only keys makes its items without their vbucket.",
+	}
+	bugEndsOneEarly = &knobs.Bug{
+		ID: "dcp-ends-one-early", Rule: "dcp/stream-end-arrives", Upstream: "Couchbase kv_engine active_stream.cc (seen on 7.6.4)",
+		Summary: "A stream takes the seqno that its new cursor will read next for one that it has read.",
+	}
+	bugSkippedBackfillLosesDrop = &knobs.Bug{
+		ID: "dcp-skipped-backfill-loses-drop", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine backfill_by_seqno_disk.cc (seen on 7.6.4)",
+		Summary: "A filtered disk backfill is skipped by the high seqnos of the collections that are left, although one has been dropped since.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

@@ -52,6 +52,9 @@ type Cluster struct {
 	tasks queue[*stream]
 	// alarm is no later than the first timer, and zero when there is none.
 	alarm time.Time
+
+	// Whether it is eager is chosen when the first producer opens.
+	eager, paceChosen bool
 }
 
 // NewCluster returns a cluster with no buckets.
@@ -158,6 +161,7 @@ func (c *Cluster) Step() bool {
 	st, ok := c.tasks.pop()
 	if ok {
 		st.work()
+		st.producer.pushAhead()
 	}
 	return ok
 }

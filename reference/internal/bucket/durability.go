@@ -27,9 +27,8 @@ func isDurable(request *mcbp.Frame) bool {
 // apply stores a local write and answers it. A durable one is prepared first, and
 // is decided at once.
 func (s *session) apply(request *mcbp.Frame, vb *vbucket, it *item) mcbp.Frame {
-	if old := vb.documents[it.key]; it.deleted && s.cluster.knobs.Has(bugDeletionRaisesOldRevision) &&
-		(vb.bucket.spec.Ephemeral || isDurable(request) && vb.awaitsReplica) {
-		defer func() { old.raised++ }()
+	if it.deleted && (vb.bucket.spec.Ephemeral || isDurable(request) && vb.awaitsReplica) {
+		defer vb.raise(vb.documents[it.key])
 	}
 	if isDurable(request) {
 		vb.pend(&item{key: it.key, replacedAt: vb.high + 2})

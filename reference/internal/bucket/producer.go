@@ -80,6 +80,9 @@ func openProducer(s *session, request *mcbp.Frame) mcbp.Frame {
 			other.end()
 		}
 	}
+	if !s.cluster.paceChosen {
+		s.cluster.eager, s.cluster.paceChosen = s.cluster.sometimes(2), true
+	}
 	s.producer = &producer{
 		cluster: s.cluster, session: s, name: name, flags: flags,
 		controls: controls{noopInterval: defaultNoopInterval, allowsCursorDrop: !strings.Contains(name, "replication")},

@@ -46,6 +46,7 @@ func (s *session) Feed(p []byte) {
 	s.lastHeard = s.cluster.now()
 	s.input.Feed(p)
 	s.runRequests()
+	s.cluster.hurry()
 	if len(s.input.Pending()) > maxWaitingBytes {
 		s.end()
 	}

@@ -95,6 +95,9 @@ func (st *stream) placeCursor() {
 
 func (st *stream) enterMemory() {
 	st.state = inMemory
+	if st.knobs.Has(bugEndsOneEarly) && st.lastRead+1 == st.End && (!st.behind() || st.producer.cluster.sometimes(2)) {
+		st.lastRead++
+	}
 	if !st.endIfFinished() {
 		st.noticeWrite()
 	}

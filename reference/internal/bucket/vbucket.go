@@ -100,8 +100,6 @@ type vbucket struct {
 	hold    Stage
 	// awaitsReplica makes durable writes time out.
 	awaitsReplica bool
-	// forgottenRev is that of a tombstone whose key was forgotten before it.
-	forgottenRev uint64
 }
 
 type write struct {
@@ -150,10 +148,20 @@ func (vb *vbucket) lookup(key docKey) *item {
 	if it.live() && it.expiry != 0 && it.expiry <= vb.bucket.unixNow() {
 		vb.bucket.cluster.knobs.Reach("dcp/document-expired")
 		tombstone := vb.tombstoneFor(it)
-		tombstone.expired = true
+		if tombstone.expired = true; vb.bucket.spec.Ephemeral {
+			defer vb.raise(it)
+		}
 		return vb.revise(tombstone)
 	}
 	return it
+}
+
+// raise is called for a version that a backfill may still find after its deletion
+// has been tried.
+func (vb *vbucket) raise(old *item) {
+	if vb.bucket.cluster.knobs.Has(bugDeletionRaisesOldRevision) {
+		old.raised++
+	}
 }
 
 // locked reports whether a lock on the item is in force.
@@ -181,7 +189,7 @@ func systemXattrs(it *item) []byte {
 
 // revise stores a local write, which gets the next revision and a new CAS.
 func (vb *vbucket) revise(it *item) *item {
-	it.rev, it.cas = vb.forgottenRev+1, vb.nextCAS()
+	it.rev, it.cas = 1, vb.nextCAS()
 	if old := vb.documents[it.key]; old.live() || old != nil && !vb.bucket.cluster.knobs.Has(bugRevisionRestarts) {
 		it.rev = old.rev + uint64(old.raised) + 1
 	}
@@ -264,7 +272,6 @@ func (vb *vbucket) purge(deletedBy uint32) {
 		vb.closeCheckpoint()
 		if it.seqno == vb.high {
 			delete(vb.documents, it.key)
-			vb.forgottenRev = it.rev
 			return false
 		}
 		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)

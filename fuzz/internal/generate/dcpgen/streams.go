@@ -173,7 +173,9 @@ func (m *model) query(d *generate.Draft) {
 	step := dcp.Query{What: generate.Pick(d, "failover-log", "seqnos", "seqnos")}
 	if step.What == "seqnos" {
 		step.State = generate.Maybe(d, 2, generate.Pick(d, "active", "active", "replica", "dead"))
-		step.Collection = generate.Maybe(d, 2, generate.Pick(d, m.collections...))
+		if !m.connection.Legacy {
+			step.Collection = generate.Maybe(d, 2, generate.Pick(d, m.collections...))
+		}
 	}
 	d.Add(step)
 }
