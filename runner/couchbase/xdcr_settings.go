@@ -16,6 +16,8 @@ import (
 // the Community edition may lack.
 func initialForm(settings xdcr.Replicate) url.Values {
 	form := differences(xdcr.Replicate{}, settings)
+	// A cluster may have a default of its own.
+	form.Set(thresholdSetting, formOf(settings).Get(thresholdSetting))
 	form.Set("statsInterval", "200")
 	form.Set("checkpointInterval", strconv.Itoa(int(driver.CheckpointInterval/time.Second)))
 	form.Set("replicateCkptIntervalMin", strconv.Itoa(int(driver.PushInterval/time.Minute)))
@@ -31,13 +33,15 @@ func initialForm(settings xdcr.Replicate) url.Values {
 	return form
 }
 
+const thresholdSetting = "optimisticReplicationThreshold"
+
 // pullSetting makes a pipeline start from its peers' checkpoints and tasks too.
 const pullSetting = "preReplicateVBMasterCheck"
 
 // isScenarioSetting reports whether verdicts count on the value that scenarios
 // give a setting. None does on the pull.
 func isScenarioSetting(name string) bool {
-	all := xdcr.Replicate{Mobile: true, Map: []xdcr.Mapping{}}
+	all := xdcr.Replicate{Mobile: true, Compression: "auto", Map: []xdcr.Mapping{}}
 	return name != pullSetting && (formOf(all).Has(name) || initialForm(all).Has(name) || name == "pauseRequested")
 }
 
@@ -66,14 +70,14 @@ func differences(before, after xdcr.Replicate) url.Values {
 
 func formOf(settings xdcr.Replicate) url.Values {
 	form := url.Values{
-		"filterBinary":                   {strconv.FormatBool(settings.FilterBinary)},
-		"filterDeletion":                 {strconv.FormatBool(settings.FilterDeletion)},
-		"filterExpiration":               {strconv.FormatBool(settings.FilterExpiration)},
-		"filterBypassExpiry":             {strconv.FormatBool(settings.BypassExpiry)},
-		"filterExpression":               {settings.Expression()},
-		"collectionsExplicitMapping":     {strconv.FormatBool(settings.Map != nil)},
-		"optimisticReplicationThreshold": {strconv.Itoa(int(*cmp.Or(settings.Threshold, new(uint32(256)))))},
-		pullSetting:                      {strconv.FormatBool(!settings.SkipPull)},
+		"filterBinary":               {strconv.FormatBool(settings.FilterBinary)},
+		"filterDeletion":             {strconv.FormatBool(settings.FilterDeletion)},
+		"filterExpiration":           {strconv.FormatBool(settings.FilterExpiration)},
+		"filterBypassExpiry":         {strconv.FormatBool(settings.BypassExpiry)},
+		"filterExpression":           {settings.Expression()},
+		"collectionsExplicitMapping": {strconv.FormatBool(settings.Map != nil)},
+		thresholdSetting:             {strconv.Itoa(int(*cmp.Or(settings.Threshold, new(uint32(256)))))},
+		pullSetting:                  {strconv.FormatBool(!settings.SkipPull)},
 	}
 	if settings.Map != nil {
 		rules := map[string]*string{}
