@@ -24,6 +24,10 @@ var (
 		ID: "xdcr-checkpoints-ignore-backfill", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "The main pipeline's checkpoints stay valid although the target has lost what a later backfill wrote.",
 	}
+	scalarWithXattrsDropped = &knobs.Bug{
+		ID: "xdcr-scalar-with-xattrs-dropped", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
+		Summary: "The search for a txn xattr takes a JSON body that is no object or array for invalid, and the document is dropped.",
+	}
 	binaryFilterDropsDeletes = &knobs.Bug{
 		ID: "xdcr-binary-filter-drops-deletes", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-62294",
 		Summary: "The binary filter takes tombstones, which are not JSON, for binary documents.",
@@ -171,6 +175,7 @@ var Bugs = []*knobs.Bug{
 	flagsDropped, expirySentAsDelete, forceAcceptOmitted, crLossCountedTwice, changesLeftIgnoresUnsettled,
 	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
 	resumeFromZero, pauseIgnored, historyDropped, echo, syncXattrLost, equalVersionUnseen, checkpointsIgnoreBackfill, snappyUnasked,
+	scalarWithXattrsDropped,
 }
 
 // NeedsPeers reports whether a switch changes nothing on a cluster of one node.

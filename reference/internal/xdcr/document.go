@@ -1,6 +1,7 @@
 package xdcr
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -59,6 +60,11 @@ func (d *document) readValue(frame *mcbp.Frame) error {
 	d.compressed = frame.Datatype.Has(mcbp.Snappy)
 	d.isJSON, d.hasXattrs = datatype.Has(mcbp.JSON), len(xattrs) > 0
 	return err
+}
+
+func (d *document) isScalar() bool {
+	body := bytes.TrimSpace(d.body)
+	return d.isJSON && !bytes.HasSuffix(body, []byte("}")) && !bytes.HasSuffix(body, []byte("]"))
 }
 
 // xattr returns "" if the document lacks the attribute.

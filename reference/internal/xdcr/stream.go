@@ -176,7 +176,7 @@ func (p *pipeline) onDocument(s *stream, frame *mcbp.Frame) bool {
 		return false
 	}
 	p.counters[DocsReceivedFromDCP]++
-	if doc.readValue(frame) != nil {
+	if doc.readValue(frame) != nil || p.r.Knobs.Has(scalarWithXattrsDropped) && doc.hasXattrs && doc.isScalar() {
 		p.countFiltered(s, DocsUnableToFilter)
 	} else if c := p.admit(s, &doc); c != nil {
 		c.seqno = seqno

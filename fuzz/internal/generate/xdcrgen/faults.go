@@ -115,11 +115,11 @@ func (m *model) failover(d *generate.Draft) { d.Add(xdcr.Failover{Owner: m.place
 // wait lasts part of an exchange, all of it, past a resend, or past a
 // checkpoint and a push.
 func (m *model) wait(d *generate.Draft) {
-	if d.OneIn(30) {
+	if d.OneIn(60) {
 		m.settle(d)
 		d.Add(xdcr.Checkpoint{})
 		return
 	}
 	partway := time.Duration(d.Between(1, 40)) * time.Microsecond
-	d.Add(xdcr.Wait{For: generate.Pick(d, partway, partway, time.Millisecond, time.Millisecond, 2*time.Second, 61*time.Second)})
+	d.Add(xdcr.Wait{For: generate.Pick(d, partway, partway, time.Millisecond, time.Millisecond, 2*time.Second, generate.Pick(d, 2*time.Second, 61*time.Second))})
 }

@@ -38,7 +38,7 @@ func (m *model) setBack(d *generate.Draft, place xdcr.Place) {
 		d.Add(xdcr.Promote{Key: place.Key, Lose: lose})
 	default:
 		// A running pipeline takes minutes to notice.
-		if !d.OneIn(6) {
+		if !d.OneIn(16) {
 			m.pauseNow(d)
 		}
 		d.Add(xdcr.Promote{Key: place.Key, On: xdcr.Target, Lose: lose})
