@@ -88,7 +88,7 @@ func TestOnlyWhatPassesIsTriedAgain(t *testing.T) {
 		"an outcome":         {[]memd.StatusCode{memd.StatusKeyExists, memd.StatusSuccess}, memd.StatusKeyExists, false},
 		"a refusal":          {[]memd.StatusCode{memd.StatusAccessError, memd.StatusSuccess}, memd.StatusAccessError, true},
 	} {
-		result, err := connect(inTurn(test.statuses...), nil).Add(t.Context(), Address{Key: "k"}, mcbp.Store{}, nil)
+		result, err := connect(inTurn(test.statuses...), nil).Set(t.Context(), Address{Key: "k"}, mcbp.Store{}, nil)
 		refusal, refused := errors.AsType[*StatusError](err)
 		if refused {
 			result.Status = refusal.Status

@@ -46,19 +46,9 @@ func (c *Client) Set(ctx context.Context, at Address, store mcbp.Store, value []
 	return c.operate(ctx, memd.CmdSet, at, store.Append(nil), value)
 }
 
-// Add writes a document unless it exists.
-func (c *Client) Add(ctx context.Context, at Address, store mcbp.Store, value []byte) (Result, error) {
-	return c.operate(ctx, memd.CmdAdd, at, store.Append(nil), value)
-}
-
 // Delete deletes a document.
 func (c *Client) Delete(ctx context.Context, at Address) (Result, error) {
 	return c.operate(ctx, memd.CmdDelete, at, nil, nil)
-}
-
-// Touch changes a document's expiry, with opcode TOUCH or GET_AND_TOUCH.
-func (c *Client) Touch(ctx context.Context, opcode memd.CmdCode, at Address, expiry uint32) (Result, error) {
-	return c.operate(ctx, opcode, at, mcbp.Uint32(expiry), nil)
 }
 
 // Get returns the response to a GET, whose status is success or not-found.
