@@ -3,6 +3,7 @@ package fuzz
 import (
 	"context"
 	"errors"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,18 +94,13 @@ func (c cast) plainly(f failure, alike likeness) []string {
 }
 
 // freely is for what plainly has not explained. Each finding may take a try of
-// its own, since each replica ran a race of its own. Every other try has one
-// switch only, since a target may lack some of them.
+// its own, since each replica ran a race of its own.
 func (c cast) freely(f failure, alike likeness) (blamed []string) {
 	all, open := c.of(f), f.ownFindings()
 	if c.info.Deterministic || len(all) == 0 {
 		return nil
 	}
-	for try := range freeTries {
-		bugs, seed := all, uint64(try+1)
-		if try%2 == 1 {
-			bugs = all[try/2%len(all):][:1]
-		}
+	for seed, bugs := range tries(all) {
 		shown := reenact(f.scenario, f.rule, bugs, seed)
 		for i := len(open) - 1; i >= 0; i-- {
 			if among(open[i:i+1], shown, alike) {
@@ -119,6 +115,22 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 		}
 	}
 	return nil
+}
+
+// tries gives the seed and the switches of each free try. Every other has one
+// switch only, since a target may lack some of them.
+func tries(all []string) iter.Seq2[uint64, []string] {
+	return func(yield func(uint64, []string) bool) {
+		for try := range freeTries {
+			bugs := all
+			if try%2 == 1 {
+				bugs = all[try/2%len(all):][:1]
+			}
+			if !yield(uint64(try+1), bugs) {
+				return
+			}
+		}
+	}
 }
 
 func (c cast) anyhow(f failure, alike likeness) []string {

@@ -1,0 +1,85 @@
+package fuzz
+
+import (
+	"path"
+	"testing"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
+	"github.com/conform/conform/internal/must"
+)
+
+func TestWhichOutcomesAreTheSame(t *testing.T) {
+	js := func(actual string) conformance.Finding {
+		return conformance.Finding{Rule: "jetstream/correct-reply", Expected: "[1 2]", Actual: actual}
+	}
+	dcp := func(message string) conformance.Finding {
+		return conformance.Finding{Rule: "dcp/noop", Message: message}
+	}
+	later := js("[2] on n1")
+	later.PrintedLine++
+	for _, test := range []struct {
+		a, b conformance.Finding
+		same bool
+	}{
+		{js("[2] on n1"), js("[2] on n3"), true},
+		{js("[2] on n1"), js("[1] on n1"), false},
+		{js("[2] on n1"), later, false},
+		{js("n1 holds [1], n2 holds [2]"), js("n1 holds [2], n2 holds [1]"), true},
+		{js("error 10077 (maximum messages exceeded)"), js("error 10077 (full)"), true},
+		{js("error 10077"), js("error 10071"), false},
+		{dcp(`"k" has the CAS 0x1f at seqno 2`), dcp(`"j" has the CAS 0xa0 at seqno 3`), true},
+		{dcp("seqno 2 is missing"), dcp("seqno 2 came twice"), false},
+	} {
+		if sameOutcome(test.a, test.b) != test.same {
+			t.Errorf("%+v and %+v: want %t", test.a, test.b, test.same)
+		}
+	}
+}
+
+// BenchmarkHiding gives the most that the list for nats-server 2.15.3 can hide:
+// the percentage of generated scenarios with a kill in which any try at
+// re-enactment breaks a rule at the last step, in whatever way.
+func BenchmarkHiding(b *testing.B) {
+	const sample = 400
+	bugs := newKnownList(must.Get(fixtures.Known()).For("", "nats", "2.15.3"), target.Info{}).bugs
+	for b.Loop() {
+		for name, cluster := range map[string]bool{"lone": false, "three": true} {
+			hidden := map[string]float64{}
+			for dice, drawn := generate.NewDice(1), 0; drawn < sample; {
+				scenario := jetstreamgen.Generator.Write(jetstreamgen.Generator.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: cluster}))
+				if scenario.Has(conformance.Shape{"crash|stop.kill"}) {
+					drawn++
+					for rule := range brokenAtTheEnd(scenario, bugs) {
+						hidden[rule] += 100.0 / sample
+					}
+				}
+			}
+			for _, rule := range []string{"no-lost-message", "no-over-purge", "no-resurrection", "replicas-agree"} {
+				b.ReportMetric(hidden[rule], name+"-"+rule+"-%")
+			}
+		}
+	}
+}
+
+func brokenAtTheEnd(scenario *conformance.Scenario, all []string) map[string]bool {
+	broken := map[string]bool{}
+	note := func(bugs []string, seed uint64) {
+		for _, finding := range reenact(scenario, scenario.Protocol.Spec[0].ID, bugs, seed) {
+			if finding.PrintedLine == scenario.PrintedLine(len(scenario.Steps)-1) {
+				broken[path.Base(finding.Rule)] = true
+			}
+		}
+	}
+	note(all, 0)
+	for i := range all {
+		note(all[i:i+1], 0)
+	}
+	for seed, bugs := range tries(all) {
+		note(bugs, seed)
+	}
+	return broken
+}
