@@ -48,7 +48,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 	if lost != nil {
 		return lost
 	}
-	search := search{session: t.session, progress: announce, strays: t.straysFrom(found.failure)}
+	search := search{session: t.session, progress: announce, strays: t.straysFrom(found.failure), settles: t.settlesFrom(found.failure)}
 	if found.failure, found.minimal, lost = search.shrink(budget, found.failure); lost != nil {
 		return lost
 	}
@@ -96,13 +96,22 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 	}
 }
 
+// settlesFrom ends the shrinking of a failure that only timing kept from being
+// re-enacted, as soon as a smaller one in the same words is.
+func (t *triage) settlesFrom(start failure) func(failure) bool {
+	return func(f failure) bool {
+		return timed(start.rule) && len(start.bugs) == 0 && !t.session.Info().Deterministic &&
+			among(start.ownFindings(), f.ownFindings(), sameWords) && len(t.usual.plainly(f, sameOutcome)) > 0
+	}
+}
+
 // attribute looks for the cause of a failure that is as small as it will get. A
 // real server may now differ from a switch in how it goes wrong: had the switch's
 // bug no part in the failure, shrinking would have removed what brings it out.
 func (t *triage) attribute(found *group) {
 	f := found.failure
 	if found.bugs = t.causes(f); len(found.bugs) == 0 && !t.session.Info().Deterministic {
-		found.bugs = t.usual.anyhow(f, samePlace)
+		found.bugs = t.usual.anyhow(f, nearlySame)
 	}
 	if len(found.bugs) == 0 && found.minimal {
 		found.bugs = t.usual.corrupting(f)

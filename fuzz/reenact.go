@@ -39,19 +39,31 @@ var (
 	quotations  = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
-// sameOutcome leaves out what two runs need not share: for JetStream, which node
-// is which, and for the others every number and value, since clocks and the
-// timing of snapshots have a say in those.
-func sameOutcome(a, b conformance.Finding) bool {
-	outcome := func(f conformance.Finding) []string {
-		if !strings.HasPrefix(f.Rule, jetstream.Protocol.Name+"/") {
-			return []string{numbers.ReplaceAllString(quotations.ReplaceAllString(f.Message, ""), "")}
-		}
-		actual := strings.Split(nodeNames.ReplaceAllString(description.ReplaceAllString(f.Actual, "$1"), ""), ", ")
-		slices.Sort(actual)
-		return append(actual, f.Expected)
+// timed says that clocks and the timing of snapshots have a say in a rule's
+// findings: in their numbers and values, and in the step at which they come.
+func timed(rule string) bool { return !strings.HasPrefix(rule, jetstream.Protocol.Name+"/") }
+
+func sameWords(a, b conformance.Finding) bool {
+	words := func(f conformance.Finding) string {
+		return numbers.ReplaceAllString(quotations.ReplaceAllString(f.Message, ""), "")
 	}
-	return samePlace(a, b) && slices.Equal(outcome(a), outcome(b))
+	return a.Rule == b.Rule && words(a) == words(b)
+}
+
+// sameOutcome leaves out which node is which.
+func sameOutcome(a, b conformance.Finding) bool {
+	if timed(a.Rule) {
+		return samePlace(a, b) && sameWords(a, b)
+	}
+	actual := func(f conformance.Finding) []string {
+		return slices.Sorted(strings.SplitSeq(nodeNames.ReplaceAllString(description.ReplaceAllString(f.Actual, "$1"), ""), ", "))
+	}
+	return samePlace(a, b) && a.Expected == b.Expected && slices.Equal(actual(a), actual(b))
+}
+
+// nearlySame is for a failure that has been shrunk.
+func nearlySame(a, b conformance.Finding) bool {
+	return samePlace(a, b) || timed(a.Rule) && sameWords(a, b)
 }
 
 // of keeps the switches that are of a failure's protocol.

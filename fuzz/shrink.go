@@ -23,7 +23,10 @@ const (
 	racyCopies = 3
 )
 
-var errNotReproduced = errors.New("the failure did not reproduce")
+var (
+	errNotReproduced = errors.New("the failure did not reproduce")
+	errSettled       = errors.New("the cause of the failure is clear")
+)
 
 // Shrink takes a scenario and its failing outcome, and returns the smallest
 // scenario it can find that breaks the same rule, with that one's outcome. When
@@ -42,6 +45,8 @@ type search struct {
 	progress func(*conformance.Scenario)
 	// strays says that a candidate fails for another cause than the original.
 	strays func(failure) bool
+	// settles says that a candidate shows the cause, so that the search may end.
+	settles func(failure) bool
 }
 
 // shrink returns an error only if the target was lost. It starts without the
@@ -54,7 +59,7 @@ func (s search) shrink(ctx context.Context, f failure) (smallest failure, minima
 		smallest, err = s.from(ctx, f, f.scenario)
 	}
 	switch {
-	case errors.Is(err, errNotReproduced):
+	case errors.Is(err, errNotReproduced), errors.Is(err, errSettled):
 		return smallest, false, nil
 	case err != nil:
 		return smallest, false, err
@@ -90,6 +95,9 @@ func (s search) from(ctx context.Context, f failure, start *conformance.Scenario
 		// There was nothing to try, so the start itself has not been played.
 		_, err = o.fails(ctx, nil)
 	}
+	if o.settled != nil {
+		return *o.settled, errSettled
+	}
 	if outcome, seen := o.outcomes[smallest]; seen {
 		f.scenario, f.outcome = smallest, outcome
 	}
@@ -108,6 +116,7 @@ type oracle struct {
 	copies int
 	// outcomes holds those of the scenarios that failed.
 	outcomes map[*conformance.Scenario]runner.Outcome
+	settled  *failure
 }
 
 // holds keeps a bug in recovery from sliding into a shallower one of its rule.
@@ -124,6 +133,11 @@ func (o *oracle) fails(ctx context.Context, candidates []*conformance.Scenario) 
 	outcomes, err := o.session.Play(ctx, played, runner.Hooks{})
 	o.copies = max(o.copies, 1)
 	for i, outcome := range outcomes {
+		f := o.held
+		if f.scenario, f.outcome = played[i], outcome; err == nil && o.settles != nil && f.recursIn(outcome) && o.settles(f) {
+			o.settled = &f
+			return nil, errSettled
+		}
 		if o.holds(played[i], outcome) {
 			o.outcomes[played[i]] = outcome
 		} else if played[i] == o.start {
