@@ -99,8 +99,10 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 // settlesFrom ends the shrinking of a failure that only timing kept from being
 // re-enacted, as soon as a smaller one in the same words is.
 func (t *triage) settlesFrom(start failure) func(failure) bool {
+	// Which of its publishes a short window takes for duplicates is timing too.
+	byTheClock := timed(start.rule) || start.scenario.Has(conformance.Shape{"stream.duplicate-window|update.duplicate-window"})
 	return func(f failure) bool {
-		return timed(start.rule) && len(start.bugs) == 0 && !t.session.Info().Deterministic &&
+		return byTheClock && len(start.bugs) == 0 && !t.session.Info().Deterministic &&
 			among(start.ownFindings(), f.ownFindings(), sameWords) && len(t.usual.plainly(f, sameOutcome)) > 0
 	}
 }

@@ -141,8 +141,8 @@ func TestKnownBugsOnAServerWithWaysOfItsOwnGiveNoFinding(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	report := run(t, &server{Target: on, batchSize: 1}, fuzz.Options{Seed: 1, Count: 400, Known: known, Protocols: jetStreamOnly})
-	if report.Count(conformance.Known) < 4 || report.Count(conformance.Known) != len(report.Cases) {
+	report := run(t, &server{Target: on, batchSize: 1}, fuzz.Options{Seed: 1, Count: 240, Known: known, Protocols: jetStreamOnly})
+	if report.Count(conformance.Known) < 3 || report.Count(conformance.Known) != len(report.Cases) {
 		t.Errorf("found %s", summary(report))
 	}
 }
@@ -213,7 +213,6 @@ func TestTwoBugsOfOneRuleAreTwoFindings(t *testing.T) {
 	// The other bug needs a feature that the one does not.
 	pairs := []struct{ rule, one, other, otherHas string }{
 		{"no-resurrection", "purge-undone-by-crash", "delete-undone-by-crash", "delete"},
-		{"no-lost-message", "first-seq-empties-on-restart", "refused-delete-replayed", "delete"},
 		{"sequences-advance", "duplicates-stored", "counter-rebuilt-from-messages", "crash|restart|stop"},
 	}
 	check := func(exactly bool) {

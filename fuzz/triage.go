@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// After each failure that is shrunk for a symptom, the next must wait for this
-	// many times more. The wait grows slowly while there is no finding to show.
+	// After a failure that is shrunk and brings no news, the next with its symptom
+	// must wait for this many times more. The wait grows slowly under known failures.
 	findingBackoff, knownBackoff = 4, 2
 	// On a real server, shrinking that brings no news may take one part in so many
 	// of the time, beyond the first failure with each symptom.
@@ -121,7 +121,7 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 		}
 		lost = cmp.Or(lost, shrinkers.Wait())
 		for i, f := range due {
-			t.backlogs[f.symptom()].settle(t.file(ctx, found[i]))
+			t.backlogs[f.symptom()].settle(found[i], t.file(ctx, found[i]))
 		}
 		if t.findings == findings {
 			t.idle += time.Since(started)
@@ -130,11 +130,14 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 	return lost
 }
 
-func (b *backlog) settle(g *group) {
-	if b.latest = g; g.known == nil {
-		b.due = max(b.due, 1) * findingBackoff
-	} else {
+func (b *backlog) settle(found, filedUnder *group) {
+	switch b.latest = filedUnder; {
+	case filedUnder.known != nil:
 		b.due = max(1, b.due*knownBackoff)
+	case filedUnder == found && found.minimal:
+		b.due = 1
+	default:
+		b.due = max(b.due, 1) * findingBackoff
 	}
 }
 
@@ -149,7 +152,7 @@ func (t *triage) pick(failures []failure, canShrink bool) (due, later []failure)
 		switch {
 		case len(due) == width:
 			return due, append(later, failures[i:]...)
-		case t.explain(&f) || t.full():
+		case t.full() || t.explain(&f):
 		case slices.ContainsFunc(due, func(other failure) bool { return other.symptom() == f.symptom() }):
 			later = append(later, f)
 		case t.isDue(f, canShrink):
