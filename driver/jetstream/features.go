@@ -11,8 +11,8 @@ type feature struct{ name, since string }
 var (
 	directGets        = feature{"allow_direct", "2.9"}
 	nextBySubject     = feature{"next_by_subj", "2.9"}
-	subjectPages      = feature{"an offset into a stream's subjects", "2.9.3"}
-	discardPerSubject = feature{"discard_new_per_subject", "2.9.3"}
+	subjectPages      = feature{"an offset into a stream's subjects", "2.9"}
+	discardPerSubject = feature{"discard_new_per_subject", "2.9.1"}
 	firstSeq          = feature{"first_seq", "2.10"}
 	compression       = feature{"compression", "2.10"}
 	expectedSubject   = feature{"Nats-Expected-Last-Subject-Sequence-Subject", "2.11"}
