@@ -66,7 +66,8 @@ func (p *player) checkLeadership(info natswire.StreamInfo, current bool) error {
 	if !current {
 		return nil
 	}
-	if replicas := len(info.Cluster.Replicas) + 1; replicas != p.stream.settings.Replicas {
+	// Old releases leave out a stopped node whose name they do not know.
+	if replicas := len(info.Cluster.Replicas) + 1; replicas > p.stream.settings.Replicas || replicas+len(p.servers.stopped) < p.stream.settings.Replicas {
 		return fmt.Errorf("%w: the leader knows of %d, not %d", errNotCurrent, replicas, p.stream.settings.Replicas)
 	}
 	followers := p.followers(info)
