@@ -102,6 +102,22 @@ var discovered = []string{"jetstream/found/*", "nats-frames/headers/ends-at-colo
 
 var explanations = []explanation{
 	{
+		cases: "content/compressed", rule: "jetstream/no-lost-message", releases: between("2.10.0", "2.10.22"),
+		why: "[Erasing a message ruins a compressed block](findings/nats-fixed-upstream.md).",
+	},
+	{
+		cases: "limits/discard-per-subject", rule: "jetstream/correct-reply", releases: between("2.9.1", "2.11.0"),
+		why: "[A rollup to a full subject is refused](findings/nats-fixed-upstream.md).",
+	},
+	{
+		cases: "limits/max-bytes-discard-new", rule: "jetstream/limits-hold", releases: between("", "2.9.10"),
+		why: "[The check for room leaves out a message's subject and overhead](findings/nats-fixed-upstream.md).",
+	},
+	{
+		cases: "content/many-blocks", rule: "jetstream/counters-agree", releases: between("", "2.8.4"),
+		why: "[Holes at the ends of a block are not counted](findings/nats-fixed-upstream.md).",
+	},
+	{
 		cases: "bugs/delete-past-end", rule: "jetstream/requests-answered", releases: between("", "2.8.4"),
 		why: "The bug was known from 2.9.10 on, and had not been tried on 2.8.4.",
 	},
