@@ -61,7 +61,7 @@ var (
 	replicasCatchUp = &conformance.Rule{
 		ID:          "jetstream/replicas-catch-up",
 		Requirement: "Once faults stop, the stream gets a leader and every running replica catches up with it.",
-		Detail:      "This is liveness, kept apart from wrong contents. It fails only after the server has shown that it still answers, and 90 seconds have passed.",
+		Detail:      "This is liveness, kept apart from wrong contents. It fails only after the server has shown that it still answers, and 90 seconds have passed, or 30 in a small batch with no fault, election or update.",
 	}
 	correctReply = &conformance.Rule{
 		ID:          "jetstream/correct-reply",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
@@ -22,6 +23,8 @@ const (
 	divergenceLimit = 6 * time.Second
 	// absenceLimit is how long a recovering cluster may deny having a stream.
 	absenceLimit = 30 * time.Second
+	// undisturbedLimit is several times what an election takes.
+	undisturbedLimit = 30 * time.Second
 )
 
 var errNotCurrent = errors.New("a replica is not current")
@@ -82,6 +85,16 @@ func (p *player) checkLeadership(info natswire.StreamInfo, current bool) error {
 	return nil
 }
 
+// patience is shorter for a stream that has worked, and has had nothing to recover
+// from, unless a large batch keeps its servers busy.
+func (p *player) patience() time.Duration {
+	disturbed := p.scenario.Has(conformance.Shape{"crash|restart|stop|stepdown|update"})
+	if disturbed || len(p.balance) == 0 || p.servers.members > largestPlacedBatch {
+		return recoveryLimit
+	}
+	return undisturbedLimit
+}
+
 // awaitLeader returns the stream's info once it has a leader and, if asked,
 // once that leader calls every running follower current.
 func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error) {
@@ -90,7 +103,8 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 		absent := hasCode(err, natswire.CodeStreamNotFound) && p.clustered() && p.servers.Clock.Now().Sub(started) < absenceLimit
 		return absent || errors.Is(err, errNotCurrent)
 	}
-	err = p.retry(recoveryLimit, recovering, func() (err error) {
+	patience := p.patience()
+	err = p.retry(patience, recovering, func() (err error) {
 		if info, err = p.info(limit); err != nil {
 			limit = min(limit+firstProbeLimit/2, replyLimit)
 			return err
@@ -109,7 +123,7 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 		if _, err := p.connected(); err != nil {
 			return info, err
 		}
-		p.judge.Stalled(fmt.Sprintf("the stream has not recovered after %s: %v", recoveryLimit, err))
+		p.judge.Stalled(fmt.Sprintf("the stream has not recovered after %s: %v", patience, err))
 	default:
 		return info, err
 	}

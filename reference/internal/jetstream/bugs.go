@@ -31,6 +31,7 @@ var Bugs = []*knobs.Bug{
 	uncommittedEntryReplayed,
 	missedEntriesNeverSent,
 	errorReplyCutShort,
+	wrongLastIDHalts,
 	replayedKeepPanics,
 	acknowledgedWithoutQuorum,
 	bytesNeverFall,

@@ -52,6 +52,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A replica that is behind takes the newest settings at once, and applies older entries under them.",
 	}
+	wrongLastIDHalts = &knobs.Bug{
+		ID:       "jetstream-wrong-last-id-halts",
+		Rule:     "jetstream/replicas-catch-up",
+		Upstream: "nats-server 2.15",
+		Summary:  "Each replica checks the expected last id as it applies a publish, and takes a mismatch for a write error that it cannot get over.",
+	}
 	rollupCutShort = &knobs.Bug{
 		ID:       "jetstream-rollup-cut-short",
 		Rule:     "jetstream/no-resurrection",
@@ -94,6 +100,26 @@ func (r *replica) letUpdateOvertake(leader *replica) {
 		r.commit(r.committed + uint64(k.Race(int(leader.committed-r.committed))))
 	}
 	newest.apply(&r.store)
+}
+
+// haltOnWrongLastID is for a publish that the leader has refused for that.
+func (s *stream) haltOnWrongLastID() {
+	if len(s.replicas) == 1 || !s.knobs.Has(wrongLastIDHalts) {
+		return
+	}
+	for _, r := range s.replicas {
+		r.halted = true
+	}
+	s.leader, s.queue = nil, nil
+}
+
+// haltsAt is for a follower, which may have forgotten an id that the leader knows.
+func (r *replica) haltsAt(next change) bool {
+	m, ok := next.(*message)
+	if ok && r.stream.knobs.Has(wrongLastIDHalts) && r != r.stream.leader && m.Seq > r.store.lastSeq && r.store.checkLastID(m) != nil {
+		r.halted = true
+	}
+	return r.halted
 }
 
 // cutRollupShort is for a replica that is being killed.

@@ -49,6 +49,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		duplicateWindowNeverEnds:   {lone, `create; hpub a Msg-Id=x; wait 2m; hpub a Msg-Id=x`, "seq 2", "duplicate 1"},
 		followerStampsAnew:         {three, `create; kill 2; pub a; wait 1h; start 2; wait 1s; stepdown; hour`, "0", "1"},
 		updateUndoneByCrash:        {lone, `create; update "deny_purge":true; crash 1; purge`, "error 10110", "purged 0"},
+		wrongLastIDHalts:           {three, `create; hpub a Expected-Last-Msg-Id=x; pub a`, "seq 1", "status 503"},
 		errorReplyCutShort:         {lone, `create; get {"seq":1}`, "error 10037", "unreadable"},
 	}
 	for _, bug := range Bugs {

@@ -22,7 +22,7 @@ func (m *message) apply(st *store) uint64 {
 	st.add(m)
 	st.evictOnSubjectOf(m)
 	st.enforceStreamLimits()
-	if m.rollup != "" {
+	if m.rollup != "" && (st.config.AllowRollup || !st.knobs.Has(updateOvertakesLog)) {
 		st.removeWhere(bySelection, func(older *message) bool {
 			return older != m && (m.rollup == natswire.RollupAll || older.Subject == m.Subject)
 		})

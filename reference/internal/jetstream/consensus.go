@@ -16,7 +16,7 @@ const (
 func (s *stream) isQuorum(counts func(*replica) bool) bool {
 	members := 0
 	for _, r := range s.replicas {
-		if !r.node.down && counts(r) {
+		if !r.node.down && !r.halted && counts(r) {
 			members++
 		}
 	}
@@ -67,7 +67,7 @@ func (s *stream) replicate() (progressed bool) {
 }
 
 func (s *stream) owedEntries(r *replica) bool {
-	if r.missedEntries && s.knobs.Has(missedEntriesNeverSent) {
+	if r.halted || r.missedEntries && s.knobs.Has(missedEntriesNeverSent) {
 		return false
 	}
 	return r != s.leader && !r.node.down && !r.current(s.leader)
@@ -97,7 +97,7 @@ func (s *stream) elect() bool {
 	if !s.hasQuorum() {
 		return false
 	}
-	running := s.running()
+	running := slices.DeleteFunc(s.running(), func(r *replica) bool { return r.halted })
 	candidates := slices.DeleteFunc(slices.Clone(running), func(r *replica) bool {
 		return slices.ContainsFunc(running, r.behind)
 	})

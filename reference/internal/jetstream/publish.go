@@ -25,6 +25,9 @@ func (s *stream) publish(op *natswire.Op) bool {
 		original, err := s.admit(m)
 		if original != 0 || err != nil {
 			s.ack(inbox, natswire.PubAck{Error: err, Seq: original, Duplicate: err == nil})
+			if err == errWrongLastID {
+				s.haltOnWrongLastID()
+			}
 			return
 		}
 		if m.rollup != "" {
@@ -81,7 +84,7 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 		s.knobs.Reach("jetstream/new-message-discarded")
 		return 0, err
 	}
-	return 0, nil
+	return 0, st.checkLastID(m)
 }
 
 func (c *Cluster) storedBytes() (total int64) {
@@ -104,6 +107,10 @@ func (st *store) checkExpectations(m *message) *natswire.APIError {
 	if expected := m.Header.Get(natswire.HeaderExpectedLastSeq); expected != "" && !isNumber(expected, st.lastSeq) {
 		return wrongLastSequence(st.lastSeq)
 	}
+	return nil
+}
+
+func (st *store) checkLastID(m *message) *natswire.APIError {
 	if expected := m.Header.Get(natswire.HeaderExpectedLastMsgID); expected != "" && expected != st.ids.latest {
 		return errWrongLastID
 	}

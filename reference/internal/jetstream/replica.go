@@ -54,8 +54,10 @@ type replica struct {
 	blank bool
 	// missedEntries says that entries were committed while it was down.
 	missedEntries bool
-	stalledUntil  time.Time
-	appliedBytes  int64
+	// halted says that it applies nothing more. Only a bug leads there.
+	halted       bool
+	stalledUntil time.Time
+	appliedBytes int64
 }
 
 func (r *replica) lastIndex() uint64 { return r.snapshot.index + uint64(len(r.log)) }
@@ -88,6 +90,9 @@ func (r *replica) current(leader *replica) bool {
 func (r *replica) commit(index uint64) (result uint64) {
 	for ; r.committed < index; r.committed++ {
 		next := r.log[r.committed-r.snapshot.index].change
+		if r.haltsAt(next) {
+			return 0
+		}
 		if m, ok := next.(*message); ok && r.stream.knobs.Has(followerStampsAnew) && r != r.stream.leader {
 			own := *m
 			own.Time, next = r.stream.cluster.now().UTC(), &own

@@ -43,6 +43,8 @@ func start(d *generate.Draft) *model {
 		d.Add(stream)
 	}
 	m := &model{stream: stream, last: max(stream.FirstSeq, 1) - 1, subjects: allSubjects[:d.Between(1, len(allSubjects))]}
+	// A cluster that stalls on a last id holds up its whole batch for minutes.
+	m.expectsIDs = !d.Cluster || d.Shared.OneIn(12)
 	if stream.Kind == "" && d.OneIn(12) {
 		m.subjects = oddSubjects
 	}

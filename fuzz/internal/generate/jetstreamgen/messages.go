@@ -60,11 +60,11 @@ func (m *model) isNew(id string) bool {
 // publishIfNamed sets the conditions that are about names.
 func (m *model) publishIfNamed(d *generate.Draft) {
 	step, holds := jetstream.Publish{Subject: m.subject(d), ID: generate.Maybe(d, 2, generate.Pick(d, "x", "y", "z"))}, true
-	switch d.Below(4) {
-	case 0:
+	switch roll := d.Below(4); {
+	case roll == 0:
 		step.ExpectStream = generate.Pick(d, "own", "own", "other")
 		holds = step.ExpectStream == "own"
-	case 1:
+	case roll == 1 || !m.expectsIDs:
 		step.ExpectSubject = generate.Pick(d, m.subject(d), m.subject(d), ">", "c.*")
 		actual := slices.Max(append(m.matching(step.ExpectSubject), 0))
 		step.ExpectLastSubjectSeq = new(generate.Pick(d, actual, actual, m.seq(d)))

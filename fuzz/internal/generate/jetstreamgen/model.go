@@ -19,8 +19,9 @@ var (
 // model guesses what the stream holds. It knows nothing of faults, and of
 // refusals only those that would otherwise put its sequences off for good.
 type model struct {
-	stream   jetstream.Stream
-	subjects []string
+	stream     jetstream.Stream
+	subjects   []string
+	expectsIDs bool
 
 	stored []message
 	holes  []uint64
