@@ -12,6 +12,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/internal/shortage"
 )
 
 const (
@@ -151,7 +152,7 @@ func (r *round) blame(a attempt, others int) Outcome {
 }
 
 func (r *round) conclude(a attempt) Outcome {
-	if errors.As(a.Err, new(target.Hindrance)) {
+	if errors.As(a.Err, new(target.Hindrance)) || a.Err != nil && a.death() == nil && shortage.Named(a.Err.Error()) {
 		a.recording.finish(a.Trial, false)
 		return Outcome{Judgement: conformance.Judgement{Verdict: conformance.Error, Reason: a.Err.Error()}, Elapsed: a.elapsed, Hindered: true}
 	}

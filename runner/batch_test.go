@@ -81,10 +81,12 @@ func TestABatchInWhichAllAskForAnotherIsSplit(t *testing.T) {
 }
 
 func TestAHindranceOutranksAFinding(t *testing.T) {
-	on := together{&scripted{}, func([]string) error { return target.Hindrance{Cause: errors.New("the disk is full")} }}
-	on.play = func(trial *target.Trial) error { breakARule(trial); return nil }
-	report := on.run(t, "a")
-	if wantVerdicts(t, report, "a error"); report.Cases[0].Reason != "the disk is full" || len(report.Cases[0].Findings) > 0 {
-		t.Errorf("got %+v", report.Cases[0])
+	for _, trouble := range []error{target.Hindrance{Cause: errors.New("it was killed")}, errors.New("write n1.conf: no space left on device")} {
+		on := together{&scripted{}, func([]string) error { return trouble }}
+		on.play = func(trial *target.Trial) error { breakARule(trial); return nil }
+		report := on.run(t, "a")
+		if wantVerdicts(t, report, "a error"); report.Cases[0].Reason != trouble.Error() || len(report.Cases[0].Findings) > 0 {
+			t.Errorf("got %+v", report.Cases[0])
+		}
 	}
 }

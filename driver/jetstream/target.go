@@ -104,10 +104,10 @@ func (t *launcher) Play(ctx context.Context, trials []*target.Trial) error {
 		played = true
 		return servers.Play(ctx, trials)
 	})
-	death, died := errors.AsType[*conformance.Death](err)
-	if died && !played {
-		// No scenario can be blamed for a server that dies of starting on no data.
-		err, died = errors.New(death.Error()), false
+	died := played && errors.As(err, new(*conformance.Death))
+	if err != nil && !played {
+		// No scenario is to blame for a server that fails to start on no data, even by a panic.
+		err = target.Hindrance{Cause: errors.New(err.Error())}
 	}
 	cramped := errors.As(err, new(roomError))
 	for _, trial := range trials {

@@ -11,6 +11,8 @@ var phrases = []string{
 	"no space left", "not enough space", "disk quota exceeded", "file too large", "out of space",
 	"out of memory", "cannot allocate memory", "bad_alloc",
 	"too many open files", "pthread_create failed", "failed to create new os thread",
+	// Couchbase, of a bucket and of a write for which it has no room.
+	"quota specified is too large", ": no-memory",
 	// A nats-server that has used up its own allowance.
 	"resources, will be disabled", "resource limits exceeded for server",
 }

@@ -157,7 +157,7 @@ func troubleOf(node string, process *child.Process) error {
 	case death.Crashed:
 		return &conformance.Death{Node: node, Status: death.Status, Gist: gist, Lines: death.Lines}
 	case death.Killed:
-		return target.Hindrance{Cause: killedError{fmt.Errorf("the server was killed from outside the kit (%s), perhaps for lack of memory", death.Status)}}
+		return target.Hindrance{Cause: killedError{fmt.Errorf("the server was killed from outside the kit (%s), by someone or by the system", death.Status)}}
 	default:
 		return target.Hindrance{Cause: fmt.Errorf("the server exited by itself (%s): %s", death.Status, gist)}
 	}

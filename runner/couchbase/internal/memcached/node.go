@@ -166,8 +166,12 @@ func (n *Node) HasExited() bool { return n.exit() != nil }
 func (n *Node) exit() error {
 	select {
 	case <-n.process.Exited():
-		err := fmt.Errorf("it exited by itself (%s); its last lines:%s", n.process.Status(), n.process.Output.Tail())
-		if death := n.process.Death(); death != nil && death.Crashed {
+		death, what := n.process.Death(), "exited by itself"
+		if death != nil && death.Killed {
+			what = "was killed from outside the kit"
+		}
+		err := fmt.Errorf("it %s (%s); its last lines:%s", what, n.process.Status(), n.process.Output.Tail())
+		if death != nil && death.Crashed {
 			return Crash{err, &conformance.Death{Node: "memcached", Status: death.Status, Gist: n.process.Output.Gist(), Lines: death.Lines}}
 		}
 		return target.Hindrance{Cause: err}
