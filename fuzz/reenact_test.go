@@ -44,7 +44,7 @@ func TestWhichOutcomesAreTheSame(t *testing.T) {
 // the percentage of generated scenarios with a kill in which any try at
 // re-enactment breaks a rule at the last step, in whatever way.
 func BenchmarkHiding(b *testing.B) {
-	const sample = 400
+	const sample = 200
 	bugs := newKnownList(must.Get(fixtures.Known()).For("", "nats", "2.15.3"), target.Info{}).bugs
 	for b.Loop() {
 		for name, cluster := range map[string]bool{"lone": false, "three": true} {

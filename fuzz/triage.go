@@ -3,6 +3,7 @@ package fuzz
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -110,7 +111,7 @@ func (t *triage) sort(ctx context.Context, failures []failure, lost error) error
 	slices.SortStableFunc(failures, func(a, b failure) int { return cmp.Compare(len(a.scenario.Steps), len(b.scenario.Steps)) })
 	for len(failures) > 0 {
 		var due []failure
-		due, failures = t.pick(failures, lost == nil && ctx.Err() == nil)
+		due, failures = t.pick(ctx, failures, lost == nil && ctx.Err() == nil)
 		started, findings := time.Now(), t.findings
 		found := make([]*group, len(due))
 		var shrinkers errgroup.Group
@@ -143,16 +144,18 @@ func (b *backlog) settle(found, filedUnder *group) {
 
 // pick returns the failures to shrink side by side, one for a symptom, and
 // those that their results may yet explain.
-func (t *triage) pick(failures []failure, canShrink bool) (due, later []failure) {
+func (t *triage) pick(ctx context.Context, failures []failure, canShrink bool) (due, later []failure) {
 	width := 1
 	if info := t.session.Info(); info.BatchSize > 1 || info.Parallel > 1 && !info.Deterministic {
 		width = sideBySide
 	}
 	for i, f := range failures {
+		// After Ctrl-C, only a new symptom is worth the wait for its re-enactment.
+		hurried := errors.Is(ctx.Err(), context.Canceled) && t.backlogs[f.symptom()] != nil
 		switch {
 		case len(due) == width:
 			return due, append(later, failures[i:]...)
-		case t.full() || t.explain(&f):
+		case t.full() || !hurried && t.explain(&f):
 		case slices.ContainsFunc(due, func(other failure) bool { return other.symptom() == f.symptom() }):
 			later = append(later, f)
 		case t.isDue(f, canShrink):
