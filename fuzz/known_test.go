@@ -11,7 +11,9 @@ import (
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/reference"
+	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )
@@ -101,10 +103,14 @@ func TestTheBuiltInListHidesNoOtherSwitch(t *testing.T) {
 	for _, bug := range others {
 		t.Run(bug.ID, func(t *testing.T) {
 			on := newTarget(t, "reference", append(slices.Clone(listed), bug.ID)...)
-			report := run(t, on, fuzz.Options{Seed: 1, Count: 3000, MaxFindings: 1, Known: known, Protocols: jetStreamOnly, With: rare[bug.ID], ShrinkTime: noShrinking})
-			if report.Count(conformance.Fail) != 1 {
-				t.Errorf("found %s", summary(report))
+			options := fuzz.Options{Seed: 1, MaxFindings: 1, Known: known, Protocols: jetStreamOnly, With: rare[bug.ID], ShrinkTime: noShrinking}
+			// Most show long before the end of a wave.
+			for _, options.Count = range []int{24, 3000} {
+				if run(t, on, options).Count(conformance.Fail) == 1 {
+					return
+				}
 			}
+			t.Error("no finding")
 		})
 	}
 }
@@ -178,6 +184,42 @@ func TestAnotherOutcomeAtTheSameStepIsNotKnown(t *testing.T) {
 	on := asRealServer(newTarget(t, "reference", "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"))
 	c := examine(t.Context(), t, on, parseKnown(t, "bug=jetstream-purge-undone-by-crash"), steps)
 	if c.Verdict != conformance.Fail || strings.Contains(c.Scenario, "purge") {
+		t.Errorf("got %s:\n%s", c.Verdict, c.Scenario)
+	}
+}
+
+// quirky is a server that has the second set of bugs in scenarios that meet a
+// condition, and the first in all others.
+func quirky(t *testing.T, usually, sometimes []string, when func(*conformance.Scenario) bool) target.Target {
+	targets := map[bool]target.Target{false: newTarget(t, "reference", usually...), true: newTarget(t, "reference", sometimes...)}
+	return &server{Target: targets[true], batchSize: 1, instead: func(_ int, trials []*target.Trial) (bool, error) {
+		return true, targets[when(trials[0].Scenario)].Play(t.Context(), trials)
+	}}
+}
+
+func TestHiddenDamageExplainsOnlyWhatNeedsIt(t *testing.T) {
+	const damage, steps = "jetstream-emptied-block-keeps-first", "publish a count=2; delete 2; purge seq=2; publish a id=x count=2"
+	damaged := func(scenario *conformance.Scenario) (damaged bool) {
+		on := must.Get(inprocess.New(inprocess.Options{Bugs: []string{damage}, Corrupted: func(string) { damaged = true }}))
+		must.Do(on.Play(t.Context(), []*target.Trial{{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}}))
+		return damaged
+	}
+	symptom := []string{"jetstream-duplicates-stored"}
+	for want, usually := range map[conformance.Verdict][]string{conformance.Known: nil, conformance.Fail: symptom} {
+		fuzz.ForgetSwitches(t)
+		if c := examine(t.Context(), t, quirky(t, usually, symptom, damaged), parseKnown(t, "bug="+damage), steps); c.Verdict != want {
+			t.Errorf("got %s, want %s:\n%s", c.Verdict, want, c.Scenario)
+		}
+	}
+}
+
+func TestAKnownBugThatTheClockDisguisesIsStillKnown(t *testing.T) {
+	const undone, steps = "jetstream-delete-undone-by-crash", "stream duplicate-window=1s; publish a count=2; publish b; delete 1; purge filter=b; crash n1"
+	fuzz.ForgetSwitches(t)
+	on := quirky(t, []string{undone}, []string{undone, "jetstream-purge-undone-by-crash"}, func(s *conformance.Scenario) bool {
+		return s.Has(conformance.Shape{"stream.duplicate-window"})
+	})
+	if c := examine(t.Context(), t, on, parseKnown(t, "bug="+undone), steps); c.Verdict != conformance.Known {
 		t.Errorf("got %s:\n%s", c.Verdict, c.Scenario)
 	}
 }
