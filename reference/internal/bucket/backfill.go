@@ -87,7 +87,7 @@ func (st *stream) openScan(bf *backfill) {
 		bf.phase = completing
 	case legacyDisk && st.knobs.Has(bugLegacyNewestPurged) && !vb.stores(vb.collectionHighs[0]) && vb.hasLiveDocument(0):
 		st.end(memd.StreamEndBackfillFailed)
-	case st.filter.kind == defaultOnly && bf.last == 0:
+	case st.filter.kind == defaultOnly && st.legacyEnd(bf.whole, found) == 0:
 		// Such a client could not be told that an empty snapshot is over.
 		bf.phase = completing
 	case from == 0 && st.mayGoOutOfOrder():

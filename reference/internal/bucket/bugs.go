@@ -15,7 +15,7 @@ var Bugs = []*knobs.Bug{
 	bugLockCASBackfilled, bugXattrsDropped, bugRevisionRestarts, bugPurgeSeqnoTooHigh, bugWindowOneByteLate,
 	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
-	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop,
+	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop, bugResumedSnapshotSkipped,
 }
 
 var (
@@ -149,7 +149,7 @@ var (
 	}
 	bugDeletionRaisesOldRevision = &knobs.Bug{
 		ID: "dcp-deletion-raises-old-revision", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 6.0, 7.0.5 and 7.6.4)",
-		Summary: "A deletion or an expiry sets its revision on the version before it, which a backfill or an abort can bring to light.",
+		Summary: "A deletion, an expiry or a touch sets its revision on the version before it, which a backfill or an abort can bring to light.",
 	}
 	bugReplicatedDeleteTimeLost = &knobs.Bug{
 		ID: "dcp-replicated-delete-time-lost", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine stored-value.cc (seen on 7.0.5 and 7.6.4)",
@@ -170,6 +170,10 @@ var (
 	bugSkippedBackfillLosesDrop = &knobs.Bug{
 		ID: "dcp-skipped-backfill-loses-drop", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine backfill_by_seqno_disk.cc (seen on 7.6.4)",
 		Summary: "A filtered disk backfill is skipped by the high seqnos of the collections that are left, although one has been dropped since.",
+	}
+	bugResumedSnapshotSkipped = &knobs.Bug{
+		ID: "dcp-resumed-snapshot-skipped", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-65581",
+		Summary: "A stream whose first read of memory finds nothing is carried to the end of its requested snapshot, although more of that is yet to be read.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

@@ -217,6 +217,9 @@ func touch(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(status)
 	}
 	if expiry = s.bucket.absoluteExpiry(key, expiry); expiry != it.expiry {
+		if s.bucket.spec.Ephemeral {
+			defer vb.raise(it)
+		}
 		it = vb.revise(&item{key: key, value: it.value, datatype: it.datatype, compressed: it.compressed, flags: it.flags, expiry: expiry})
 	}
 	if request.Opcode == memd.CmdGAT {

@@ -30,6 +30,10 @@ func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
 	rest := &span{items: st.vb.between(st.cursor, checkpointEnd), end: checkpointEnd}
 	found := st.survey(rest, false)
 	end := st.memorySnapshotEnd(found, checkpointEnd)
+	// A first read may also find only a checkpoint's own bookkeeping.
+	if !st.marked && st.owesSnapshotEnd() && st.knobs.Has(bugResumedSnapshotSkipped) && (found.first == 0 || st.producer.cluster.sometimes(2)) {
+		rest, found, end = &span{}, extent{}, st.SnapEnd
+	}
 	st.checkpointBegun = st.checkpointBegun || st.vb.checkpointStartsAfter(st.cursor)
 	st.cursor, st.lastRead = checkpointEnd, checkpointEnd
 	if end == 0 {

@@ -156,7 +156,7 @@ func (vb *vbucket) lookup(key docKey) *item {
 	return it
 }
 
-// raise is called for a version that a backfill may still find after its deletion
+// raise is called for a version that a backfill may still find after a change to it
 // has been tried.
 func (vb *vbucket) raise(old *item) {
 	if vb.bucket.cluster.knobs.Has(bugDeletionRaisesOldRevision) {
