@@ -52,7 +52,7 @@ type stream struct {
 
 func (p *producer) startStream(r *streamRequest) {
 	st := &stream{streamRequest: *r, producer: p, knobs: p.cluster.knobs, lastRead: r.Start, lastSent: r.Start}
-	if st.vb.hold == RunFreely && p.cluster.sometimes(6) {
+	if st.vb.hold == RunFreely && (p.cluster.sometimes(6) || st.vb.bucket.spec.Ephemeral && p.cluster.sometimes(2)) {
 		st.vb.dropCheckpoints()
 	}
 	p.streams[streamKey{st.vb.id, st.id}] = st
@@ -65,7 +65,10 @@ func (p *producer) startStream(r *streamRequest) {
 	if st.Start > 0 && st.knobs.Has(bugResumeRepeatsStart) {
 		st.lastRead--
 	}
-	st.placeCursor()
+	if st.placeCursor(); st.backfill != nil && p.cluster.sometimes(2) {
+		// The scan may open before the next write.
+		st.advanceBackfill()
+	}
 }
 
 // placeCursor finds where to go on reading: in memory if that still has the
