@@ -104,8 +104,12 @@ func dissected(f *mcbp.Frame) map[string]any {
 			delete(fields, "_ws.malformed")
 		}
 	}
-	// Wireshark shows no whole key that starts with a control character.
-	if collection, key, err := mcbp.SplitKey(f.Key); err == nil && f.Key[0] < ' ' {
+	if both := mcbp.Snappy | mcbp.Xattrs; f.Datatype&both == both {
+		// Wireshark 4.0 looks for the xattrs without unpacking the value.
+		delete(fields, "_ws.malformed")
+	}
+	// Wireshark shows no whole key that starts with a byte which is no character.
+	if collection, key, err := mcbp.SplitKey(f.Key); err == nil && (f.Key[0] < ' ' || f.Key[0] > '~') {
 		fields["couchbase.key.collection_id"], fields["couchbase.key.logical_key"] = fmt.Sprintf("0x%08x", collection), string(key)
 	} else {
 		fields["couchbase.key"] = string(f.Key)
