@@ -110,7 +110,9 @@ func dissected(f *mcbp.Frame) map[string]any {
 	}
 	// Wireshark shows no whole key that starts with a byte which is no character.
 	if collection, key, err := mcbp.SplitKey(f.Key); err == nil && (f.Key[0] < ' ' || f.Key[0] > '~') {
-		fields["couchbase.key.collection_id"], fields["couchbase.key.logical_key"] = fmt.Sprintf("0x%08x", collection), string(key)
+		// It ends a string at a zero byte, and replaces one that is no character.
+		shown, _, _ := strings.Cut(string([]rune(string(key))), "\x00")
+		fields["couchbase.key.collection_id"], fields["couchbase.key.logical_key"] = fmt.Sprintf("0x%08x", collection), shown
 	} else {
 		fields["couchbase.key"] = string(f.Key)
 	}

@@ -13,7 +13,8 @@ var (
 	// An @ ends the login in a URL, and a $ starts a hash or a variable.
 	telltale = regexp.MustCompile(`(?i)key|pass|pwd|token|secret|auth|account|user|cred|seed|jwt|operator|resolver|(\b|_)(ek|pin)\b|[@$]`)
 	// word has the letters and digits in a row, and what makes them a key.
-	word = regexp.MustCompile(`([\pL\pN_]+)(\s*\{|:\s|\s+=)?`)
+	word  = regexp.MustCompile(`([\pL\pN_]+)(\s*\{|:\s|\s+=)?`)
+	stars = regexp.MustCompile(`\*+`)
 	// login is the start of a URL, or of an address whose scheme was forgotten.
 	login = regexp.MustCompile(`(://)[^\s\[]\S*@|(^|[\s"])[^\s"/]+(?:/[^\s"/]+)*@(\[|localhost\b|[\w.-]+:\d|\d+\.\d+\.\d+\.\d)`)
 )
@@ -32,9 +33,17 @@ func Setting(name, value string) (shown string, hidden []string) {
 	return "REDACTED", hidden
 }
 
-// Hide stars out secrets, and keeps the length. One that is a part of a longer
-// word stays, or the password "a" would make everything illegible.
+// Hide puts three stars for each secret.
 func Hide(text string, secrets ...string) string {
+	if hidden := Overwrite(text, secrets...); hidden != text {
+		return stars.ReplaceAllString(hidden, "***")
+	}
+	return text
+}
+
+// Overwrite stars out secrets, and keeps the length. One that is a part of a longer
+// word stays, or the password "a" would make everything illegible.
+func Overwrite(text string, secrets ...string) string {
 	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 	const unmistakable = 8
 	hidden := []byte(text)

@@ -16,7 +16,7 @@ func TestASettingIsShownUnlessItMayHoldACredential(t *testing.T) {
 	} {
 		shown, hidden := Setting(setting[0], setting[1])
 		echo := Hide("no variable 'Hunter2x'", hidden...)
-		if shown != want || (want == "REDACTED") != (echo == "no variable '********'") {
+		if shown != want || (want == "REDACTED") != (echo == "no variable '***'") {
 			t.Errorf("%q is shown as %q, and its echo as %q", setting, shown, echo)
 		}
 	}
@@ -24,7 +24,7 @@ func TestASettingIsShownUnlessItMayHoldACredential(t *testing.T) {
 
 func TestHideLeavesOtherWordsWhole(t *testing.T) {
 	got := Hide(`bad pass "a" in %22S3cretPw%22, S3cretPw2`, "", "a", "S3cretPw", "S3cretPw2")
-	if want := `bad pass "*" in %22********%22, *********`; got != want {
+	if want := `bad pass "***" in %22***%22, ***`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

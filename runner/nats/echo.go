@@ -45,7 +45,7 @@ func (c *unechoed) Read(into []byte) (int, error) {
 			return 0, err
 		}
 		if at := mayEcho.FindIndex(line); at != nil {
-			copy(line[at[1]:], secret.Hide(string(line[at[1]:]), c.secrets...))
+			copy(line[at[1]:], secret.Overwrite(string(line[at[1]:]), c.secrets...))
 		}
 		c.unread = line
 	}
