@@ -125,7 +125,7 @@ func TestServersAsOperatorsSetThemUpGetAVerdict(t *testing.T) {
 		skip     func(string) string
 	}{
 		"a short duplicate window": {[]string{"jetstream.limits: {duplicate_window: 90s}"}, nil},
-		"max_bytes is required":    {account("max_bytes_required: true, max_file: 100KB, max_mem: 100KB"), nil},
+		"max_bytes is required":    {account("max_bytes_required: true, max_file: 200KB, max_mem: 200KB"), nil},
 		"small streams only":       {account("max_bytes_required: true, disk_max_stream_bytes: 30KB"), skipping("max stream bytes", true, "count=300")},
 		"five streams":             {account("max_streams: 5"), nil},
 		"few consumers":            {account("max_consumers: 2, max_ack_pending: 1"), nil},
