@@ -20,10 +20,8 @@ func ExampleRun() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(report.Cases[0].Scenario)
-	// Output:
-	// # Found by conform fuzz on reference with seed 1: jetstream/no-over-purge
-	// protocol jetstream
-	// publish a
-	// purge seq=1
+	// The case's Scenario is the shrunk one, which conform run replays.
+	finding := report.Cases[0].Findings[0]
+	fmt.Printf("%s breaks at %q\n", finding.Rule, finding.Step)
+	// Output: jetstream/no-over-purge breaks at "purge seq=1"
 }

@@ -165,7 +165,7 @@ func TestSenselessOptionsAreRefused(t *testing.T) {
 
 // Both switches break jetstream/no-resurrection, and the first is by far the commoner.
 func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
-	const count, common, rare = 400, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
+	const count, common, rare = 150, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
 	const playsPerShrink = 200
 	var list strings.Builder
 	for _, feature := range []string{"purge", "publish.rollup", "kv", "object"} {
@@ -184,7 +184,7 @@ func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
 	}
 
 	// Every generated scenario now has the known shape, so only its cause can tell.
-	options.With, options.MaxFindings = conformance.Shape{"purge"}, 1
+	options.With, options.MaxFindings = conformance.Shape{"purge", "delete"}, 1
 	report = run(t, &server{Target: newTarget(t, "reference", common, rare), batchSize: 50}, options)
 	at := slices.IndexFunc(report.Cases, func(c results.Case) bool { return c.Verdict == conformance.Fail })
 	if at < 0 || !saved(t, report.Cases[at]).Has(conformance.Shape{"delete"}) {

@@ -250,17 +250,20 @@ func TestOneBugIsOneFindingWhateverRuleItBreaks(t *testing.T) {
 
 func TestTwoBugsOfOneRuleAreTwoFindings(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it plays thousands of scenarios")
+		t.Skip("it shrinks many failures")
 	}
-	// The other bug needs a feature that the one does not.
-	pairs := []struct{ rule, one, other, otherHas string }{
-		{"no-resurrection", "purge-undone-by-crash", "delete-undone-by-crash", "delete"},
-		{"sequences-advance", "duplicates-stored", "counter-rebuilt-from-messages", "crash|restart|stop"},
+	// The other bug needs a feature that the one does not. Every scenario has what both need.
+	pairs := []struct{ rule, one, other, otherHas, both string }{
+		{"no-resurrection", "purge-undone-by-crash", "delete-undone-by-crash", "delete", "purge.filter delete crash"},
+		{"sequences-advance", "duplicates-stored", "counter-rebuilt-from-messages", "crash|restart|stop", "publish.id purge crash"},
 	}
 	check := func(exactly bool) {
 		for _, pair := range pairs {
 			on := newTarget(t, "reference", "jetstream-"+pair.one, "jetstream-"+pair.other)
-			report := run(t, on, fuzz.Options{Seed: 1, Count: 256, Rules: []string{"jetstream/" + pair.rule}})
+			report := run(t, on, fuzz.Options{
+				Seed: 1, Count: 96, Rules: []string{"jetstream/" + pair.rule},
+				With: strings.Fields(pair.both), Without: conformance.Shape{"stream.storage:memory", "stream.replicas:3"},
+			})
 			others := slices.DeleteFunc(slices.Clone(report.Cases), func(c results.Case) bool { return !saved(t, c).Has(conformance.Shape{pair.otherHas}) })
 			if len(others) == 0 || len(others) == len(report.Cases) || exactly && len(report.Cases) != 2 {
 				t.Errorf("%s and %s: found %s", pair.one, pair.other, summary(report))
