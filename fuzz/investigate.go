@@ -100,7 +100,7 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 // re-enacted, as soon as a smaller one in the same words is.
 func (t *triage) settlesFrom(start failure) func(failure) bool {
 	// Which of its publishes a short window takes for duplicates is timing too.
-	byTheClock := timed(start.rule) || start.scenario.Has(conformance.Shape{"stream.duplicate-window|update.duplicate-window"})
+	byTheClock := timed(start.rule) || start.scenario.Has(shortWindow)
 	return func(f failure) bool {
 		return byTheClock && len(start.bugs) == 0 && !t.session.Info().Deterministic &&
 			among(start.ownFindings(), f.ownFindings(), sameWords) && len(t.usual.plainly(f, sameOutcome)) > 0

@@ -149,7 +149,39 @@ func (c cast) anyhow(f failure, alike likeness) []string {
 	if bugs := c.plainly(f, alike); len(bugs) > 0 {
 		return bugs
 	}
+	if !c.info.Deterministic {
+		for _, late := range withIDsForgotten(f) {
+			if bugs := c.plainly(late, alike); len(bugs) > 0 {
+				return bugs
+			}
+		}
+	}
 	return c.freely(f, alike)
+}
+
+var shortWindow = conformance.Shape{"stream.duplicate-window|update.duplicate-window"}
+
+// withIDsForgotten gives a failure without the id of one publish, and of all. On a
+// real server a short duplicate window ends between any two steps, where the
+// reference's clock stands still.
+func withIDsForgotten(f failure) (variants []failure) {
+	if !f.scenario.Has(shortWindow) {
+		return nil
+	}
+	with := func(steps []conformance.Step) failure {
+		scenario := *f.scenario
+		scenario.Steps = slices.Clone(steps)
+		return failure{scenario: &scenario, outcome: f.outcome, rule: f.rule}
+	}
+	none := slices.Clone(f.scenario.Steps)
+	for at, step := range f.scenario.Steps {
+		if publish, ok := step.(jetstream.Publish); ok && publish.ID != "" {
+			publish.ID = ""
+			none[at] = publish
+			variants = append(variants, with(slices.Replace(slices.Clone(f.scenario.Steps), at, at+1, none[at])))
+		}
+	}
+	return append(variants, with(none))
 }
 
 // needed leaves out the switches that the findings do without.

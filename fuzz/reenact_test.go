@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"fmt"
 	"path"
 	"testing"
 
@@ -82,4 +83,21 @@ func brokenAtTheEnd(scenario *conformance.Scenario, all []string) map[string]boo
 		note(bugs, seed)
 	}
 	return broken
+}
+
+func TestAWindowThatEndedBetweenTwoStepsIsReenacted(t *testing.T) {
+	const bug, steps = "jetstream-eviction-undone-by-crash", `protocol jetstream
+		stream max-msgs=1 duplicate-window=100ms
+		publish a id=x
+		publish a id=%s
+		update max-msgs=2
+		crash n1`
+	with := func(id string) *conformance.Scenario {
+		return must.Get(conformance.Parse("", fmt.Appendf(nil, steps, id), jetstreamgen.Generator.Protocol))
+	}
+	f := failure{scenario: with("x"), rule: "jetstream/no-resurrection"}
+	f.outcome.Findings = reenact(with("y"), f.rule, []string{bug}, 0)
+	if c := (cast{bugs: []string{bug}}); len(c.plainly(f, sameOutcome)) > 0 || len(c.anyhow(f, sameOutcome)) != 1 {
+		t.Errorf("for %+v", f.outcome.Findings)
+	}
 }
