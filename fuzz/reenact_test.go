@@ -47,6 +47,10 @@ func TestWhichOutcomesAreTheSame(t *testing.T) {
 func BenchmarkHiding(b *testing.B) {
 	const sample = 200
 	bugs := newKnownList(must.Get(fixtures.Known()).For("", "nats", "2.15.3"), target.Info{}).bugs
+	control := must.Get(conformance.Parse("", []byte("protocol jetstream\npublish a\nupdate first-seq=2\ncrash n1"), jetstreamgen.Generator.Protocol))
+	if !brokenAtTheEnd(control, bugs)["no-lost-message"] {
+		b.Fatal("the measure misses a known bug")
+	}
 	for b.Loop() {
 		for name, cluster := range map[string]bool{"lone": false, "three": true} {
 			hidden := map[string]float64{}
