@@ -39,6 +39,12 @@ func (j *Judge) Read(place Place, document Document) {
 				before.String(), held.String())
 		}
 	}
+	j.checkArrival(v, before, document)
+}
+
+// checkArrival judges a document that no client wrote in its place. The version is nil if it is none.
+func (j *Judge) checkArrival(v *version, before holding, document Document) {
+	place, r := before.Place, j.record(before.Key)
 	switch {
 	case !document.exists(), v != nil && v.Place == place:
 	case document.Deleted && r.mayExpire && (v == nil || !v.landed || !v.isTombstone()):

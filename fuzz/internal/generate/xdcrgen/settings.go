@@ -105,12 +105,13 @@ func (m *model) changeFilter(d *generate.Draft) {
 // turnOver drops a collection, creates a dropped one, or does both, on either side.
 func (m *model) turnOver(d *generate.Draft) {
 	name := generate.Pick(d, m.buckets.Collections...)
-	if d.OneIn(4) {
+	switch {
+	case d.OneIn(4):
 		m.reconfigure(d, xdcr.RenewCollection{Name: name})
-	} else if !d.Add(xdcr.DropCollection{Name: name}) || d.OneIn(2) {
+	case !d.Add(xdcr.DropCollection{Name: name}) || d.OneIn(2):
 		m.reconfigure(d, xdcr.CreateCollection{Name: name})
 		m.dropped = slices.DeleteFunc(m.dropped, func(dropped string) bool { return dropped == name })
-	} else {
+	default:
 		m.dropped = append(m.dropped, name)
 	}
 }
