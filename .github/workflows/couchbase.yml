@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # 7.2.4 has the rollback loop, so its job is expected to fail dcp/no-rollback-loop.
+        # 7.2.4 has the rollback loop, which its report lists as a known failure.
         image: [enterprise-7.2.4, enterprise-7.6.6, enterprise-8.0.0, community-7.6.2]
     env:
       # The server lives only as long as the job.

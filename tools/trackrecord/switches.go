@@ -21,7 +21,7 @@ import (
 const switchesOpening = `# Bugs re-enacted in the reference
 
 Each row is a switch that changes one decision in the kit's own reference. These figures show that the rules and the
-fuzzer catch the mechanism; none of them comes from a real server. For those, see [releases.md](releases.md).
+fuzzer catch the mechanism; none of them comes from a real server. For those, see [releases.md](releases.md) and [couchbase.md](couchbase.md).
 
 **Written** counts the built-in scenarios that break the rule with the switch on. **Found** counts the campaigns, from
 seeds 1 upward, in which the fuzzer broke it with no help from those scenarios. **Seconds** is the time to the first
