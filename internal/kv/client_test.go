@@ -136,7 +136,7 @@ const password = "correct-horse"
 
 // authenticating knows the password, and lists the mechanisms that it was asked to use.
 func authenticating(offered string, used *[]string) *fake.Session {
-	stored := must.Get(scram.SHA256.NewClient("user", password, "")).GetStoredCredentials(scram.KeyFactors{Salt: "salt", Iters: 10})
+	stored := must.Get(must.Get(scram.SHA256.NewClient("user", password, "")).GetStoredCredentialsWithError(scram.KeyFactors{Salt: "salt", Iters: 10}))
 	conversation := must.Get(scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) { return stored, nil })).NewConversation()
 	return fake.Memcached(func(request *mcbp.Frame) []mcbp.Frame {
 		status, value := memd.StatusSuccess, ""

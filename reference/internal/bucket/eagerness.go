@@ -22,6 +22,7 @@ func (c *Cluster) hurry() {
 }
 
 func (p *producer) pushAhead() {
-	for p.cluster.eager && !p.session.ended && p.session.unread() < socketBytes && p.sendNext() {
+	for more := p.cluster.eager; more; {
+		more = !p.session.ended && p.session.unread() < socketBytes && p.sendNext()
 	}
 }
