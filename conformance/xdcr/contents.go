@@ -60,7 +60,7 @@ func (j *Judge) checkArrival(v *version, before holding, document Document) {
 			j.replays.stragglers = append(j.replays.stragglers, v)
 		}
 		j.checkCopy(v, document)
-		if v.Kind == mutation && v.original.exists() && document.JSON != v.original.JSON {
+		if v.Kind != Doomed && v.original.exists() && document.JSON != v.original.JSON {
 			j.differs(v, "datatype", fmt.Sprint("JSON ", v.original.JSON), fmt.Sprint("JSON ", document.JSON))
 		}
 		// A document that came after the lookup may meet a write that has no lock.
