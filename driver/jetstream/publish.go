@@ -105,11 +105,12 @@ func (p *player) headerOf(step js.Publish) (header natswire.Header) {
 		}
 		return strconv.FormatUint(*n, 10)
 	}
-	expectedStream := p.stream.name
-	if step.ExpectStream == "" {
-		expectedStream = ""
-	} else if step.ExpectStream == "other" {
-		expectedStream += "_other"
+	expectedStream := ""
+	switch step.ExpectStream {
+	case "own":
+		expectedStream = p.stream.name
+	case "other":
+		expectedStream = p.stream.name + "_other"
 	}
 	for _, field := range [...]struct{ name, value string }{
 		{natswire.HeaderMsgID, step.ID},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,7 +142,7 @@ func (c *natsRelayConn) Read(p []byte) (int, error) {
 		case fate.late:
 			c.late = append(c.late, sent...)
 		default:
-			c.ready, c.late = append(sent, c.late...), nil
+			c.ready, c.late = slices.Concat(sent, c.late), nil
 		}
 	}
 	n := copy(p, c.ready)

@@ -59,7 +59,8 @@ func (m *model) isNew(id string) bool {
 
 // publishIfNamed sets the conditions that are about names.
 func (m *model) publishIfNamed(d *generate.Draft) {
-	step, holds := jetstream.Publish{Subject: m.subject(d), ID: generate.Maybe(d, 2, generate.Pick(d, "x", "y", "z"))}, true
+	var holds bool
+	step := jetstream.Publish{Subject: m.subject(d), ID: generate.Maybe(d, 2, generate.Pick(d, "x", "y", "z"))}
 	switch roll := d.Below(4); {
 	case roll == 0:
 		step.ExpectStream = generate.Pick(d, "own", "own", "other")
