@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"compress/gzip"
+	"errors"
 	"os"
 	"runtime"
 	"testing"
@@ -50,7 +51,7 @@ func BenchmarkRecordMemory(b *testing.B) {
 		outcomes := must.Get(session.Play(b.Context(), []*conformance.Scenario{parse("protocol jetstream\npublish a\n")}, hooks))
 		file := must.Get(os.Open(must.Get(outcomes[0].Recording.Save())))
 		record := must.Get(conformance.ReadRecord("", must.Get(gzip.NewReader(file)), runner.Protocols()...))
-		must.Get(record.Replay(conformance.NewHistory(record.Scenario, measure("replaying"))))
-		must.Do(file.Close())
+		trouble, err := record.Replay(conformance.NewHistory(record.Scenario, measure("replaying")))
+		must.Do(errors.Join(trouble, err, file.Close()))
 	}
 }

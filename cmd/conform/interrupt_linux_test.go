@@ -81,7 +81,8 @@ func TestASecondInterruptGivesUpOnAHungCluster(t *testing.T) {
 	buckets := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, ready.Management+"/pools/default/buckets", nil))
 	buckets.SetBasicAuth("Administrator", "word")
 	must.See(t, "a bucket of the kit's", func() bool {
-		reply := must.Get(http.DefaultClient.Do(buckets))
+		reply, err := http.DefaultClient.Do(buckets)
+		must.Do(err)
 		defer func() { _ = reply.Body.Close() }()
 		return strings.Contains(string(must.Get(io.ReadAll(reply.Body))), `"conform-`)
 	})

@@ -4,15 +4,21 @@ package target
 
 import "github.com/conform/conform/driver/target"
 
-// These are the types of driver/target, which documents them.
 type (
-	Target    = target.Target
-	Info      = target.Info
-	Plan      = target.Plan
-	Trial     = target.Trial
+	// Target is that of driver/target.
+	Target = target.Target
+	// Info is that of driver/target.
+	Info = target.Info
+	// Plan is that of driver/target.
+	Plan = target.Plan
+	// Trial is that of driver/target.
+	Trial = target.Trial
+	// Previewer is that of driver/target.
 	Previewer = target.Previewer
-	Cleaner   = target.Cleaner
-	Leftover  = target.Leftover
+	// Cleaner is that of driver/target.
+	Cleaner = target.Cleaner
+	// Leftover is that of driver/target.
+	Leftover = target.Leftover
 )
 
 // ErrRegroup is that of driver/target.

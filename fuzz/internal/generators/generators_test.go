@@ -22,6 +22,18 @@ func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
 	}
 }
 
+func noteFeatures(seen map[string]bool, step conformance.Step) {
+	seen[step.Verb()] = true
+	for _, field := range lines.Fields(reflect.TypeOf(step)) {
+		if values, given := field.Text(reflect.ValueOf(step)); given {
+			seen[step.Verb()+"."+field.Name] = true
+			for value := range strings.SplitSeq(values, ",") {
+				seen[step.Verb()+"."+field.Name+":"+value] = true
+			}
+		}
+	}
+}
+
 func TestEveryStepArgumentAndChoiceIsGenerated(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *generate.Generator) {
 		// A generator leaves these to be understood.
@@ -30,17 +42,7 @@ func TestEveryStepArgumentAndChoiceIsGenerated(t *testing.T) {
 		dice := generate.NewDice(1)
 		for range 2000 {
 			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
-				seen[step.Verb()] = true
-				for _, field := range lines.Fields(reflect.TypeOf(step)) {
-					if values, given := field.Text(reflect.ValueOf(step)); given {
-						seen[step.Verb()+"."+field.Name] = true
-						for value := range strings.SplitSeq(values, ",") {
-							if field.OneOf != nil {
-								seen[step.Verb()+"."+field.Name+":"+value] = true
-							}
-						}
-					}
-				}
+				noteFeatures(seen, step)
 			}
 		}
 		for _, kind := range g.Protocol.Kinds {

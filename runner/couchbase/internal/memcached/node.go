@@ -29,9 +29,10 @@ import (
 const (
 	// StartLimit is short, since a server with no bucket has nothing to recover.
 	StartLimit = 20 * time.Second
-	// Username is that of an ordinary user who may do anything. ManagerName, with
-	// the same password, is the one to whom memcached makes exceptions.
-	Username, ManagerName = "conform", "@ns_server"
+	// Username is that of an ordinary user who may do anything.
+	Username = "conform"
+	// ManagerName, with the same password, is the one to whom memcached makes exceptions.
+	ManagerName = "@ns_server"
 
 	replyLimit = time.Minute
 )
