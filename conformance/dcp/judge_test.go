@@ -98,6 +98,9 @@ func judged(script func(*rig)) conformance.Judgement {
 }
 
 var violations = map[*conformance.Rule]map[string]func(*rig){
+	staysAlive: {
+		"exited by itself": func(r *rig) { r.history.Died(&conformance.Death{Node: "memcached", Status: "signal: aborted"}, 0) },
+	},
 	oneResponse: {
 		"no request was waiting": func(r *rig) { r.receive(mcbp.Frame{Magic: mcbp.Response, Opcode: memd.CmdDcpBufferAck}) },
 		"got no response":        func(r *rig) { r.send(request(0, 0, "")); r.Unanswered(time.Second) },

@@ -31,7 +31,7 @@ const (
 	StartLimit = 20 * time.Second
 	// Username is that of an ordinary user who may do anything.
 	Username = "conform"
-	// ManagerName, with the same password, is the one to whom memcached makes exceptions.
+	// ManagerName has the same password, and is the one to whom memcached makes exceptions.
 	ManagerName = "@ns_server"
 
 	replyLimit = time.Minute
