@@ -136,6 +136,9 @@ func TestTheSeedAndShardAloneDecideTheScenarios(t *testing.T) {
 }
 
 func TestOnlyPlayableAndChosenScenariosAreGenerated(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	on := &server{Target: newTarget(t, "reference"), batchSize: 10, skip: "crash"}
 	report := run(t, on, fuzz.Options{Count: 100, With: conformance.Shape{"Stream.Replicas:3"}, Without: conformance.Shape{"purge.keep"}})
 	if len(on.played()) != 100 || report.Fuzz.Undecided > 0 {
@@ -165,6 +168,9 @@ func TestSenselessOptionsAreRefused(t *testing.T) {
 
 // Both switches break jetstream/no-resurrection, and the first is by far the commoner.
 func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	const count, common, rare = 150, "jetstream-purge-undone-by-crash", "jetstream-delete-undone-by-crash"
 	const playsPerShrink = 200
 	var list strings.Builder
@@ -194,6 +200,9 @@ func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
 
 // Both break jetstream/no-over-purge, and any scenario that shows the second has the shape of the first.
 func TestAShallowBugDoesNotHideADeepOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays thousands of scenarios")
+	}
 	on := newTarget(t, "reference", "jetstream-purge-below-one-removes-all", "jetstream-purge-replayed-as-full")
 	report := run(t, on, fuzz.Options{Seed: 1, Count: 256, Rules: []string{"jetstream/no-over-purge"}})
 	for _, needsFault := range []bool{false, true} {
