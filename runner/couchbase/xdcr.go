@@ -3,8 +3,10 @@ package couchbase
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/xdcr"
 	driver "github.com/conform/conform/driver/xdcr"
 	"github.com/conform/conform/internal/batch"
@@ -19,6 +21,8 @@ const (
 	// slowly: two seconds for a pair bring the longest wait.
 	lagPerWarmUp = 10
 	longestLag   = 20 * time.Second
+	// lookupTimeout is how long goxdcr waits for the answer to a lookup.
+	lookupTimeout = 2 * time.Minute
 )
 
 // playXDCR plays trials side by side, each on buckets of its own. An error says
@@ -55,6 +59,9 @@ func (t *live) playPair(ctx context.Context, lease *lease, trial *target.Trial) 
 		return err
 	}
 	pair.timing.Lag = min(max(t.timing.Lag, lagPerWarmUp*time.Since(started)), t.longestLag)
+	if losesLookup(trial.Scenario) {
+		pair.timing.Patience += lookupTimeout
+	}
 	if forward.proxy == nil {
 		return driver.Play(ctx, pair, nil, trial.Scenario, trial.History)
 	}
@@ -65,4 +72,12 @@ func (t *live) playPair(ctx context.Context, lease *lease, trial *target.Trial) 
 		return driver.Play(ctx, ownedPair{pair}, tap, trial.Scenario, trial.History)
 	}
 	return driver.Play(ctx, pair, tap, trial.Scenario, trial.History)
+}
+
+// losesLookup reports whether a lookup goes unanswered on a connection that stays up.
+func losesLookup(scenario *conformance.Scenario) bool {
+	return slices.ContainsFunc(scenario.Steps, func(step conformance.Step) bool {
+		lose, _ := step.(xdcr.Lose)
+		return lose.Request == "lookup" && lose.What != "connection"
+	})
 }

@@ -98,7 +98,8 @@ func (m *model) refuse(d *generate.Draft) {
 func (m *model) lose(d *generate.Draft) {
 	step := xdcr.Lose{What: generate.Pick(d, "", "request", "reply", "reply", "connection", "connection")}
 	if d.OneIn(4) && m.looksUp() {
-		step.Request = "lookup"
+		// A real replicator waits two minutes for an answer, unless the connection goes.
+		step.Request, step.What = "lookup", generate.Pick(d, step.What, "connection", "connection", "connection")
 	}
 	m.trap(d, func(key string) conformance.Step { step.Key = key; return step }, step.Request != "")
 }
