@@ -22,6 +22,9 @@ const (
 	APIConsumerNext   = APIPrefix + "CONSUMER.MSG.NEXT."
 	APIConsumerInfo   = APIPrefix + "CONSUMER.INFO."
 	APIConsumerDelete = APIPrefix + "CONSUMER.DELETE."
+	// APIDurableCreate is the form of APIConsumerCreate that every release has.
+	APIDurableCreate    = APIPrefix + "CONSUMER.DURABLE.CREATE."
+	APIConsumerStepDown = APIPrefix + "CONSUMER.LEADER.STEPDOWN."
 )
 
 // ReplyTypePrefix starts the type of every reply.
@@ -36,6 +39,10 @@ const (
 	StorageMemory = "memory"
 	DiscardOld    = "old"
 	DiscardNew    = "new"
+
+	RetainLimits    = "limits"
+	RetainInterest  = "interest"
+	RetainWorkQueue = "workqueue"
 )
 
 // Reply is what every reply has in common.
@@ -92,6 +99,16 @@ type StreamConfig struct {
 	Sealed               bool              `json:"sealed,omitempty"`
 	Compression          string            `json:"compression,omitempty"`
 	Metadata             map[string]string `json:"metadata,omitempty"`
+	AllowTTL             bool              `json:"allow_msg_ttl,omitempty"`
+	MarkerTTL            time.Duration     `json:"subject_delete_marker_ttl,omitempty"`
+	Mirror               *Origin           `json:"mirror,omitempty"`
+	Sources              []Origin          `json:"sources,omitempty"`
+}
+
+// Origin is a stream that another mirrors or sources.
+type Origin struct {
+	Name   string `json:"name"`
+	Filter string `json:"filter_subject,omitempty"`
 }
 
 // StreamState holds a stream's counters. Subjects and Deleted come on request.
@@ -212,46 +229,4 @@ type StepDownRequest struct {
 // Placement names the node that should lead.
 type Placement struct {
 	Preferred string `json:"preferred,omitempty"`
-}
-
-// ConsumerConfig describes a push consumer.
-type ConsumerConfig struct {
-	Name              string        `json:"name,omitempty"`
-	Durable           string        `json:"durable_name,omitempty"`
-	DeliverSubject    string        `json:"deliver_subject,omitempty"`
-	DeliverPolicy     string        `json:"deliver_policy"`
-	AckPolicy         string        `json:"ack_policy"`
-	StartSeq          uint64        `json:"opt_start_seq,omitempty"`
-	FilterSubject     string        `json:"filter_subject,omitempty"`
-	FilterSubjects    []string      `json:"filter_subjects,omitempty"`
-	HeadersOnly       bool          `json:"headers_only,omitempty"`
-	FlowControl       bool          `json:"flow_control,omitempty"`
-	Heartbeat         time.Duration `json:"idle_heartbeat,omitempty"`
-	InactiveThreshold time.Duration `json:"inactive_threshold,omitempty"`
-	Replicas          int           `json:"num_replicas,omitempty"`
-	MemoryStorage     bool          `json:"mem_storage,omitempty"`
-}
-
-// ConsumerRequest creates a consumer.
-type ConsumerRequest struct {
-	Stream string         `json:"stream_name"`
-	Config ConsumerConfig `json:"config"`
-}
-
-// SequencePair is a consumer's position, in its own count and the stream's.
-type SequencePair struct {
-	Consumer uint64 `json:"consumer_seq"`
-	Stream   uint64 `json:"stream_seq"`
-}
-
-// ConsumerInfo answers a ConsumerRequest. Delivery may already have begun, so
-// the messages to expect are Delivered.Consumer plus NumPending.
-type ConsumerInfo struct {
-	Reply
-	Cluster    *ClusterInfo   `json:"cluster,omitempty"`
-	NumPending uint64         `json:"num_pending"`
-	Delivered  SequencePair   `json:"delivered"`
-	Stream     string         `json:"stream_name"`
-	Name       string         `json:"name"`
-	Config     ConsumerConfig `json:"config"`
 }

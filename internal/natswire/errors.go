@@ -53,6 +53,20 @@ const (
 	CodeStreamOffline         ErrCode = 10118
 	CodeDuplicateInProcess    ErrCode = 10158
 	CodeLastSequenceInProcess ErrCode = 10164
+	CodeInvalidTTL            ErrCode = 10165
+	CodeTTLDisabled           ErrCode = 10166
+
+	CodeConsumerReplicasExceed ErrCode = 10126
+	CodeConsumerReplicasDiffer ErrCode = 10134
+	CodeAckPendingNeedsAcks    ErrCode = 10082
+	CodePullNeedsAcks          ErrCode = 10084
+	CodeInvalidPolicy          ErrCode = 10094
+	CodeQueueNeedsExplicitAcks ErrCode = 10098
+	CodeQueueHasConsumer       ErrCode = 10099
+	CodeQueueFilterTaken       ErrCode = 10100
+	CodeQueueNeedsDeliverAll   ErrCode = 10101
+	CodeBackOffTooLong         ErrCode = 10116
+	CodeFiltersOverlap         ErrCode = 10138
 )
 
 // StatusOf returns the status of a refusal that a stream's requests may meet, or 0

@@ -18,6 +18,10 @@ const (
 	HeaderSubject                = "Nats-Subject"
 	HeaderSequence               = "Nats-Sequence"
 	HeaderTimeStamp              = "Nats-Time-Stamp"
+	HeaderTTL                    = "Nats-TTL"
+	HeaderMarkerReason           = "Nats-Marker-Reason"
+	HeaderSource                 = "Nats-Stream-Source"
+	HeaderPendingMessages        = "Nats-Pending-Messages"
 )
 
 // The values of HeaderRollup.
@@ -31,6 +35,8 @@ const (
 	StatusControl      = 100
 	StatusNotFound     = 404
 	StatusBadRequest   = 408
+	StatusTimeout      = 408
+	StatusConflict     = 409
 	StatusNoResponders = 503
 )
 
