@@ -22,6 +22,8 @@ const (
 	APIConsumerNext   = APIPrefix + "CONSUMER.MSG.NEXT."
 	APIConsumerInfo   = APIPrefix + "CONSUMER.INFO."
 	APIConsumerDelete = APIPrefix + "CONSUMER.DELETE."
+	APIConsumerNames  = APIPrefix + "CONSUMER.NAMES."
+	APIConsumerList   = APIPrefix + "CONSUMER.LIST."
 	// APIDurableCreate is the form of APIConsumerCreate that every release has.
 	APIDurableCreate    = APIPrefix + "CONSUMER.DURABLE.CREATE."
 	APIConsumerStepDown = APIPrefix + "CONSUMER.LEADER.STEPDOWN."
@@ -111,6 +113,13 @@ type Origin struct {
 	Filter string `json:"filter_subject,omitempty"`
 }
 
+// OriginInfo says how far a copy is behind. Active is -1 if the origin is out of reach.
+type OriginInfo struct {
+	Origin
+	Lag    uint64        `json:"lag"`
+	Active time.Duration `json:"active"`
+}
+
 // StreamState holds a stream's counters. Subjects and Deleted come on request.
 type StreamState struct {
 	Messages    uint64            `json:"messages"`
@@ -159,6 +168,8 @@ type StreamInfo struct {
 	Cluster *ClusterInfo `json:"cluster,omitempty"`
 	Config  StreamConfig `json:"config"`
 	Created time.Time    `json:"created,omitzero"`
+	Mirror  *OriginInfo  `json:"mirror,omitempty"`
+	Sources []OriginInfo `json:"sources,omitempty"`
 }
 
 // StreamsRequest asks for a page of the streams that overlap a subject, or of

@@ -23,6 +23,8 @@ const (
 	Nak      = "-NAK"
 	Progress = "+WPI"
 	Term     = "+TERM"
+	// AckAndNext may be followed by a PullRequest.
+	AckAndNext = "+NXT"
 )
 
 // NakDelay postpones a redelivery.
@@ -32,25 +34,33 @@ type NakDelay struct {
 
 // ConsumerConfig describes a consumer. One with no DeliverSubject is pulled from.
 type ConsumerConfig struct {
-	Name              string          `json:"name,omitempty"`
-	Durable           string          `json:"durable_name,omitempty"`
-	DeliverSubject    string          `json:"deliver_subject,omitempty"`
-	DeliverPolicy     string          `json:"deliver_policy"`
-	AckPolicy         string          `json:"ack_policy"`
-	StartSeq          uint64          `json:"opt_start_seq,omitempty"`
-	StartTime         time.Time       `json:"opt_start_time,omitzero"`
-	FilterSubject     string          `json:"filter_subject,omitempty"`
-	FilterSubjects    []string        `json:"filter_subjects,omitempty"`
-	AckWait           time.Duration   `json:"ack_wait,omitempty"`
-	BackOff           []time.Duration `json:"backoff,omitempty"`
-	MaxDeliver        int             `json:"max_deliver,omitempty"`
-	MaxAckPending     int             `json:"max_ack_pending,omitempty"`
-	HeadersOnly       bool            `json:"headers_only,omitempty"`
-	FlowControl       bool            `json:"flow_control,omitempty"`
-	Heartbeat         time.Duration   `json:"idle_heartbeat,omitempty"`
-	InactiveThreshold time.Duration   `json:"inactive_threshold,omitempty"`
-	Replicas          int             `json:"num_replicas,omitempty"`
-	MemoryStorage     bool            `json:"mem_storage,omitempty"`
+	Name              string            `json:"name,omitempty"`
+	Durable           string            `json:"durable_name,omitempty"`
+	DeliverSubject    string            `json:"deliver_subject,omitempty"`
+	DeliverPolicy     string            `json:"deliver_policy"`
+	AckPolicy         string            `json:"ack_policy"`
+	StartSeq          uint64            `json:"opt_start_seq,omitempty"`
+	StartTime         time.Time         `json:"opt_start_time,omitzero"`
+	FilterSubject     string            `json:"filter_subject,omitempty"`
+	FilterSubjects    []string          `json:"filter_subjects,omitempty"`
+	AckWait           time.Duration     `json:"ack_wait,omitempty"`
+	BackOff           []time.Duration   `json:"backoff,omitempty"`
+	MaxDeliver        int               `json:"max_deliver,omitempty"`
+	MaxAckPending     int               `json:"max_ack_pending,omitempty"`
+	HeadersOnly       bool              `json:"headers_only,omitempty"`
+	FlowControl       bool              `json:"flow_control,omitempty"`
+	Heartbeat         time.Duration     `json:"idle_heartbeat,omitempty"`
+	InactiveThreshold time.Duration     `json:"inactive_threshold,omitempty"`
+	Replicas          int               `json:"num_replicas,omitempty"`
+	MemoryStorage     bool              `json:"mem_storage,omitempty"`
+	Description       string            `json:"description,omitempty"`
+	DeliverGroup      string            `json:"deliver_group,omitempty"`
+	ReplayPolicy      string            `json:"replay_policy,omitempty"`
+	MaxWaiting        int               `json:"max_waiting,omitempty"`
+	MaxBatch          int               `json:"max_batch,omitempty"`
+	MaxExpires        time.Duration     `json:"max_expires,omitempty"`
+	MaxBytes          int               `json:"max_bytes,omitempty"`
+	Metadata          map[string]string `json:"metadata,omitempty"`
 }
 
 // ConsumerRequest creates a consumer, or updates it.
@@ -80,11 +90,23 @@ type ConsumerInfo struct {
 	Stream         string         `json:"stream_name"`
 	Name           string         `json:"name"`
 	Config         ConsumerConfig `json:"config"`
+	Created        time.Time      `json:"created,omitzero"`
+}
+
+// Consumers is a page of names (string) or of descriptions (ConsumerInfo).
+type Consumers[T string | ConsumerInfo] struct {
+	Reply
+	Total     int `json:"total"`
+	Offset    int `json:"offset"`
+	Limit     int `json:"limit"`
+	Consumers []T `json:"consumers"`
 }
 
 // PullRequest asks a pull consumer for messages.
 type PullRequest struct {
-	Batch   int           `json:"batch,omitempty"`
-	Expires time.Duration `json:"expires,omitempty"`
-	NoWait  bool          `json:"no_wait,omitempty"`
+	Batch     int           `json:"batch,omitempty"`
+	Expires   time.Duration `json:"expires,omitempty"`
+	NoWait    bool          `json:"no_wait,omitempty"`
+	MaxBytes  int           `json:"max_bytes,omitempty"`
+	Heartbeat time.Duration `json:"idle_heartbeat,omitempty"`
 }

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/conform/conform/internal/natswire"
@@ -32,20 +33,23 @@ var endpoints = []endpoint{
 	newEndpoint(natswire.APIStepDown, "stream_leader_stepdown", stepDown),
 	newEndpoint(natswire.APIStreamNames, "stream_names", streamNames),
 	newEndpoint(natswire.APIStreamList, "stream_list", listStreams),
+	newEndpoint(natswire.APIDurableCreate, "consumer_create", createDurable),
+	newEndpoint(natswire.APIConsumerStepDown, "consumer_leader_stepdown", stepConsumerDown),
+	newEndpoint(natswire.APIConsumerNames, "consumer_names", consumerNames),
+	newEndpoint(natswire.APIConsumerList, "consumer_list", listConsumers),
 	newEndpoint(natswire.APIAccountInfo, "account_info", accountInfo),
 }
 
 type request struct {
 	cluster          *Cluster
 	inbox, replyType string
-	// stream and consumer are the names in the subject.
-	stream, consumer string
+	// stream and consumer are the names in the subject, and filter is the rest of it.
+	stream, consumer, filter string
 	// body is valid only until the endpoint returns.
 	body []byte
 }
 
-// serveAPI reports whether the subject is an endpoint's.
-func (c *Cluster) serveAPI(op *natswire.Op) bool {
+func (c *Cluster) serveAPI(op *natswire.Op) {
 	for _, e := range endpoints {
 		names, ok := strings.CutPrefix(op.Subject, e.subject)
 		if takesNames := strings.HasSuffix(e.subject, "."); !ok || takesNames != (names != "") {
@@ -54,16 +58,16 @@ func (c *Cluster) serveAPI(op *natswire.Op) bool {
 		r := request{cluster: c, inbox: op.Reply, replyType: e.replyType, body: bytes.TrimSpace(op.Payload)}
 		if r.stream = names; strings.HasPrefix(e.subject, natswire.APIPrefix+"CONSUMER.") {
 			r.stream, names, _ = strings.Cut(names, ".")
-			r.consumer, _, _ = strings.Cut(names, ".")
+			r.consumer, r.filter, _ = strings.Cut(names, ".")
 		}
 		err := errUnavailable
 		if c.hasQuorum() {
 			err = e.serve(r)
 		}
 		r.refuse(err)
-		return true
+		return
 	}
-	return false
+	request{cluster: c, inbox: op.Reply}.refuse(refusal(400, natswire.CodeBadRequest, lacks(op.Subject)))
 }
 
 // decode leaves the value alone if the body is empty.
@@ -74,15 +78,20 @@ func (r request) decode(value any) *natswire.APIError {
 	return nil
 }
 
-// decodeStrictly is for requests that remove messages, where overlooking a
-// misspelt field would remove the wrong ones.
+// decodeStrictly is for requests that remove messages or give settings, where
+// overlooking a field would do something else than was asked.
 func (r request) decodeStrictly(value any) *natswire.APIError {
 	if len(r.body) == 0 {
 		return nil
 	}
+	const unknownField = "json: unknown field "
 	decoder := json.NewDecoder(bytes.NewReader(r.body))
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(value) != nil || decoder.InputOffset() != int64(len(r.body)) {
+	err := decoder.Decode(value)
+	if err != nil && strings.HasPrefix(err.Error(), unknownField) {
+		return refusal(400, natswire.CodeInvalidJSON, fmt.Sprintf("invalid JSON: %s %.80s", lacks("the field"), strings.TrimPrefix(err.Error(), unknownField)))
+	}
+	if err != nil || decoder.InputOffset() != int64(len(r.body)) {
 		return errInvalidJSON
 	}
 	return nil

@@ -2,115 +2,213 @@ package jetstream
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/conform/conform/internal/natswire"
 )
 
-const maxConsumersPerStream = 256
+const (
+	maxConsumersPerStream = 256
+	actionCreate          = "create"
+	actionUpdate          = "update"
+)
 
-func createConsumer(r request) *natswire.APIError {
-	var asked natswire.ConsumerRequest
-	if err := r.decode(&asked); err != nil {
+type consumerRequest struct {
+	Stream string `json:"stream_name"`
+	Config struct {
+		natswire.ConsumerConfig
+		lackedInConsumers
+	} `json:"config"`
+	Action string `json:"action"`
+	// Pedantic forbids the server to amend a configuration.
+	Pedantic given `json:"pedantic"`
+}
+
+func createDurable(r request) *natswire.APIError {
+	if r.consumer == "" || r.filter != "" {
+		return refusal(400, codeDurableNotInSubject, "the subject must end with the durable name")
+	}
+	return r.putConsumer(true)
+}
+
+func createConsumer(r request) *natswire.APIError { return r.putConsumer(false) }
+
+func (r request) putConsumer(mustBeDurable bool) *natswire.APIError {
+	var asked consumerRequest
+	if err := r.decodeStrictly(&asked); err != nil {
 		return err
 	}
-	if asked.Stream != r.stream {
+	config := &asked.Config.ConsumerConfig
+	switch lacked := firstGiven(asked.Config.lackedInConsumers); {
+	case asked.Stream != r.stream:
 		return errNameMismatch
+	case asked.Action != "" && asked.Action != actionCreate && asked.Action != actionUpdate:
+		return errInvalidJSON
+	case lacked != "":
+		return invalidConsumer(lacked)
+	case bool(asked.Pedantic):
+		return invalidConsumer(lacks("pedantic mode"))
+	case mustBeDurable && config.Durable == "":
+		return refusal(400, codeDurableNotSet, "the durable name is missing")
 	}
-	config := &asked.Config
-	r.cluster.consumersCreated++
-	name := cmp.Or(r.consumer, config.Name, "c"+strconv.Itoa(r.cluster.consumersCreated))
-	config.DeliverPolicy, config.AckPolicy = cmp.Or(config.DeliverPolicy, "all"), cmp.Or(config.AckPolicy, "none")
-	if flaw := flawInConsumer(name, config); flaw != "" {
-		return invalidConsumer(flaw)
+	if err := r.nameConsumer(config); err != nil {
+		return err
 	}
+	fillConsumerDefaults(config)
 	return r.onLeader(func(s *stream) *natswire.APIError {
-		if s.consumer(name) != nil {
-			return errConsumerNameInUse
+		if err := s.checkConsumer(config); err != nil {
+			return err
 		}
-		if len(s.consumers) == maxConsumersPerStream {
-			return errTooManyConsumers
+		c, err := s.putConsumer(config, asked.Action)
+		if err == nil {
+			r.describeConsumer(c)
 		}
-		c, ok := newConsumer(name, config, s.pickHost())
-		if !ok {
-			return invalidConsumer("the reference lacks that deliver policy")
-		}
-		s.consumers = append(s.consumers, c)
-		r.describeConsumer(c)
-		return nil
+		return err
 	})
 }
 
-func flawInConsumer(name string, config *natswire.ConsumerConfig) string {
-	invalid := func(filter string) bool { return !natswire.ValidFilter(filter) }
+// nameConsumer holds the configuration against the subject, and fills in its name.
+func (r request) nameConsumer(config *natswire.ConsumerConfig) *natswire.APIError {
 	switch {
-	case config.Durable != "" || config.DeliverSubject == "":
-		return "the reference has only ephemeral push consumers"
-	case !validName(name):
-		return "invalid consumer name"
-	case !natswire.ValidSubject(config.DeliverSubject):
-		return "invalid deliver subject"
-	case config.FilterSubject != "" && invalid(config.FilterSubject), slices.ContainsFunc(config.FilterSubjects, invalid):
-		return "invalid filter"
-	case config.Heartbeat != 0 && config.Heartbeat < shortestPeriod:
-		return "idle heartbeat is too short"
+	case config.Durable != "" && r.consumer == "":
+		return refusal(400, codeDurableWithoutName, "a durable consumer needs its name in the subject")
+	case config.Durable != "" && config.Durable != r.consumer:
+		return refusal(400, codeDurableMismatch, "the durable name is not the subject's")
+	case r.filter != "" && len(config.FilterSubjects) > 0:
+		return refusal(400, codeFiltersBesideSubject, "a filter in the subject allows no others")
+	case r.filter != "" && r.filter != config.FilterSubject:
+		return refusal(400, codeFilterMismatch, "the filter is not the subject's")
 	}
-	return ""
-}
-
-// pickHost takes the running replicas in turn.
-func (s *stream) pickHost() *replica {
-	for {
-		r := s.replicas[s.nextHost%len(s.replicas)]
-		if s.nextHost++; !r.node.down {
-			return r
-		}
+	r.cluster.consumersCreated++
+	if config.Name = cmp.Or(r.consumer, config.Name); config.Name == "" {
+		config.Name = "_c" + strconv.Itoa(r.cluster.consumersCreated)
 	}
-}
-
-func (s *stream) consumer(name string) *consumer {
-	if at := slices.IndexFunc(s.consumers, func(c *consumer) bool { return c.name == name }); at >= 0 {
-		return s.consumers[at]
+	if !validName(config.Name) {
+		return invalidConfig("invalid consumer name")
 	}
 	return nil
 }
 
-func (s *stream) dropConsumersOn(r *replica) {
-	s.consumers = slices.DeleteFunc(s.consumers, func(c *consumer) bool { return c.host == r })
+func (s *stream) putConsumer(config *natswire.ConsumerConfig, action string) (*consumer, *natswire.APIError) {
+	at, exists := s.findConsumer(config.Name)
+	switch {
+	case !exists && action == actionUpdate:
+		return nil, refusal(400, codeConsumerMissing, "consumer does not exist")
+	case !exists && len(s.consumers) == maxConsumersPerStream:
+		return nil, errTooManyConsumers
+	case !exists:
+		if err := s.checkWorker(config, nil); err != nil {
+			return nil, err
+		}
+		s.hurryRelease()
+		s.consumers = slices.Insert(s.consumers, at, newConsumer(s, config.Name, config))
+		return s.consumers[at], nil
+	}
+	c := s.consumers[at]
+	if action == actionCreate && !reflect.DeepEqual(config, c.config) {
+		return nil, refusal(400, codeConsumerExists, "consumer already exists")
+	}
+	if err := cmp.Or(s.checkWorker(config, c), c.checkUpdate(config), c.absence()); err != nil {
+		return nil, err
+	}
+	s.hurryRelease()
+	c.update(config)
+	return c, nil
 }
 
-func (r request) describeConsumer(c *consumer) {
-	r.answer(&natswire.ConsumerInfo{
-		Reply: r.typed(), Stream: r.stream, Name: c.name, Config: *c.config,
-		Cluster: c.host.stream.clusterInfo(c.host), NumPending: c.pending(), Delivered: c.delivered,
-	})
+func (s *stream) findConsumer(name string) (at int, found bool) {
+	return slices.BinarySearchFunc(s.consumers, name, func(c *consumer, name string) int { return strings.Compare(c.name, name) })
 }
 
-func (r request) findConsumer() (*consumer, *natswire.APIError) {
-	s := r.cluster.stream(r.stream)
+func (c *Cluster) findConsumer(stream, name string) (*consumer, *natswire.APIError) {
+	s := c.stream(stream)
 	if s == nil {
 		return nil, errStreamNotFound
 	}
-	if c := s.consumer(r.consumer); c != nil {
-		return c, nil
+	if at, found := s.findConsumer(name); found {
+		return s.consumers[at], nil
 	}
 	return nil, errConsumerNotFound
 }
 
-func consumerInfo(r request) *natswire.APIError {
-	c, err := r.findConsumer()
-	if err == nil {
-		r.describeConsumer(c)
+// absence returns nil for a consumer that has a host.
+func (c *consumer) absence() *natswire.APIError {
+	switch {
+	case c.host != nil:
+		return nil
+	case len(c.runningPeers()) == 0:
+		return errConsumerOffline
+	}
+	return errUnavailable
+}
+
+func (r request) describeConsumer(c *consumer) {
+	info := c.info()
+	info.Reply = r.typed()
+	r.answer(&info)
+}
+
+// onConsumer has the request's consumer serve it in its turn.
+func (r request) onConsumer(serve func(*consumer)) *natswire.APIError {
+	c, err := r.cluster.findConsumer(r.stream, r.consumer)
+	if err == nil && !c.submit(func() { serve(c) }) {
+		return cmp.Or(c.absence(), errUnavailable)
 	}
 	return err
 }
 
+func consumerInfo(r request) *natswire.APIError { return r.onConsumer(r.describeConsumer) }
+
 func deleteConsumer(r request) *natswire.APIError {
-	c, err := r.findConsumer()
-	if err == nil {
-		c.remove()
-		r.succeed(0)
+	c, err := r.cluster.findConsumer(r.stream, r.consumer)
+	if err != nil {
+		return err
 	}
-	return err
+	// Acks that came before it still count.
+	if len(c.stream.queue) > 0 {
+		c.stream.finishWork()
+	}
+	c.remove()
+	r.succeed(0)
+	return nil
+}
+
+func stepConsumerDown(r request) *natswire.APIError {
+	preferred, err := r.decodeStepDown()
+	if err != nil {
+		return err
+	}
+	return r.onConsumer(func(c *consumer) {
+		if preferred != "" && !hasNode(c.peers, preferred) {
+			r.refuse(errNoPeers)
+			return
+		}
+		c.handOver(preferred)
+		r.succeed(0)
+	})
+}
+
+func consumerNames(r request) *natswire.APIError {
+	return answerConsumers(r, func(c *consumer) string { return c.name })
+}
+
+func listConsumers(r request) *natswire.APIError { return answerConsumers(r, (*consumer).info) }
+
+// answerConsumers needs only one page, which holds as many as a stream can have.
+func answerConsumers[T string | natswire.ConsumerInfo](r request, show func(*consumer) T) *natswire.APIError {
+	var asked natswire.StreamsRequest
+	if err := r.decode(&asked); err != nil {
+		return err
+	}
+	return r.onLeader(func(s *stream) *natswire.APIError {
+		page := natswire.Consumers[T]{Reply: r.typed(), Offset: max(0, asked.Offset), Limit: maxConsumersPerStream, Total: len(s.consumers), Consumers: []T{}}
+		for _, c := range s.consumers[min(page.Offset, page.Total):] {
+			page.Consumers = append(page.Consumers, show(c))
+		}
+		r.answer(&page)
+		return nil
+	})
 }

@@ -78,9 +78,18 @@ func deleteMessage(r request) *natswire.APIError {
 	})
 }
 
-func (r request) decodeSelector() (asked natswire.GetRequest, err *natswire.APIError) {
-	if err := r.decode(&asked); err != nil {
+func (r request) decodeSelector() (natswire.GetRequest, *natswire.APIError) {
+	var all struct {
+		natswire.GetRequest
+		lackedInGets
+	}
+	err := r.decode(&all)
+	asked := all.GetRequest
+	if err != nil {
 		return asked, err
+	}
+	if lacked := firstGiven(all.lackedInGets); lacked != "" {
+		return asked, refusal(400, natswire.CodeBadRequest, lacked)
 	}
 	if (asked.LastBySubject != "") == (asked.Seq > 0 || asked.NextBySubject != "") {
 		return asked, errBadRequest
@@ -134,7 +143,7 @@ func (c *Cluster) directGet(op *natswire.Op) bool {
 		asked, err = request{body: bytes.TrimSpace(op.Payload)}.decodeSelector()
 	}
 	if err != nil {
-		c.respond(op.Reply, natswire.StatusHeader(natswire.StatusBadRequest, "Bad Request"), nil)
+		c.respond(op.Reply, natswire.StatusHeader(natswire.StatusBadRequest, "Bad Request - "+err.Description), nil)
 	} else if m := reader.store.find(asked); m == nil {
 		c.respond(op.Reply, natswire.StatusHeader(natswire.StatusNotFound, "Message Not Found"), nil)
 	} else {

@@ -33,6 +33,9 @@ func createStream(r request) *natswire.APIError {
 	if err != nil {
 		return err
 	}
+	if config.Replicas > 1 && c.lone() {
+		return errReplicasNotSupported
+	}
 	if config.Sealed {
 		return invalidConfig("a new stream cannot be sealed")
 	}
@@ -59,15 +62,21 @@ func updateStream(r request) *natswire.APIError {
 	if err != nil {
 		return err
 	}
+	if config.Replicas > 1 && r.cluster.lone() && !r.cluster.knobs.Has(loneServerScales) {
+		return errReplicasNotSupported
+	}
 	return r.onLeader(func(s *stream) *natswire.APIError {
 		if flaw := flawInUpdate(s.config, config); flaw != "" {
 			return invalidConfig(flaw)
+		}
+		if config.Mirror != nil && !reflect.DeepEqual(config.Mirror, s.config.Mirror) {
+			return errMirrorChanged
 		}
 		if config.Sealed {
 			s.knobs.Reach("jetstream/sealed")
 			config.MaxAge, config.Discard, config.DenyDelete, config.DenyPurge, config.AllowRollup = 0, natswire.DiscardNew, true, true, false
 		}
-		if _, enough := r.cluster.spareNodes(config.Replicas-len(s.replicas), s.replicas); !enough {
+		if _, enough := r.cluster.spareNodes(config.Replicas-len(s.replicas), s.replicas); !enough && !r.cluster.lone() {
 			return errNoPeers
 		}
 		s.knobs.Reach("jetstream/updated")
@@ -102,17 +111,26 @@ func streamInfo(r request) *natswire.APIError {
 	})
 }
 
-func stepDown(r request) *natswire.APIError {
+func (r request) decodeStepDown() (preferred string, err *natswire.APIError) {
 	if r.cluster.lone() {
-		return errNeedsCluster
+		return "", errNeedsCluster
 	}
 	var asked natswire.StepDownRequest
-	if err := r.decode(&asked); err != nil {
+	err = r.decode(&asked)
+	return asked.Placement.Preferred, err
+}
+
+func hasNode(replicas []*replica, name string) bool {
+	return slices.ContainsFunc(replicas, func(r *replica) bool { return r.node.name == name })
+}
+
+func stepDown(r request) *natswire.APIError {
+	preferred, err := r.decodeStepDown()
+	if err != nil {
 		return err
 	}
 	return r.onLeader(func(s *stream) *natswire.APIError {
-		preferred := asked.Placement.Preferred
-		if preferred != "" && !slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.node.name == preferred }) {
+		if preferred != "" && !hasNode(s.replicas, preferred) {
 			return errNoPeers
 		}
 		s.handOver(preferred)

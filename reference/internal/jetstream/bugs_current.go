@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"slices"
+	"time"
 
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -63,6 +64,36 @@ var (
 		Rule:     "jetstream/no-resurrection",
 		Upstream: "nats-server 2.10 to 2.15",
 		Summary:  "A rollup is two writes, and recovery does not finish one that a kill came between.",
+	}
+	consumerStateFlushedLate = &knobs.Bug{
+		ID:       "jetstream-consumer-state-flushed-late",
+		Rule:     "jetstream/acks-hold",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer with one replica confirms an ack at once, but writes its state up to 100 ms later.",
+	}
+	noWaitPullLingers = &knobs.Bug{
+		ID:       "jetstream-no-wait-pull-lingers",
+		Rule:     "jetstream/requests-answered",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer at max_ack_pending does not end the pulls that asked not to wait.",
+	}
+	nakDelayPlusBackOff = &knobs.Bug{
+		ID:       "jetstream-nak-delay-plus-backoff",
+		Rule:     "jetstream/deliveries-arrive",
+		Upstream: "nats-server 2.15",
+		Summary:  "A nak's delay is kept as a time of delivery that allows for ack_wait, to which the current backoff step is then added.",
+	}
+	purgeCutShort = &knobs.Bug{
+		ID:       "jetstream-purge-cut-short",
+		Rule:     "jetstream/no-lost-message",
+		Upstream: "nats-server 2.14 to 2.15",
+		Summary:  "A full purge writes a tombstone for the last sequence before it drops the blocks, and recovery does not finish one that a kill came between.",
+	}
+	loneConsumerReadsStaleCopy = &knobs.Bug{
+		ID:       "jetstream-lone-consumer-reads-stale-copy",
+		Rule:     "jetstream/deliveries-right",
+		Upstream: "nats-server 2.15",
+		Summary:  "A durable consumer with one replica delivers from its node's copy before that has caught up.",
 	}
 )
 
@@ -152,4 +183,64 @@ func (s *stream) refuseReplacement(m *message) *natswire.APIError {
 		return errMaxBytes
 	}
 	return nil
+}
+
+// cutPurgeShort is for a replica that is being killed. With peers, the log would
+// finish the purge.
+func (r *replica) cutPurgeShort() {
+	s := r.stream
+	if !s.knobs.Has(purgeCutShort) || len(s.replicas) > 1 || s.idle() || s.knobs.Race(4) != 0 {
+		return
+	}
+	p, ok := r.log[len(r.log)-1].change.(purge)
+	if ok && p.truncates() && (p.Seq == 0 || p.Seq == r.store.lastSeq+1) && r.store.get(r.store.lastSeq) != nil {
+		r.log, s.queue, s.onCommit = r.log[:len(r.log)-1], nil, nil
+		deletion(r.store.lastSeq).apply(&r.store)
+	}
+}
+
+const flushPeriod = 100 * time.Millisecond
+
+// datedLedger is a ledger as it was until some time.
+type datedLedger struct {
+	ledger
+	until time.Time
+}
+
+// beforeChange keeps the ledgers that the disk may still hold.
+func (c *consumer) beforeChange() {
+	const mostKept = 256
+	if !c.stream.knobs.Has(consumerStateFlushedLate) || len(c.peers) > 1 || !c.durable() {
+		return
+	}
+	if c.dropFlushed(); len(c.unflushed) < mostKept {
+		old := c.ledger
+		old.outstanding, old.again, old.exhausted = slices.Clone(old.outstanding), slices.Clone(old.again), slices.Clone(old.exhausted)
+		c.unflushed = append(c.unflushed, datedLedger{old, c.now()})
+	}
+}
+
+func (c *consumer) dropFlushed() {
+	c.unflushed = slices.DeleteFunc(c.unflushed, func(old datedLedger) bool { return c.now().Sub(old.until) >= flushPeriod })
+}
+
+// loseUnflushed is for a consumer whose host is killed.
+func (c *consumer) loseUnflushed() {
+	if c.dropFlushed(); len(c.unflushed) == 0 {
+		return
+	}
+	if at := c.stream.knobs.Race(len(c.unflushed) + 1); at < len(c.unflushed) {
+		c.ledger, c.tally, c.removalsSeen = c.unflushed[at].ledger, tally{}, 0
+	}
+}
+
+// lagBehindConsumers is for a replica that has just started. A consumer that needs
+// no peers is at work some time before the replica hears from its leader.
+func (r *replica) lagBehindConsumers() {
+	const lag = 500 * time.Millisecond
+	s := r.stream
+	early := func(c *consumer) bool { return c.host == r && c.durable() && c.showsOwnCopy() }
+	if slices.ContainsFunc(s.consumers, early) && s.leader != nil && s.knobs.Race(4) != 1 {
+		r.stalledUntil = s.cluster.now().Add(lag)
+	}
 }

@@ -9,6 +9,7 @@ import (
 func TestEachSwitchChangesItsOutcome(t *testing.T) {
 	lone, three := Config{}, Config{Nodes: 3}
 	const overPurge = `create; pub a b; purge {"filter":"s.a"}; pub b a; crash 2; copies`
+	const one, interest, source = `create; pub a; consumer c`, `create "retention":"interest"; consumer c`, `@T create "sources":[{"name":"S"}]`
 	cases := map[*knobs.Bug]struct {
 		config               Config
 		script, right, wrong string
@@ -51,6 +52,36 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		updateUndoneByCrash:        {lone, `create; update "deny_purge":true; crash 1; purge`, "error 10110", "purged 0"},
 		wrongLastIDHalts:           {three, `create; hpub a Expected-Last-Msg-Id=x; pub a`, "seq 1", "status 503"},
 		errorReplyCutShort:         {lone, `create; get {"seq":1}`, "error 10037", "unreadable"},
+
+		startPulledBackToEnd:       {lone, `create; pub a; consumer c "deliver_policy":"by_start_sequence","opt_start_seq":3; pub a a; pull c 1`, "3", "2"},
+		timeSearchJumpsHoles:       {lone, `create; pub a a a; delete {"seq":2}; consumer c "deliver_policy":"by_start_time","opt_start_time":"1990-01-01T00:00:00Z"; pull c 1`, "1", "3"},
+		backOffTimerNotReset:       {lone, `create; pub a; consumer c "backoff":[300000000,9000000000]; pull c 1; wait 400ms; pull c 1; pub a; pull c 1; wait 1s; pull c 1`, "2x2", "404"},
+		termTakenAsNak:             {lone, one + `; pull c 1; term c 1; pull c 1`, "404", "1x2"},
+		progressIgnored:            {lone, one + `; pull c 1; wait 20s; progress c 1; wait 20s; pull c 1`, "404", "1x2"},
+		ackPendingOneOver:          {lone, one + ` "max_ack_pending":1; pub a; pull c 2`, "1 404", "1 2"},
+		maxDeliverCountsRepeats:    {lone, one + ` "max_deliver":1; pull c 1; nak c 1; pull c 1`, "404", "1x2"},
+		redeliveriesOutsideBatch:   {lone, one + `; pub a; pull c 1; nak c 1; pull c 1; counters c`, "{2 1} {0 0} 1 1 1", "{3 2} {0 0} 2 1 0"},
+		floorStallsAfterRedelivery: {lone, one + `; pub a; pull c 2; nak c 1; pull c 1; ack c 1; counters c`, "{3 2} {1 1} 1 0 0", "{3 2} {0 0} 1 0 0"},
+		holeStaysOutstanding:       {lone, one + `; pub b; pull c 2; purge {"filter":"s.b"}; counters c`, "{2 2} {0 0} 1 0 0", "{2 2} {0 0} 2 0 0"},
+		onlyDeliveryNeverExhausts:  {lone, one + ` "max_deliver":1; pull c 1; wait 1m; counters c`, "{1 1} {1 1} 0 1 0", "{1 1} {0 0} 1 0 0"},
+		deliveredCountsSkipped:     {lone, one + ` "filter_subject":"s.a"; pub b b; pull c 2; ack c 1; counters c`, "{1 1} {1 1} 0 0 0", "{1 3} {1 3} 0 0 0"},
+		exhaustedOutlivesRemoval:   {lone, one + ` "max_deliver":1; pull c 1; nak c 1; delete {"seq":1}; counters c`, "{1 1} {1 1} 0 0 0", "{1 1} {1 1} 0 1 0"},
+		workersOverlapInPart:       {lone, `create "retention":"workqueue"; consumer c "filter_subject":"s.*"; consumer d "filter_subject":"*.b"`, "error 10100", "ok"},
+		severalFiltersWantAll:      {lone, interest + ` "filter_subjects":["s.a","s.b"]; pub a b c; held`, "[1 2]", "[1 2 3]"},
+		exhaustedCountsAsAcked:     {lone, interest + ` "max_deliver":1; pub a; pull c 1; wait 1m; consumer d; pull d 1; ack d 1; held`, "[1]", "[]"},
+		followersKeepOldFilter:     {three, interest + ` "filter_subject":"s.a"; consumer c "filter_subject":"s.b"; pub b; stepdown; held`, "[1]", "[]"},
+		neverLosesToMaxAge:         {lone, `create "allow_msg_ttl":true,"max_age":1000000000; hpub a TTL=never; wait 2s; held`, "[1]", "[]"},
+		ttlLeavesNoMarker:          {lone, `create "subject_delete_marker_ttl":1000000000; hpub a TTL=1s; wait 1500ms; held`, "[2]", "[]"},
+		mirrorChecksExpectedStream: {lone, `create; pub a; hpub a Expected-Stream=S; @T create "mirror":{"name":"S"}; wait 1s; @T held`, "[1 2]", "[1]"},
+		duplicateStallsSource:      {lone, `create; hpub a Msg-Id=x; wait 2m; hpub a Msg-Id=x; pub z; ` + source + `,"duplicate_window":60000000000; @T copies`, "[1 2]", "[1]"},
+		sourceResumesFromCopies:    {lone, `create; pub a; ` + source + `; @T copies; @T purge; crash 1; @T copies`, "[]", "[2]"},
+		recreatedOriginUnnoticed:   {lone, `create; pub a; ` + source + `; @T copies; drop; create; pub a; @T copies`, "[1 2]", "[1]"},
+		loneServerScales:           {lone, `create; update "num_replicas":3; restart 1; state`, "0/0/0", "error 10059"},
+		consumerStateFlushedLate:   {lone, one + `; pull c 1; wait 1s; ack c 1; crash 1; wait 1m; pull c 1`, "404", "1x2"},
+		noWaitPullLingers:          {lone, one + ` "max_ack_pending":1; pub a; pull c 1; pull c 1`, "404", "silence"},
+		nakDelayPlusBackOff:        {lone, one + ` "backoff":[200000000,3000000000]; pull c 1; wait 300ms; pull c 1; nak c 1 300ms; wait 1s; pull c 1`, "1x3", "404"},
+		purgeCutShort:              {lone, `create; pub a a a; send-purge; crash 1; copies`, "[1 2 3]", "[1 2]"},
+		loneConsumerReadsStaleCopy: {three, one + ` "num_replicas":1; shutdown 1; delete {"seq":1}; start 1; pull c 1`, "404", "1"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {

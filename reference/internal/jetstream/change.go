@@ -19,7 +19,10 @@ func (m *message) apply(st *store) uint64 {
 	if m.Seq <= st.lastSeq {
 		return 0
 	}
-	st.add(m)
+	if st.add(m); m.unwanted {
+		st.removeAt(len(st.messages)-1, byConsent)
+		return 0
+	}
 	st.evictOnSubjectOf(m)
 	st.enforceStreamLimits()
 	if m.rollup != "" && (st.config.AllowRollup || !st.knobs.Has(updateOvertakesLog)) {
@@ -56,12 +59,17 @@ func (d deletion) apply(st *store) uint64 {
 	return 0
 }
 
-// expiry removes the messages up to that sequence, which have reached max_age.
-type expiry uint64
+// removal takes out messages that have expired, or that no consumer needs.
+type removal struct {
+	seqs []uint64
+	why  cause
+}
 
-func (e expiry) apply(st *store) uint64 {
-	for len(st.messages) > 0 && st.messages[0].Seq <= uint64(e) {
-		st.removeAt(0, byStreamLimit)
+func (r removal) apply(st *store) uint64 {
+	for _, seq := range r.seqs {
+		if at, found := st.position(seq); found {
+			st.removeAt(at, r.why)
+		}
 	}
 	return 0
 }

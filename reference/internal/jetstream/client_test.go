@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -15,7 +16,7 @@ import (
 )
 
 // rig is a simulated cluster and a client, whose stream S takes every subject
-// of one token.
+// of one token. A command that starts with @T is about the stream T.
 type rig struct {
 	*Cluster
 	t      testing.TB
@@ -24,10 +25,13 @@ type rig struct {
 	parser natswire.Parser
 	buffer [4096]byte
 	sent   int
+	name   string
+	// replies has the reply subject of each message's latest delivery, by consumer and sequence.
+	replies map[string]string
 }
 
 func newRig(t testing.TB, config Config, seed uint64, bugs ...*knobs.Bug) *rig {
-	r := &rig{t: t, sim: wire.NewSim()}
+	r := &rig{t: t, sim: wire.NewSim(), name: "S", replies: map[string]string{}}
 	r.Cluster = New(config, r.sim.Now, knobs.New(bugs, seed, nil))
 	r.sim.Add(r.Cluster)
 	r.reconnect()
@@ -115,6 +119,10 @@ func (r *rig) play(script string) (outcome string) {
 	}()
 	for command := range strings.SplitSeq(script, ";") {
 		verb, rest, _ := strings.Cut(strings.TrimSpace(command), " ")
+		if r.name = "S"; strings.HasPrefix(verb, "@") {
+			r.name = verb[1:]
+			verb, rest, _ = strings.Cut(rest, " ")
+		}
 		outcome = r.do(verb, rest)
 	}
 	return outcome
@@ -129,10 +137,14 @@ var verbSubjects = map[string]string{
 func (r *rig) do(verb, rest string) (outcome string) {
 	switch verb {
 	case "create", "update":
-		rest = fmt.Sprintf(`{"name":"S","subjects":["s.*"],"num_replicas":%d%s}`, len(r.nodes), strings.TrimSuffix(","+rest, ","))
+		subjects := `"` + r.subject("*") + `"`
+		if strings.Contains(rest, "mirror") || strings.Contains(rest, "sources") {
+			subjects = ""
+		}
+		rest = fmt.Sprintf(`{"name":%q,"subjects":[%s],"num_replicas":%d%s}`, r.name, subjects, len(r.nodes), strings.TrimSuffix(","+rest, ","))
 	case "pub":
 		for subject := range strings.FieldsSeq(rest) {
-			outcome = r.ask("s."+subject, nil, subject, nil)
+			outcome = r.ask(r.subject(subject), nil, subject, nil)
 		}
 		return outcome
 	case "hpub", "send":
@@ -143,9 +155,9 @@ func (r *rig) do(verb, rest string) (outcome string) {
 			header = header.With("Nats-"+name, value)
 		}
 		if verb == "send" {
-			return r.send("s."+words[0], header, words[0])
+			return r.send(r.subject(words[0]), header, words[0])
 		}
-		return r.ask("s."+words[0], header, words[0], nil)
+		return r.ask(r.subject(words[0]), header, words[0], nil)
 	case "wait":
 		d, _ := time.ParseDuration(rest)
 		return fmt.Sprint(r.sim.Sleep(r.t.Context(), d))
@@ -154,11 +166,20 @@ func (r *rig) do(verb, rest string) (outcome string) {
 		return ""
 	case "state", "subjects", "leader", "hour":
 		return r.describe(verb)
+	case "held":
+		return r.held(rest)
+	case "send-purge":
+		return r.send(natswire.APIStreamPurge+r.name, nil, rest)
 	case "copies":
 		return r.copies()
 	}
-	return r.ask(verbSubjects[verb]+"S", nil, rest, nil)
+	if subject, ok := verbSubjects[verb]; ok {
+		return r.ask(subject+r.name, nil, rest, nil)
+	}
+	return r.doOnConsumer(verb, rest)
 }
+
+func (r *rig) subject(token string) string { return strings.ToLower(r.name) + "." + token }
 
 // fault takes the nodes' numbers as digits.
 func (r *rig) fault(verb, nodes string) {
@@ -176,7 +197,7 @@ func (r *rig) fault(verb, nodes string) {
 
 func (r *rig) describe(what string) string {
 	var info natswire.StreamInfo
-	if outcome := r.ask(natswire.APIStreamInfo+"S", nil, `{"subjects_filter":">"}`, &info); outcome != "ok" {
+	if outcome := r.ask(natswire.APIStreamInfo+r.name, nil, `{"subjects_filter":">"}`, &info); outcome != "ok" {
 		return outcome
 	}
 	switch what {
@@ -197,8 +218,8 @@ func (r *rig) copies() string {
 	var last string
 	for range r.nodes {
 		var info natswire.ConsumerInfo
-		const consumer = `{"stream_name":"S","config":{"deliver_subject":"in.copy","deliver_policy":"all","ack_policy":"none"}}`
-		if outcome := r.ask(natswire.APIConsumerCreate+"S", nil, consumer, &info); outcome != "ok" {
+		consumer := `{"stream_name":"` + r.name + `","config":{"deliver_subject":"in.copy","deliver_policy":"all","ack_policy":"none"}}`
+		if outcome := r.ask(natswire.APIConsumerCreate+r.name, nil, consumer, &info); outcome != "ok" {
 			return outcome
 		}
 		var sequences []uint64
@@ -208,7 +229,7 @@ func (r *rig) copies() string {
 		}
 		last = fmt.Sprint(sequences)
 		held[info.Cluster.Leader] = last
-		r.ask(natswire.APIConsumerDelete+"S."+info.Name, nil, "", nil)
+		r.ask(natswire.APIConsumerDelete+r.name+"."+info.Name, nil, "", nil)
 	}
 	for _, sequences := range held {
 		if sequences != last {
@@ -216,4 +237,77 @@ func (r *rig) copies() string {
 		}
 	}
 	return last
+}
+
+// held lists the sequences that the leader holds, or their values of a header.
+func (r *rig) held(header string) string {
+	shown := []string{}
+	for seq := uint64(1); ; {
+		var got natswire.GetReply
+		if r.ask(natswire.APIMessageGet+r.name, nil, fmt.Sprintf(`{"seq":%d,"next_by_subj":">"}`, seq), &got) != "ok" {
+			return fmt.Sprint(shown)
+		}
+		word := fmt.Sprint(got.Message.Seq)
+		if header != "" {
+			word, _, _ = strings.Cut(got.Message.Header.Get("Nats-"+header), " > ")
+		}
+		shown, seq = append(shown, word), got.Message.Seq+1
+	}
+}
+
+var ackVerbs = map[string]string{"ack": natswire.Ack, "nak": natswire.Nak, "term": natswire.Term, "progress": natswire.Progress}
+
+// doOnConsumer takes the consumer's name first.
+func (r *rig) doOnConsumer(verb, rest string) string {
+	name, rest, _ := strings.Cut(rest, " ")
+	path := r.name + "." + name
+	var info natswire.ConsumerInfo
+	switch verb {
+	case "consumer":
+		const form = `{"stream_name":%q,"config":{"durable_name":%q,"deliver_policy":"all","ack_policy":"explicit"%s}}`
+		return r.ask(natswire.APIDurableCreate+path, nil, fmt.Sprintf(form, r.name, name, strings.TrimSuffix(","+rest, ",")), nil)
+	case "dismiss":
+		return r.ask(natswire.APIConsumerDelete+path, nil, "", nil)
+	case "handover":
+		return r.ask(natswire.APIConsumerStepDown+path, nil, rest, nil)
+	case "pull":
+		return r.pull(name, rest)
+	case "counters", "peers":
+		if outcome := r.ask(natswire.APIConsumerInfo+path, nil, "", &info); outcome != "ok" {
+			return outcome
+		}
+		if verb == "peers" {
+			return fmt.Sprint(info.Cluster.Leader, "+", len(info.Cluster.Replicas))
+		}
+		return fmt.Sprint(info.Delivered, info.AckFloor, info.NumAckPending, info.NumRedelivered, info.NumPending)
+	}
+	seq, argument, _ := strings.Cut(rest, " ")
+	if outcome := r.ask(r.replies[name+seq], nil, strings.TrimSpace(ackVerbs[verb]+" "+argument), nil); outcome != "unreadable" {
+		return outcome
+	}
+	return "ok"
+}
+
+// pull takes a batch, and more fields if it is to wait. It lists what comes, as in "1 2x3 404".
+func (r *rig) pull(name, rest string) string {
+	word, fields, _ := strings.Cut(rest, " ")
+	batch, _ := strconv.Atoi(word)
+	inbox := r.send(natswire.APIConsumerNext+r.name+"."+name, nil, fmt.Sprintf(`{"batch":%d,%s}`, batch, cmp.Or(fields, `"no_wait":true`)))
+	var got []string
+	for len(got) < batch {
+		op := r.read()
+		about, isDelivery := natswire.ParseDelivery(op.Reply)
+		switch {
+		case op.Kind == 0:
+			return strings.Join(append(got, "silence"), " ")
+		case isDelivery:
+			r.replies[fmt.Sprint(name, about.StreamSeq)] = op.Reply
+			got = append(got, strings.TrimSuffix(fmt.Sprintf("%dx%d", about.StreamSeq, about.Attempt), "x1"))
+		case op.Subject == inbox:
+			if got = append(got, strconv.Itoa(op.Header.Status())); op.Header.Status() != natswire.StatusControl {
+				return strings.Join(got, " ")
+			}
+		}
+	}
+	return strings.Join(got, " ")
 }

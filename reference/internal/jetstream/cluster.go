@@ -4,7 +4,9 @@
 // A session routes each message to subscribers, to the API or to a stream. A
 // stream's leader decides one request at a time and turns it into a change in a
 // replicated log. Every replica applies the log to a store of its own, and
-// after a crash recovers from nothing but what it had put on its disk.
+// after a crash recovers from nothing but what it had put on its disk. Between
+// requests the leader expires messages, removes those that consumers are done
+// with, and copies from other streams, all through that log.
 package jetstream
 
 import (
@@ -22,7 +24,7 @@ const clusterName = "reference"
 
 // Config describes a cluster.
 type Config struct {
-	// Nodes is 1, the default, or 3.
+	// Nodes is 1, the default, 3 or 5.
 	Nodes int
 	// SyncAlways stands for sync_interval: always. Only the log is then trusted
 	// after a crash, and a replica rebuilds its store from it.
@@ -43,8 +45,8 @@ type Cluster struct {
 	sessions []*session
 	unread   wire.Budget
 	// streams is sorted by name. Those in awake may have work or a timer.
-	streams, awake   []*stream
-	consumersCreated int
+	streams, awake                   []*stream
+	streamsCreated, consumersCreated int
 }
 
 type node struct {
@@ -92,10 +94,10 @@ func (c *Cluster) stop(n *node, clean bool) {
 		}
 	}
 	for _, s := range slices.Clone(c.streams) {
-		if c.lone() && s.config.inMemory() {
+		if c.lone() && (s.config.inMemory() || s.config.Replicas > 1) {
 			c.removeStream(s)
 		} else {
-			s.afterStop(n)
+			s.afterStop(n, clean)
 		}
 	}
 }
@@ -116,12 +118,12 @@ func (c *Cluster) Start(node int) {
 func (c *Cluster) Step() bool {
 	for i := 0; i < len(c.awake); {
 		s := c.awake[i]
-		if s.advance() || s.serveConsumers() {
+		if s.advance() || !s.idle() && s.serveConsumers() {
 			// A busy stream must not starve the others.
 			c.awake = append(slices.Delete(c.awake, i, i+1), s)
 			return true
 		}
-		if s.awake = len(s.consumers) > 0 || !s.nextTimer().IsZero(); s.awake {
+		if s.awake = len(s.consumers) > 0 || s.config.copies() || !s.nextTimer().IsZero(); s.awake {
 			i++
 		} else {
 			c.awake = slices.Delete(c.awake, i, i+1)
@@ -146,6 +148,9 @@ func earlier(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// reached takes the zero time to mean never.
+func reached(due, now time.Time) bool { return !due.IsZero() && !now.Before(due) }
 
 func (c *Cluster) lone() bool { return len(c.nodes) == 1 }
 
@@ -173,6 +178,9 @@ func (c *Cluster) stream(name string) *stream {
 }
 
 func (c *Cluster) removeStream(s *stream) {
+	for _, consumer := range s.consumers {
+		consumer.endPulls("Consumer Deleted")
+	}
 	c.streams, c.awake = without(c.streams, s), without(c.awake, s)
 }
 

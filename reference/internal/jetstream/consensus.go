@@ -113,7 +113,14 @@ func (s *stream) lead(r *replica) {
 	if s.snapshots == onFirstLeading && r.snapshot.index == 0 {
 		r.takeSnapshot()
 	}
-	s.leader, r.blank, r.missedEntries = r, false, false
+	if r.blank {
+		// The stream has lost its past, so its sequences start again.
+		s.settled = nil
+		for _, c := range s.consumers {
+			c.start(&r.store)
+		}
+	}
+	s.leader, r.blank, r.missedEntries, s.expiryAt = r, false, false, s.cluster.now()
 	s.term++
 	s.propose(nil, nil)
 }
@@ -151,6 +158,7 @@ func (s *stream) beforeStop(n *node, clean bool) {
 	} else if s.leader != nil && (!s.idle() || len(s.queue) > 0) {
 		s.knobs.Reach("jetstream/killed-in-flight")
 		r.cutRollupShort()
+		r.cutPurgeShort()
 		const roundsPerRequest = 3
 		for range s.knobs.Choose(roundsPerRequest * (1 + len(s.queue))) {
 			s.advance()
@@ -174,13 +182,15 @@ func (s *stream) spreadLog() {
 	}
 }
 
-func (s *stream) afterStop(n *node) {
+func (s *stream) afterStop(n *node, clean bool) {
 	r := replicaOn(n, s.replicas)
 	if r == nil {
 		return
 	}
 	s.wake()
-	s.dropConsumersOn(r)
+	for _, c := range slices.Clone(s.consumers) {
+		c.afterStop(r, clean)
+	}
 	if r == s.leader {
 		s.knobs.Reach("jetstream/leader-stopped")
 		s.leader, s.queue, s.onCommit = nil, nil, nil
@@ -203,6 +213,10 @@ func (s *stream) afterStart(n *node) {
 	r.recover()
 	s.stall(r)
 	s.scheduleElection()
+	for _, c := range s.consumers {
+		c.elect()
+	}
+	r.lagBehindConsumers()
 }
 
 func (s *stream) scheduleElection() {

@@ -1,170 +1,261 @@
 package jetstream
 
 import (
-	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/conform/conform/internal/natswire"
 )
 
-const (
-	// deliveryWindow is how far a consumer runs ahead of its slowest listener.
-	deliveryWindow           = 256 << 10
-	defaultInactiveThreshold = 5 * time.Second
-)
-
-// consumer pushes the contents of one replica to a subject, each message once.
+// consumer hands out the messages of a stream, and keeps track of their acks.
+//
+// Its peers write every change through to each other, and one that returns
+// catches up before it counts, so the group has one ledger. It works while it
+// has a host, which takes a quorum of the peers.
 type consumer struct {
+	stream  *stream
 	name    string
 	config  *natswire.ConsumerConfig
-	host    *replica
 	filters []string
+	created time.Time
+	habits  consumerHabits
 
-	delivered natswire.SequencePair
-	// seen is the sequence up to which it has nothing left to deliver.
-	seen uint64
+	peers []*replica
+	host  *replica
+
+	ledger
 	// superseded holds the sequences that last_per_subject passes over.
 	superseded map[uint64]bool
+	tally      tally
+	// removalsSeen is how many messages the stream had lost when the ledger was
+	// last held against it.
+	removalsSeen uint64
 
-	// due is when it next sends a heartbeat if heard, and else when it expires.
-	due   time.Time
-	heard bool
+	pulls []*pull
+	// heard says that someone listens on the deliver subject.
+	heard                bool
+	lastActive, lastSent time.Time
+
+	// Only switches use these.
+	firstFilters []string
+	unflushed    []datedLedger
 }
 
-// newConsumer returns false for an unknown deliver policy.
-func newConsumer(name string, config *natswire.ConsumerConfig, host *replica) (*consumer, bool) {
-	c := &consumer{name: name, config: config, host: host, filters: config.FilterSubjects}
-	if len(c.filters) == 0 {
-		c.filters = []string{cmp.Or(config.FilterSubject, ">")}
+// consumerHabits are the freedoms that a consumer takes throughout its life.
+type consumerHabits struct {
+	shufflesRedeliveries, exhaustsOnNextDelivery, keepsFloorLow bool
+}
+
+// tally remembers a count of the unseen messages up to a sequence. It holds as
+// long as the store still has as many there.
+type tally struct {
+	upTo           uint64
+	stored, wanted int
+}
+
+func newConsumer(s *stream, name string, config *natswire.ConsumerConfig) *consumer {
+	c := &consumer{stream: s, name: name, config: config, filters: filtersOf(config), created: s.cluster.now().UTC()}
+	if c.firstFilters = c.filters; c.takesAcks() {
+		c.habits = consumerHabits{s.rarely(2), s.rarely(2), s.rarely(2)}
 	}
-	st := &host.store
-	switch config.DeliverPolicy {
-	case "all":
-		c.seen = max(1, st.firstSeq()) - 1
-	case "new":
-		c.seen = st.lastSeq
-	case "by_start_sequence":
-		c.seen = max(1, config.StartSeq) - 1
-	case "last":
-		for _, filter := range c.filters {
-			if m := st.last(filter); m != nil {
-				c.seen = max(c.seen, m.Seq-1)
+	c.lead(s.pickHost())
+	c.regroup()
+	c.start(c.store())
+	return c
+}
+
+func (c *consumer) now() time.Time  { return c.stream.cluster.now() }
+func (c *consumer) durable() bool   { return c.config.Durable != "" }
+func (c *consumer) pushes() bool    { return c.config.DeliverSubject != "" }
+func (c *consumer) takesAcks() bool { return c.config.AckPolicy != natswire.AckNone }
+
+// showsOwnCopy says that it reads its node's replica, however far that lags.
+// Any other waits until the stream's leader has committed its whole log.
+func (c *consumer) showsOwnCopy() bool {
+	s := c.stream
+	if len(c.peers) > 1 || s.config.Retention != natswire.RetainLimits {
+		return false
+	}
+	return !c.durable() || len(s.replicas) > 1 && s.knobs.Has(loneConsumerReadsStaleCopy)
+}
+
+func (c *consumer) working() bool { return c.host != nil && (c.showsOwnCopy() || c.stream.idle()) }
+
+// store is for a consumer that is working.
+func (c *consumer) store() *store {
+	if c.showsOwnCopy() {
+		return &c.host.store
+	}
+	return &c.stream.leader.store
+}
+
+// start opens a new ledger where the deliver policy says.
+func (c *consumer) start(st *store) {
+	passed := max(1, st.firstSeq()) - 1
+	switch c.config.DeliverPolicy {
+	case natswire.DeliverNew:
+		passed = st.lastSeq
+	case natswire.DeliverFromSeq:
+		if passed = max(passed, c.config.StartSeq-1); st.knobs.Has(startPulledBackToEnd) {
+			passed = min(passed, st.lastSeq)
+		}
+	case natswire.DeliverFromTime:
+		passed = st.lastBefore(c.config.StartTime)
+	case natswire.DeliverLast:
+		for _, m := range slices.Backward(st.messages) {
+			if c.covers(m.Subject) {
+				passed = m.Seq - 1
+				break
 			}
 		}
-	case "last_per_subject":
+	case natswire.DeliverLastPerSubject:
 		c.superseded = supersededIn(st.messages)
-	default:
-		return nil, false
 	}
-	c.delivered.Stream = c.seen
-	c.resetTimer()
-	return c, true
+	at := natswire.SequencePair{Stream: passed}
+	c.ledger, c.tally = ledger{delivered: at, floor: at, seen: passed}, tally{}
+}
+
+// lastBefore returns the sequence after which the messages from a time on begin.
+func (st *store) lastBefore(t time.Time) uint64 {
+	if st.knobs.Has(timeSearchJumpsHoles) {
+		return st.bisectOverHoles(t)
+	}
+	for _, m := range st.messages {
+		if !m.Time.Before(t) {
+			return m.Seq - 1
+		}
+	}
+	return st.lastSeq
 }
 
 func supersededIn(messages []*message) map[uint64]bool {
 	superseded, hasNewer := map[uint64]bool{}, map[string]bool{}
 	for _, m := range slices.Backward(messages) {
-		superseded[m.Seq], hasNewer[m.Subject] = hasNewer[m.Subject], true
+		if hasNewer[m.Subject] {
+			superseded[m.Seq] = true
+		}
+		hasNewer[m.Subject] = true
 	}
 	return superseded
 }
 
-func (c *consumer) remove() { c.host.stream.consumers = without(c.host.stream.consumers, c) }
-
-func (c *consumer) wants(m *message) bool {
-	return matchesAny(c.filters, m.Subject) && !c.superseded[m.Seq]
-}
-
-func (c *consumer) unseen() []*message {
-	at, found := c.host.store.position(c.seen)
-	if found {
-		at++
+func (c *consumer) update(config *natswire.ConsumerConfig) {
+	s := c.stream
+	if filters := filtersOf(config); !slices.Equal(filters, c.filters) {
+		s.knobs.Reach("jetstream/consumer-filter-changed")
+		if c.filters, c.tally = filters, (tally{}); s.rarely(2) {
+			c.seen = c.delivered.Stream
+		}
+		s.reviewInterest()
 	}
-	return c.host.store.messages[at:]
+	c.config, c.lastActive = config, c.now()
+	c.regroup()
 }
 
-func (c *consumer) pending() (count uint64) {
-	for _, m := range c.unseen() {
-		if c.wants(m) {
-			count++
+func (c *consumer) remove() {
+	c.endPulls("Consumer Deleted")
+	c.host, c.stream.consumers = nil, without(c.stream.consumers, c)
+	c.stream.reviewInterest()
+}
+
+func (c *consumer) covers(subject string) bool { return covers(c.filters, subject) }
+
+// covers takes no filters to mean every subject.
+func covers(filters []string, subject string) bool {
+	return len(filters) == 0 || matchesAny(filters, subject)
+}
+
+func (c *consumer) wants(m *message) bool { return c.covers(m.Subject) && !c.superseded[m.Seq] }
+
+// pending counts the messages that are still to be delivered for the first time.
+func (c *consumer) pending() uint64 {
+	st := c.store()
+	unseen := st.after(c.seen)
+	if len(c.filters) == 0 && len(c.superseded) == 0 {
+		return uint64(len(unseen))
+	}
+	uncounted := st.after(max(c.seen, c.tally.upTo))
+	if len(unseen)-len(uncounted) != c.tally.stored {
+		c.tally, uncounted = tally{}, unseen
+	}
+	for _, m := range uncounted {
+		if c.tally.upTo, c.tally.stored = m.Seq, c.tally.stored+1; c.wants(m) {
+			c.tally.wanted++
 		}
 	}
-	return count
+	return uint64(c.tally.wanted)
 }
 
-func (c *consumer) resetTimer() {
-	now := c.host.stream.cluster.now()
-	switch {
-	case !c.heard:
-		c.due = now.Add(cmp.Or(c.config.InactiveThreshold, defaultInactiveThreshold))
-	case c.config.Heartbeat > 0:
-		c.due = now.Add(c.config.Heartbeat)
-	default:
-		c.due = time.Time{}
+// pass moves on to the oldest message that it has not seen.
+func (c *consumer) pass(m *message) {
+	if c.seen = m.Seq; m.Seq > c.tally.upTo {
+		return
+	}
+	if c.tally.stored--; c.wants(m) {
+		c.tally.wanted--
 	}
 }
 
-func (s *stream) serveConsumers() bool { return slices.ContainsFunc(s.consumers, (*consumer).step) }
+// info is for a consumer that is working. Of any other it gives what was last known.
+func (c *consumer) info() natswire.ConsumerInfo {
+	info := natswire.ConsumerInfo{Stream: c.stream.config.Name, Name: c.name, Config: *c.config, Created: c.created}
+	if c.working() {
+		c.forgetRemoved()
+		info.Cluster, info.NumPending = c.clusterInfo(), c.pending()
+		info.PushBound = c.pushes() && c.audience(c.config.DeliverSubject).present
+	}
+	info.Delivered, info.AckFloor, info.NumWaiting = c.delivered, c.floor, uint64(len(c.pulls))
+	info.NumAckPending, info.NumRedelivered = uint64(len(c.outstanding)), uint64(len(c.exhausted))
+	for i := range c.outstanding {
+		if c.outstanding[i].deliveries > 1 {
+			info.NumRedelivered++
+		}
+	}
+	if c.stream.knobs.Has(deliveredCountsSkipped) {
+		if info.Delivered.Stream = c.seen; len(c.outstanding) == 0 {
+			info.AckFloor.Stream = c.seen
+		}
+	}
+	return info
+}
 
+// step does what is due, and reports whether anything was.
 func (c *consumer) step() bool {
-	cluster := c.host.stream.cluster
-	listeners := cluster.appendListeners(make([]*subscription, 0, usualListeners), c.config.DeliverSubject, nil)
-	if heard := len(listeners) > 0; heard != c.heard {
-		c.heard = heard
-		c.resetTimer()
-	}
-	room := deliveryWindow
-	for _, sub := range listeners {
-		room = min(room, deliveryWindow-sub.session.backlog())
-	}
-	switch {
-	case c.heard && room > 0 && c.seen < c.host.store.lastSeq:
-		c.push(room)
-	case c.due.IsZero() || cluster.now().Before(c.due):
+	if !c.working() {
 		return false
-	case c.heard:
-		c.sendHeartbeat()
-	default:
+	}
+	c.forgetRemoved()
+	progressed := c.noticeOverdue()
+	if c.pushes() {
+		progressed = c.push() || progressed
+	} else {
+		progressed = c.servePulls() || progressed
+	}
+	if reached(c.abandonedAt(), c.now()) {
 		c.remove()
+		return true
 	}
-	return true
+	return progressed
 }
 
-func (c *consumer) push(room int) {
-	pending := c.pending()
-	for _, m := range c.unseen() {
-		if room <= 0 {
-			return
-		}
-		if c.seen = m.Seq; c.wants(m) {
-			pending--
-			room -= int(c.host.store.size(m))
-			c.send(m, pending)
-		}
+// abandonedAt is when it is removed for want of clients, or the zero time.
+func (c *consumer) abandonedAt() time.Time {
+	if c.config.InactiveThreshold == 0 || c.heard || len(c.pulls) > 0 {
+		return time.Time{}
 	}
-	c.seen = c.host.store.lastSeq
+	return c.lastActive.Add(c.config.InactiveThreshold)
 }
 
-func (c *consumer) send(m *message, pending uint64) {
-	s := c.host.stream
-	c.delivered = natswire.SequencePair{Consumer: c.delivered.Consumer + 1, Stream: m.Seq}
-	op := natswire.Op{Subject: m.Subject, Header: m.Header, Payload: m.Data, Reply: natswire.Delivery{
-		Stream: s.config.Name, Consumer: c.name, Attempt: 1, StreamSeq: m.Seq, ConsumerSeq: c.delivered.Consumer,
-		UnixNano: uint64(m.Time.UnixNano()), Pending: pending,
-	}.Subject()}
-	if c.config.HeadersOnly {
-		op.Header, op.Payload = m.Header.With("Nats-Msg-Size", strconv.Itoa(len(m.Data))), nil
+func (c *consumer) nextTimer() (next time.Time) {
+	if !c.working() {
+		return next
 	}
-	s.cluster.deliver(c.config.DeliverSubject, nil, op)
-	c.resetTimer()
-}
-
-func (c *consumer) sendHeartbeat() {
-	header := natswire.StatusHeader(natswire.StatusControl, "Idle Heartbeat").
-		With("Nats-Last-Consumer", strconv.FormatUint(c.delivered.Consumer, 10)).
-		With("Nats-Last-Stream", strconv.FormatUint(c.delivered.Stream, 10))
-	c.host.stream.cluster.respond(c.config.DeliverSubject, header, nil)
-	c.resetTimer()
+	next = earlier(c.abandonedAt(), c.heartbeatAt())
+	for _, p := range c.pulls {
+		next = earlier(next, earlier(p.expires, p.heartbeatAt))
+	}
+	for i := range c.outstanding {
+		next = earlier(next, c.dueAt(&c.outstanding[i]))
+	}
+	return next
 }

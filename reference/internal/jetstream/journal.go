@@ -9,6 +9,7 @@ type journal []record
 type record struct {
 	added      *message
 	configured *settings
+	marked     *bookmark
 	// removed is a tombstone for one sequence, and truncated for all up to it.
 	removed, truncated uint64
 }
@@ -21,7 +22,7 @@ func (st *store) write(r record) {
 
 func (st *store) needsTombstone(why cause) bool {
 	switch why {
-	case byStreamLimit:
+	case byStreamLimit, byConsent:
 		return true
 	case bySubjectLimit:
 		return !st.knobs.Has(subjectLimitUndoneByCrash)
@@ -42,6 +43,9 @@ func (j journal) readOnto(base image) image {
 		switch {
 		case r.added != nil:
 			contents.messages, contents.lastSeq = append(contents.messages, r.added), r.added.Seq
+			contents.mark(r.added.copied)
+		case r.marked != nil:
+			contents.mark(r.marked)
 		case r.configured != nil:
 			contents.config = r.configured
 		case r.removed != 0:
@@ -75,4 +79,5 @@ func (st *store) afterReading() {
 	}
 	st.enforceStreamLimits()
 	st.startAtRaisedFirstSeq()
+	st.rebuildBookmarks()
 }

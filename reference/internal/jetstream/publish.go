@@ -18,10 +18,10 @@ func (s *stream) publish(op *natswire.Op) bool {
 	m := &message{StoredMessage: natswire.StoredMessage{
 		Subject: op.Subject, Header: slices.Clone(op.Header), Data: slices.Clone(op.Payload),
 	}}
-	m.id, m.rollup = m.Header.Get(natswire.HeaderMsgID), strings.ToLower(m.Header.Get(natswire.HeaderRollup))
+	m.id, m.rollup = m.Header.Get(natswire.HeaderMsgID), rollupIn(m.Header)
 	inbox := op.Reply
 	return s.submit(func() {
-		m.Time = s.cluster.now().UTC()
+		m.Time, m.unwanted = s.cluster.now().UTC(), s.unwanted(m)
 		original, err := s.admit(m)
 		if original != 0 || err != nil {
 			s.ack(inbox, natswire.PubAck{Error: err, Seq: original, Duplicate: err == nil})
@@ -34,8 +34,24 @@ func (s *stream) publish(op *natswire.Op) bool {
 			s.knobs.Reach("jetstream/rolled-up")
 		}
 		m.Seq = s.leader.store.lastSeq + 1
-		s.propose(m, func(uint64) { s.ack(inbox, natswire.PubAck{Seq: m.Seq}) })
+		s.config.setTTL(m)
+		s.proposeMessage(m, func(uint64) { s.ack(inbox, natswire.PubAck{Seq: m.Seq}) })
 	})
+}
+
+func rollupIn(header natswire.Header) string {
+	return strings.ToLower(header.Get(natswire.HeaderRollup))
+}
+
+func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
+	if m.unwanted {
+		s.knobs.Reach("jetstream/stored-without-interest")
+	} else if s.config.Retention == natswire.RetainInterest && !s.knobs.Has(severalFiltersWantAll) {
+		// Its only consumers may start beyond it.
+		s.noteSettled(m.Seq)
+	}
+	s.expectExpiry(s.expiresAt(m))
+	s.propose(m, onCommit)
 }
 
 func (s *stream) ack(inbox string, ack natswire.PubAck) {
@@ -53,6 +69,14 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 	if name := m.Header.Get(natswire.HeaderExpectedStream); name != "" && name != s.config.Name {
 		return 0, errWrongStream
 	}
+	// A TTL that cannot be read is refused at once by a replicated stream, and last by any other.
+	ttl, validTTL := parseTTL(m.Header)
+	switch early := !validTTL && len(s.replicas) > 1; {
+	case !s.config.AllowTTL && (ttl != 0 || early):
+		return 0, errTTLDisabled
+	case early:
+		return 0, errInvalidTTL
+	}
 	if !s.knobs.Has(duplicatesStored) {
 		original = st.original(m)
 	}
@@ -66,25 +90,49 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 		s.knobs.Reach("jetstream/duplicate")
 		return original, nil
 	}
+	return 0, cmp.Or(checkFeatures(m.Header), s.checkMessage(m, validTTL), st.checkLastID(m))
+}
+
+func checkFeatures(header natswire.Header) *natswire.APIError {
+	switch {
+	case len(header) == 0:
+	case header.Get(natswire.HeaderSource) != "":
+		return errSourceHeader
+	case header.Get("Nats-Incr") != "":
+		return refusal(400, codeCountersOff, lacks("counters"))
+	case header.Get("Nats-Batch-Id") != "":
+		return refusal(400, codeAtomicOff, lacks("atomic batches"))
+	case header.Get("Nats-Schedule") != "":
+		return refusal(400, codeSchedulesOff, lacks("schedules"))
+	}
+	return nil
+}
+
+func (s *stream) checkMessage(m *message, validTTL bool) *natswire.APIError {
+	st := &s.leader.store
 	switch {
 	case m.rollup != "" && !s.config.AllowRollup:
-		return 0, errRollupDenied
+		return errRollupDenied
 	case m.rollup != "" && m.rollup != natswire.RollupSubject && m.rollup != natswire.RollupAll:
-		return 0, errRollupInvalid
+		return errRollupInvalid
 	case exceeds(int64(len(m.Header)+len(m.Data)), int64(s.config.MaxMsgSize)):
-		return 0, errMessageTooLarge
+		return errMessageTooLarge
 	case len(m.Header) > math.MaxUint16:
-		return 0, errHeaderTooLarge
-	case st.lastSeq >= math.MaxUint64-1:
-		return 0, errOutOfSequences
+		return errHeaderTooLarge
+	case !st.hasSequences():
+		return errOutOfSequences
 	case s.cluster.storedBytes() > maxStoredBytes:
-		return 0, errStorageFull
+		return errStorageFull
+	case m.unwanted && len(s.replicas) == 1:
+		return nil
+	case !validTTL:
+		return errInvalidTTL
 	}
-	if err := cmp.Or(s.refuseReplacement(m), st.checkRoom(m)); err != nil {
+	err := cmp.Or(s.refuseReplacement(m), st.checkRoom(m))
+	if err != nil {
 		s.knobs.Reach("jetstream/new-message-discarded")
-		return 0, err
 	}
-	return 0, st.checkLastID(m)
+	return err
 }
 
 func (c *Cluster) storedBytes() (total int64) {

@@ -6,6 +6,46 @@ import (
 	"github.com/conform/conform/internal/natswire"
 )
 
+// The causes that only the reference names.
+const (
+	codeDurableNotInSubject       natswire.ErrCode = 10016
+	codeDurableMismatch           natswire.ErrCode = 10017
+	codeDurableNotSet             natswire.ErrCode = 10018
+	codeDurableWithoutName        natswire.ErrCode = 10020
+	codeMirrorSizeLimit           natswire.ErrCode = 10030
+	codeMirrorWithSources         natswire.ErrCode = 10031
+	codeMirrorWithSubjects        natswire.ErrCode = 10034
+	codeSourceSizeLimit           natswire.ErrCode = 10046
+	codeMirrorChanged             natswire.ErrCode = 10055
+	codeWildDeliverSubject        natswire.ErrCode = 10079
+	codeWaitingNeedsPull          natswire.ErrCode = 10080
+	codeDeliveryCycle             natswire.ErrCode = 10081
+	codeShortHeartbeat            natswire.ErrCode = 10083
+	codeHeartbeatNeedsPush        natswire.ErrCode = 10088
+	codeFlowControlNeedsPush      natswire.ErrCode = 10089
+	codeFlowControlNeedsHeartbeat natswire.ErrCode = 10108
+	codeInvalidDeliverSubject     natswire.ErrCode = 10112
+	codeShortMaxExpires           natswire.ErrCode = 10115
+	codeConsumerOffline           natswire.ErrCode = 10119
+	codeFilterMismatch            natswire.ErrCode = 10131
+	codeNegativeReplicas          natswire.ErrCode = 10133
+	codeBothFilterFields          natswire.ErrCode = 10136
+	codeFiltersBesideSubject      natswire.ErrCode = 10137
+	codeEmptyFilter               natswire.ErrCode = 10139
+	codeRepeatedSource            natswire.ErrCode = 10140
+	codeInvalidSource             natswire.ErrCode = 10141
+	codeInvalidMirror             natswire.ErrCode = 10142
+	codeMirrorWithFirstSeq        natswire.ErrCode = 10143
+	codeConsumerExists            natswire.ErrCode = 10148
+	codeConsumerMissing           natswire.ErrCode = 10149
+	codeCountersOff               natswire.ErrCode = 10168
+	codeAtomicOff                 natswire.ErrCode = 10174
+	codeNegativeAckWait           natswire.ErrCode = 10183
+	codeNegativeBackOff           natswire.ErrCode = 10184
+	codeSchedulesOff              natswire.ErrCode = 10188
+	codeSourceHeader              natswire.ErrCode = 10227
+)
+
 var (
 	errBadRequest     = refusal(400, natswire.CodeBadRequest, "bad request")
 	errInvalidJSON    = refusal(400, natswire.CodeInvalidJSON, "invalid JSON")
@@ -19,6 +59,8 @@ var (
 	errNameMismatch         = refusal(400, natswire.CodeNameMismatch, "stream name in subject does not match request")
 	errNameInUse            = refusal(400, natswire.CodeNameInUse, "stream name already in use")
 	errSubjectsOverlap      = refusal(400, natswire.CodeSubjectsOverlap, "subjects overlap with an existing stream")
+	errMirrorChanged        = refusal(400, codeMirrorChanged, "a mirror's origin cannot change")
+	errOriginRetention      = invalidConfig(lacks("copies of a work queue or interest stream"))
 	errReplicasNotSupported = refusal(500, natswire.CodeReplicasNotSupported, "replicas need a cluster")
 
 	errMessageNotFound  = refusal(404, natswire.CodeMessageNotFound, "no message found")
@@ -35,6 +77,9 @@ var (
 	errSealed          = refusal(400, natswire.CodeSealed, "invalid operation on sealed stream")
 	errRollupDenied    = refusal(500, natswire.CodeRollupFailed, "rollup not permitted")
 	errRollupInvalid   = refusal(500, natswire.CodeRollupFailed, "rollup value invalid")
+	errTTLDisabled     = refusal(400, natswire.CodeTTLDisabled, "the stream does not allow a TTL")
+	errInvalidTTL      = refusal(400, natswire.CodeInvalidTTL, "invalid TTL")
+	errSourceHeader    = refusal(400, codeSourceHeader, "only a sourced message may name its source")
 	errMaxMsgs         = refusal(503, natswire.CodeStoreFailed, "maximum messages exceeded")
 	errMaxPerSubject   = refusal(503, natswire.CodeStoreFailed, "maximum messages per subject exceeded")
 	errMaxBytes        = refusal(503, natswire.CodeStoreFailed, "maximum bytes exceeded")
@@ -42,6 +87,7 @@ var (
 
 	errConsumerNotFound  = refusal(404, natswire.CodeConsumerNotFound, "consumer not found")
 	errConsumerNameInUse = refusal(400, natswire.CodeConsumerNameInUse, "consumer name already in use")
+	errConsumerOffline   = refusal(500, codeConsumerOffline, "consumer is offline")
 	errTooManyConsumers  = refusal(400, natswire.CodeTooManyConsumers, "maximum consumers limit reached")
 )
 

@@ -97,6 +97,9 @@ func (r *replica) commit(index uint64) (result uint64) {
 			own := *m
 			own.Time, next = r.stream.cluster.now().UTC(), &own
 		}
+		if m, ok := next.(*message); ok && r != r.stream.leader {
+			next = r.stream.asFollowersSee(m)
+		}
 		if r.appliedBytes += entryBytes; next != nil {
 			result = next.apply(&r.store)
 		}
@@ -183,6 +186,7 @@ func (r *replica) cutToSnapshot() {
 	k, kept, blocks := r.stream.knobs, r.store.image, r.store.blocks
 	at, _ := kept.position(r.snapshot.lastSeq + 1)
 	kept.messages, kept.lastSeq = kept.messages[:at], min(kept.lastSeq, r.snapshot.lastSeq)
+	kept.bookmarks = r.snapshot.bookmarks
 	firstSeq := kept.config.FirstSeq
 	if !k.Has(updateOvertakesLog) {
 		kept.config = r.snapshot.config

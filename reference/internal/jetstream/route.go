@@ -73,8 +73,11 @@ func (c *Cluster) serve(op *natswire.Op) bool {
 	switch {
 	case strings.HasPrefix(op.Subject, natswire.APIDirectGet):
 		return c.directGet(op)
+	case strings.HasPrefix(op.Subject, natswire.APIConsumerNext):
+		return c.pull(op)
 	case strings.HasPrefix(op.Subject, natswire.APIPrefix):
-		return c.serveAPI(op)
+		c.serveAPI(op)
+		return true
 	case !natswire.ValidSubject(op.Subject):
 		return false
 	}
@@ -83,12 +86,7 @@ func (c *Cluster) serve(op *natswire.Op) bool {
 			return s.publish(op)
 		}
 	}
-	// Nothing is ever delivered twice, so an ack needs only its receipt.
-	_, isAck := natswire.ParseDelivery(op.Subject)
-	if isAck {
-		c.respond(op.Reply, nil, nil)
-	}
-	return isAck
+	return c.acknowledge(op)
 }
 
 func matchesAny(filters []string, subject string) bool {

@@ -27,42 +27,46 @@ type settings struct {
 
 func (s *settings) inMemory() bool { return s.Storage == natswire.StorageMemory }
 
-// configRequest also reads the features that the reference lacks, in order to
-// refuse them.
 type configRequest struct {
 	natswire.StreamConfig
-	Mirror    *struct{}  `json:"mirror"`
-	Sources   []struct{} `json:"sources"`
-	Republish *struct{}  `json:"republish"`
-	Transform *struct{}  `json:"subject_transform"`
-	NoAck     bool       `json:"no_ack"`
-	AllowTTL  bool       `json:"allow_msg_ttl"`
+	lackedInStreams
+	Mirror  *originRequest  `json:"mirror"`
+	Sources []originRequest `json:"sources"`
 }
 
-func (r *configRequest) supported() bool {
-	return r.Retention == "limits" && r.Mirror == nil && len(r.Sources) == 0 && r.Republish == nil &&
-		r.Transform == nil && !r.NoAck && !r.AllowTTL
+type originRequest struct {
+	natswire.Origin
+	lackedInOrigins
+}
+
+// settings also says which feature is asked for that the reference lacks, if any.
+func (r *configRequest) settings() (config *settings, lacked string) {
+	config, lacked = &settings{StreamConfig: r.StreamConfig}, firstGiven(r.lackedInStreams)
+	if r.Mirror != nil {
+		config.Mirror, lacked = &r.Mirror.Origin, cmp.Or(lacked, firstGiven(r.Mirror.lackedInOrigins))
+	}
+	for _, source := range r.Sources {
+		config.Sources, lacked = append(config.Sources, source.Origin), cmp.Or(lacked, firstGiven(source.lackedInOrigins))
+	}
+	return config, lacked
 }
 
 // readSettings takes the configuration from a request to create or update.
 func (c *Cluster) readSettings(r request) (*settings, *natswire.APIError) {
 	var asked configRequest
-	if err := r.decode(&asked); err != nil {
+	if err := r.decodeStrictly(&asked); err != nil {
 		return nil, err
 	}
-	config := &asked.StreamConfig
+	config, lacked := asked.settings()
 	if config.Name != r.stream {
 		return nil, errNameMismatch
 	}
 	fillDefaults(config)
-	if !asked.supported() {
-		return nil, invalidConfig("the reference has only plain streams with limits retention")
-	}
-	if flaw := cmp.Or(flawInNames(config), flawInPolicies(config)); flaw != "" {
+	if flaw := cmp.Or(lacked, flawInNames(config), flawInPolicies(config)); flaw != "" {
 		return nil, invalidConfig(flaw)
 	}
-	if config.Replicas > 1 && c.lone() {
-		return nil, errReplicasNotSupported
+	if err := c.checkOrigins(config); err != nil {
+		return nil, err
 	}
 	for _, other := range c.streams {
 		taken := func(filter string) bool { return overlapsAny(other.config.Subjects, filter) }
@@ -70,14 +74,14 @@ func (c *Cluster) readSettings(r request) (*settings, *natswire.APIError) {
 			return nil, errSubjectsOverlap
 		}
 	}
-	return &settings{StreamConfig: *config}, nil
+	return config, nil
 }
 
-func fillDefaults(config *natswire.StreamConfig) {
-	if len(config.Subjects) == 0 {
+func fillDefaults(config *settings) {
+	if len(config.Subjects) == 0 && !config.copies() {
 		config.Subjects = []string{config.Name}
 	}
-	config.Retention = cmp.Or(config.Retention, "limits")
+	config.Retention = cmp.Or(config.Retention, natswire.RetainLimits)
 	config.Storage = cmp.Or(config.Storage, natswire.StorageFile)
 	config.Discard = cmp.Or(config.Discard, natswire.DiscardOld)
 	config.Compression = cmp.Or(config.Compression, "none")
@@ -90,7 +94,12 @@ func fillDefaults(config *natswire.StreamConfig) {
 	if config.MaxMsgSize <= 0 {
 		config.MaxMsgSize = unlimited
 	}
-	if config.DuplicateWindow == 0 {
+	if config.MarkerTTL > 0 {
+		if config.AllowTTL = true; !config.AllowRollup {
+			config.AllowRollup, config.DenyPurge = true, false
+		}
+	}
+	if config.DuplicateWindow == 0 && !config.copies() {
 		config.DuplicateWindow = min(defaultDuplicateWindow, cmp.Or(config.MaxAge, defaultDuplicateWindow))
 	}
 }
@@ -99,7 +108,7 @@ func validName(name string) bool {
 	return name != "" && len(name) <= maxNameBytes && !strings.ContainsAny(name, ".*>/\\ \t\r\n")
 }
 
-func flawInNames(config *natswire.StreamConfig) string {
+func flawInNames(config *settings) string {
 	if !validName(config.Name) {
 		return "invalid stream name"
 	}
@@ -119,10 +128,12 @@ func flawInNames(config *natswire.StreamConfig) string {
 	return ""
 }
 
-func flawInPolicies(config *natswire.StreamConfig) string {
+func flawInPolicies(config *settings) string {
 	switch {
 	case config.Storage != natswire.StorageFile && config.Storage != natswire.StorageMemory:
 		return "unknown storage"
+	case !slices.Contains([]string{natswire.RetainLimits, natswire.RetainInterest, natswire.RetainWorkQueue}, config.Retention):
+		return "unknown retention"
 	case config.Discard != natswire.DiscardOld && config.Discard != natswire.DiscardNew:
 		return "unknown discard policy"
 	case config.Compression != "none" && config.Compression != "s2":
@@ -131,7 +142,9 @@ func flawInPolicies(config *natswire.StreamConfig) string {
 		return "invalid number of replicas"
 	case config.MaxAge != 0 && config.MaxAge < shortestPeriod:
 		return "max age is too short"
-	case config.DuplicateWindow < shortestPeriod:
+	case config.MarkerTTL != 0 && config.MarkerTTL < time.Second:
+		return "the delete markers' TTL is too short"
+	case config.DuplicateWindow != 0 && config.DuplicateWindow < shortestPeriod:
 		return "duplicate window is too short"
 	case config.MaxAge != 0 && config.DuplicateWindow > config.MaxAge:
 		return "duplicate window exceeds max age"
@@ -147,6 +160,10 @@ func flawInUpdate(old, next *settings) string {
 	switch {
 	case next.Storage != old.Storage:
 		return "storage cannot change"
+	case (old.Retention == natswire.RetainWorkQueue) != (next.Retention == natswire.RetainWorkQueue):
+		return "retention cannot change to or from a work queue"
+	case old.AllowTTL && !next.AllowTTL:
+		return "TTLs cannot be switched off"
 	case old.Sealed && !next.Sealed:
 		return "a seal cannot be lifted"
 	case old.DenyDelete && !next.DenyDelete:

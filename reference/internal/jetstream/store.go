@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -13,6 +14,11 @@ import (
 type message struct {
 	natswire.StoredMessage
 	id, rollup string
+	ttl        time.Duration
+	// copied is its place in the origin, if it has one.
+	copied *bookmark
+	// unwanted says that it only uses up its sequence and its id.
+	unwanted bool
 }
 
 // image is the contents of a store.
@@ -21,6 +27,8 @@ type image struct {
 	// messages is sorted by sequence.
 	messages []*message
 	lastSeq  uint64
+	// bookmarks is replaced, never modified.
+	bookmarks []bookmark
 }
 
 func emptyImage(config *settings) image {
@@ -36,6 +44,17 @@ func (i image) clone() image {
 func (i *image) position(seq uint64) (at int, found bool) {
 	return slices.BinarySearchFunc(i.messages, seq, func(m *message, seq uint64) int { return cmp.Compare(m.Seq, seq) })
 }
+
+// after returns the messages above a sequence.
+func (i *image) after(seq uint64) []*message {
+	at, found := i.position(seq)
+	if found {
+		at++
+	}
+	return i.messages[at:]
+}
+
+func (i *image) hasSequences() bool { return i.lastSeq < math.MaxUint64-1 }
 
 func (i *image) firstSeq() uint64 {
 	switch {
@@ -122,6 +141,7 @@ func (st *store) index(m *message) {
 func (st *store) add(m *message) {
 	st.messages, st.lastSeq = append(st.messages, m), m.Seq
 	st.index(m)
+	st.mark(m.copied)
 	st.write(record{added: m})
 	st.blocks.add(st, m)
 }
@@ -137,6 +157,8 @@ const (
 	bySelection
 	// byTruncation is a purge of everything below a sequence.
 	byTruncation
+	// byConsent is a TTL, or that no consumer needs it.
+	byConsent
 )
 
 // forget takes a message out of the indexes and leaves its tombstone. The

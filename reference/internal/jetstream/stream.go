@@ -13,12 +13,13 @@ const maxQueuedRequests = 64
 // stream is a group of replicas. Its leader serves one request at a time, and
 // only when its whole log is committed, so each is decided on the true contents.
 type stream struct {
-	cluster   *Cluster
-	knobs     *knobs.Knobs
-	config    *settings
-	created   time.Time
-	awake     bool
-	snapshots snapshotHabit
+	cluster     *Cluster
+	knobs       *knobs.Knobs
+	config      *settings
+	created     time.Time
+	incarnation int
+	awake       bool
+	snapshots   snapshotHabit
 
 	replicas []*replica
 	// leader is nil from its stop until an election, which is due at electionAt.
@@ -30,16 +31,24 @@ type stream struct {
 	queue    []func()
 	onCommit func(result uint64)
 
+	// consumers is sorted by name.
 	consumers []*consumer
 	// nextHost is the replica whose turn it is to get a consumer.
 	nextHost int
+	retention
+
+	// The leader looks for expired messages at expiryAt, and goes on copying at copyAt.
+	expiryAt, copyAt time.Time
+	nextOrigin       int
 }
 
 func newStream(c *Cluster, config *settings, nodes []*node) *stream {
-	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC()}
+	c.streamsCreated++
+	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC(), incarnation: c.streamsCreated}
 	s.snapshots = snapshotHabit(s.knobs.Choose(int(snapshotHabits)))
 	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
 	s.leader = s.replicas[s.knobs.Choose(len(nodes))]
+	s.wake()
 	return s
 }
 
@@ -70,22 +79,41 @@ func replicaOn(n *node, replicas []*replica) *replica {
 	return nil
 }
 
-// adopt makes committed settings the stream's, and grows or shrinks the group
-// to match them as far as running nodes allow.
+// adopt makes committed settings the stream's.
 func (s *stream) adopt(config *settings) {
-	if s.config = config; config.Replicas == len(s.replicas) {
-		return
+	old := s.config
+	s.config, s.expiryAt = config, s.cluster.now()
+	if config.Retention != old.Retention {
+		s.knobs.Reach("jetstream/retention-changed")
+		s.reviewInterest()
 	}
-	s.knobs.Reach("jetstream/replicas-changed")
-	s.leader.takeSnapshot()
-	nodes, _ := s.cluster.spareNodes(config.Replicas-len(s.replicas), s.replicas)
-	s.addReplicas(nodes, s.leader.snapshot)
-	for _, r := range slices.Clone(s.replicas) {
-		if len(s.replicas) > config.Replicas && r != s.leader {
-			s.dropConsumersOn(r)
-			s.replicas = without(s.replicas, r)
+	if config.Replicas != len(s.replicas) {
+		s.scale()
+	}
+	for _, c := range slices.Clone(s.consumers) {
+		if !c.durable() && len(c.peers) == 1 && !slices.Contains(s.replicas, c.host) {
+			c.remove()
+		} else {
+			c.regroup()
 		}
 	}
+}
+
+// scale grows or shrinks the group, as far as running nodes allow.
+func (s *stream) scale() {
+	s.knobs.Reach("jetstream/replicas-changed")
+	s.leader.takeSnapshot()
+	nodes, _ := s.cluster.spareNodes(s.config.Replicas-len(s.replicas), s.replicas)
+	s.addReplicas(nodes, s.leader.snapshot)
+	for _, down := range []bool{true, false} {
+		for _, r := range slices.Clone(s.replicas) {
+			if len(s.replicas) > s.config.Replicas && r != s.leader && r.node.down == down {
+				s.replicas = without(s.replicas, r)
+			}
+		}
+	}
+	// The quorum that holds the last entry may be gone.
+	s.spreadLog()
 }
 
 func (s *stream) wake() {
@@ -135,11 +163,11 @@ func (s *stream) serveNext() bool {
 	if !s.idle() {
 		return false
 	}
-	if s.expire() {
+	if s.expire() || s.release() || s.copyNext() {
 		return true
 	}
-	if len(s.queue) == 0 {
-		return false
+	if busy := s.serveConsumers(); len(s.queue) == 0 {
+		return busy
 	}
 	serve := s.queue[0]
 	s.queue = slices.Delete(s.queue, 0, 1)
@@ -147,19 +175,34 @@ func (s *stream) serveNext() bool {
 	return true
 }
 
-func (s *stream) expire() bool {
-	var newest *message
-	for _, m := range s.leader.store.messages {
-		if s.config.MaxAge == 0 || s.cluster.now().Sub(m.Time) < s.config.MaxAge {
-			break
-		}
-		newest = m
+func (s *stream) serveConsumers() (progressed bool) {
+	// A consumer may remove itself.
+	for i := len(s.consumers) - 1; i >= 0; i-- {
+		progressed = s.consumers[i].step() || progressed
 	}
-	if newest != nil {
-		s.knobs.Reach("jetstream/expired")
-		s.propose(expiry(newest.Seq), nil)
+	return progressed
+}
+
+// lateness is how long after its time something happens, and 0 in a plain reference.
+func (s *stream) lateness() time.Duration {
+	const odds, steps, step = 3, 7, 50 * time.Millisecond
+	if !s.rarely(odds) {
+		return 0
 	}
-	return newest != nil
+	return time.Duration(s.knobs.Choose(steps)) * step
+}
+
+// mayProceed reports whether background work is to be done now. Work that has
+// just come up is given a time to start, which holds until none is left.
+func (s *stream) mayProceed(startAt *time.Time, hasWork bool) bool {
+	if !hasWork {
+		*startAt = time.Time{}
+		return false
+	}
+	if startAt.IsZero() {
+		*startAt = s.cluster.now().Add(s.lateness())
+	}
+	return reached(*startAt, s.cluster.now())
 }
 
 // nextTimer returns the zero time if nothing will fall due.
@@ -167,8 +210,8 @@ func (s *stream) nextTimer() (next time.Time) {
 	switch {
 	case s.leader == nil && s.hasQuorum():
 		next = s.electionAt
-	case s.idle() && s.config.MaxAge > 0 && len(s.leader.store.messages) > 0:
-		next = s.leader.store.messages[0].Time.Add(s.config.MaxAge)
+	case s.idle():
+		next = earlier(s.expiryAt, earlier(s.releaseAt, s.copyAt))
 	}
 	for _, r := range s.replicas {
 		if s.leader != nil && s.owedEntries(r) {
@@ -176,7 +219,7 @@ func (s *stream) nextTimer() (next time.Time) {
 		}
 	}
 	for _, c := range s.consumers {
-		next = earlier(next, c.due)
+		next = earlier(next, c.nextTimer())
 	}
 	return next
 }
@@ -198,6 +241,7 @@ func (s *stream) info(asked natswire.StreamInfoRequest) natswire.StreamInfo {
 	}
 	info.State, info.Cluster = s.leader.store.state(asked), s.clusterInfo(s.leader)
 	info.State.Consumers, info.Total = len(s.consumers), len(info.State.Subjects)
+	s.describeOrigins(&info)
 	for _, r := range s.replicas {
 		if r != s.leader {
 			info.Cluster.Replicas = append(info.Cluster.Replicas, natswire.PeerInfo{

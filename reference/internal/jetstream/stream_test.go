@@ -51,7 +51,7 @@ func TestPurge(t *testing.T) {
 func TestStreamRequests(t *testing.T) {
 	for _, story := range []string{
 		`state => error 10059 | pub a => status 503 | create; state => 0/0/0 | create => ok | create "max_msgs":1 => error 10058 | drop; state => error 10059`,
-		`create "name":"T" => error 10056 | create "max_msgs":"x" => error 10025 | create "retention":"workqueue" => error 10052 | create "subjects":[">"] => error 10052`,
+		`create "name":"T" => error 10056 | create "max_msgs":"x" => error 10025 | create "no_ack":true => error 10052 | create "subjects":[">"] => error 10052`,
 		`create "deny_purge":true,"deny_delete":true; pub a; purge => error 10110 | delete {"seq":1} => error 10057 | update => error 10052`,
 		`create; pub a; get {"seq":1} => ok | get {"last_by_subj":"s.b"} => error 10037 | get {} => error 10003 | get {"seq":1,"last_by_subj":"s.a"} => error 10003`,
 		`create; delete => error 10003 | delete {"seq":1} => error 10057 | update "storage":"memory" => error 10052`,
