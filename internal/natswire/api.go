@@ -191,10 +191,16 @@ type Streams[T string | StreamInfo] struct {
 // AccountInfo says what an account uses.
 type AccountInfo struct {
 	Reply
-	Memory    uint64 `json:"memory"`
-	Storage   uint64 `json:"storage"`
-	Streams   int    `json:"streams"`
-	Consumers int    `json:"consumers"`
+	Memory    uint64   `json:"memory"`
+	Storage   uint64   `json:"storage"`
+	Streams   int      `json:"streams"`
+	Consumers int      `json:"consumers"`
+	API       APILevel `json:"api,omitzero"`
+}
+
+// APILevel tells clients which features to expect. Message TTLs are of level 1.
+type APILevel struct {
+	Level int `json:"level"`
 }
 
 // PurgeRequest selects what to purge. Zero means not given.

@@ -16,9 +16,15 @@ func Find(t testing.TB, names ...string) string {
 			return path
 		}
 	}
-	if os.Getenv("CONFORM_REQUIRE_TOOLS") != "" {
-		t.Fatalf("%s is not on PATH, and CONFORM_REQUIRE_TOOLS is set", names[0])
-	}
-	t.Skipf("%s is not on PATH", names[0])
+	Miss(t, names[0]+" is not on PATH")
 	return ""
+}
+
+// Miss skips a test for what it lacks, or fails it if CONFORM_REQUIRE_TOOLS is set.
+func Miss(t testing.TB, lack string) {
+	t.Helper()
+	if os.Getenv("CONFORM_REQUIRE_TOOLS") != "" {
+		t.Fatalf("%s, and CONFORM_REQUIRE_TOOLS is set", lack)
+	}
+	t.Skip(lack)
 }

@@ -40,7 +40,10 @@ func purgeStream(r request) *natswire.APIError {
 				return errPurgeFailed
 			}
 		}
-		s.propose(p, r.succeed)
+		s.propose(p, func(purged uint64) {
+			s.skipPurged()
+			r.succeed(purged)
+		})
 		return nil
 	})
 }

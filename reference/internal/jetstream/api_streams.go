@@ -166,7 +166,7 @@ func answerPage[T string | natswire.StreamInfo](r request, limit int, show func(
 }
 
 func accountInfo(r request) *natswire.APIError {
-	info := natswire.AccountInfo{Reply: r.typed(), Streams: len(r.cluster.streams)}
+	info := natswire.AccountInfo{Reply: r.typed(), Streams: len(r.cluster.streams), API: natswire.APILevel{Level: 1}}
 	for _, s := range r.cluster.streams {
 		info.Consumers += len(s.consumers)
 		used := &info.Storage

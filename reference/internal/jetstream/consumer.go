@@ -43,7 +43,7 @@ type consumer struct {
 
 // consumerHabits are the freedoms that a consumer takes throughout its life.
 type consumerHabits struct {
-	shufflesRedeliveries, exhaustsOnNextDelivery, keepsFloorLow bool
+	shufflesRedeliveries, exhaustsOnNextDelivery, keepsFloorLow, floorPassesExhausted bool
 }
 
 // tally remembers a count of the unseen messages up to a sequence. It holds as
@@ -56,7 +56,7 @@ type tally struct {
 func newConsumer(s *stream, name string, config *natswire.ConsumerConfig) *consumer {
 	c := &consumer{stream: s, name: name, config: config, filters: filtersOf(config), created: s.cluster.now().UTC()}
 	if c.firstFilters = c.filters; c.takesAcks() {
-		c.habits = consumerHabits{s.rarely(2), s.rarely(2), s.rarely(2)}
+		c.habits = consumerHabits{s.rarely(2), s.rarely(2), s.rarely(2), s.rarely(2)}
 	}
 	c.lead(s.pickHost())
 	c.regroup()
@@ -110,6 +110,9 @@ func (c *consumer) start(st *store) {
 		}
 	case natswire.DeliverLastPerSubject:
 		c.superseded = supersededIn(st.messages)
+		if at := slices.IndexFunc(st.messages, c.wants); at >= 0 {
+			passed = st.messages[at].Seq - 1
+		}
 	}
 	at := natswire.SequencePair{Stream: passed}
 	c.ledger, c.tally = ledger{delivered: at, floor: at, seen: passed}, tally{}
@@ -205,12 +208,7 @@ func (c *consumer) info() natswire.ConsumerInfo {
 		info.PushBound = c.pushes() && c.audience(c.config.DeliverSubject).present
 	}
 	info.Delivered, info.AckFloor, info.NumWaiting = c.delivered, c.floor, uint64(len(c.pulls))
-	info.NumAckPending, info.NumRedelivered = uint64(len(c.outstanding)), uint64(len(c.exhausted))
-	for i := range c.outstanding {
-		if c.outstanding[i].deliveries > 1 {
-			info.NumRedelivered++
-		}
-	}
+	info.NumAckPending, info.NumRedelivered = uint64(len(c.outstanding)), c.redelivered()
 	if c.stream.knobs.Has(deliveredCountsSkipped) {
 		if info.Delivered.Stream = c.seen; len(c.outstanding) == 0 {
 			info.AckFloor.Stream = c.seen

@@ -71,6 +71,13 @@ func (c *consumer) elect() {
 func (c *consumer) lead(r *replica) {
 	c.endPulls("Leadership Change")
 	c.host, c.heard, c.lastActive = r, false, c.now()
+	// A nak with no delay may be forgotten, and its message left to the timer.
+	if len(c.again) > 0 && c.stream.rarely(2) {
+		for i := range c.outstanding {
+			c.outstanding[i].due = false
+		}
+		c.again = nil
+	}
 }
 
 // handOver gives the lead to another running peer, the preferred one if it can.

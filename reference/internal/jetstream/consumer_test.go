@@ -16,7 +16,8 @@ var consumerStories = []string{
 	`create; pub a a a a; consumer c; pull c 3; nak c 3; nak c 1; pull c 3 => 3x2 1x2 4 | pull c 1 => 404`,
 	`create; pub a a a; consumer c "ack_policy":"all"; pull c 3; ack c 2; counters c => {3 3} {2 2} 1 0 0`,
 	`create; pub a; consumer c "ack_policy":"none"; pull c 1; counters c => {1 1} {1 1} 0 0 0 | ack c 1 => status 503`,
-	`create; pub a; consumer c "ack_wait":100000000,"max_deliver":1; pull c 1; wait 400ms; counters c => {1 1} {1 1} 0 1 0 | ack c 1; counters c => {1 1} {1 1} 0 0 0`,
+	`create; pub a; consumer c "ack_wait":100000000,"max_deliver":1; pull c 1; wait 400ms; counters c => {1 1} {0 0} 0 0 0 | pull c 1 => 404`,
+	`create; pub a a a; consumer c; pull c 1; purge; counters c => {1 3} {1 3} 0 0 0`,
 	`create; pub a; consumer c; pull c 1; nak c 1 {"delay":300000000}; pull c 1 => 404 | pull c 1 "expires":900000000 => 1x2`,
 	`create; pub a b a b; consumer l "deliver_policy":"last","filter_subject":"s.a"; pull l 1 => 3 | consumer n "deliver_policy":"new"; pull n 1 => 404 |
 	 consumer p "deliver_policy":"last_per_subject","filter_subject":"s.*"; pub a; pull p 3 => 3 4 5`,
@@ -30,7 +31,7 @@ var consumerStories = []string{
 	 pull c 2; ack c 3; dismiss c; wait 100ms; held => [1 2] | consumer d; pull d 2 => 1 2 | update => error 10052`,
 	`create "retention":"interest"; hpub a Msg-Id=x; hpub a Msg-Id=x => duplicate 1 | consumer c; consumer d "filter_subject":"s.a"; pub a b c;
 	 pull c 2; ack c 2; ack c 3; wait 100ms; held => [2 4] | consumer d "filter_subject":"s.c"; wait 100ms; held => [4] | dismiss c; dismiss d; wait 100ms; state => 0/5/4`,
-	`create; pub a b; consumer c "filter_subject":"s.a"; update "retention":"interest"; wait 100ms; held => [1] | update; pub b; held => [1 3]`,
+	`create; pub a a b; consumer c "filter_subject":"s.a"; pull c 2; ack c 1; update "retention":"interest"; wait 100ms; held => [2 3] | update; pub b; held => [2 3 4]`,
 	`create; hpub a TTL=1s => error 10166 | update "allow_msg_ttl":true; hpub a TTL=0 => error 10165 | hpub a TTL=1; pub b; wait 1500ms; held => [2] | update => error 10052`,
 	`create "subject_delete_marker_ttl":2000000000; hpub a TTL=1s; held TTL => [2] | wait 2500ms; held TTL => [2s] | wait 2s; state => 0/3/2`,
 	`create; pub a b a b; delete {"seq":1}; @T create "mirror":{"name":"S","filter_subject":"s.a"}; wait 1s; @T state => 1/3/3 |

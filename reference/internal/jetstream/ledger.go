@@ -19,8 +19,8 @@ type ledger struct {
 	outstanding []unacked
 	// again lists the outstanding messages that are due, in the order that they fell due.
 	again []uint64
-	// exhausted lists, sorted, the messages that reached max_deliver with no ack.
-	exhausted []uint64
+	// exhausted holds, sorted, the messages that reached max_deliver with no ack.
+	exhausted []unacked
 }
 
 type unacked struct {
@@ -34,17 +34,30 @@ type unacked struct {
 }
 
 // find returns nil unless the message is outstanding.
-func (l *ledger) find(seq uint64) (at int, u *unacked) {
-	at, found := slices.BinarySearchFunc(l.outstanding, seq, func(u unacked, seq uint64) int { return cmp.Compare(u.seq, seq) })
+func (l *ledger) find(seq uint64) (at int, u *unacked) { return search(l.outstanding, seq) }
+
+func search(list []unacked, seq uint64) (at int, u *unacked) {
+	at, found := slices.BinarySearchFunc(list, seq, func(u unacked, seq uint64) int { return cmp.Compare(u.seq, seq) })
 	if !found {
 		return at, nil
 	}
-	return at, &l.outstanding[at]
+	return at, &list[at]
 }
 
 func (l *ledger) isExhausted(seq uint64) bool {
-	_, found := slices.BinarySearch(l.exhausted, seq)
-	return found
+	_, u := search(l.exhausted, seq)
+	return u != nil
+}
+
+func (l *ledger) redelivered() (count uint64) {
+	for _, list := range [...][]unacked{l.outstanding, l.exhausted} {
+		for i := range list {
+			if list[i].deliveries > 1 {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func (l *ledger) unqueue(u *unacked) {
@@ -115,9 +128,13 @@ func (c *consumer) fallDue(seq uint64) {
 
 func (c *consumer) exhaust(seq uint64) {
 	c.stream.knobs.Reach("jetstream/deliveries-exhausted")
-	c.strike(seq)
-	at, _ := slices.BinarySearch(c.exhausted, seq)
-	c.exhausted = slices.Insert(c.exhausted, at, seq)
+	_, u := c.find(seq)
+	spent, floor := *u, c.floor
+	if c.strike(seq); !c.habits.floorPassesExhausted {
+		c.floor = floor
+	}
+	at, _ := search(c.exhausted, seq)
+	c.exhausted = slices.Insert(c.exhausted, at, spent)
 }
 
 // strike takes a message off the ledger, and reports whether it was there.
@@ -125,11 +142,10 @@ func (c *consumer) strike(seq uint64) bool {
 	c.beforeChange()
 	at, u := c.find(seq)
 	if u == nil {
-		at, found := slices.BinarySearch(c.exhausted, seq)
-		if found {
+		if at, u = search(c.exhausted, seq); u != nil {
 			c.exhausted = slices.Delete(c.exhausted, at, at+1)
 		}
-		return found
+		return u != nil
 	}
 	c.unqueue(u)
 	stalls := u.deliveries > 1 && c.stream.knobs.Has(floorStallsAfterRedelivery)
@@ -150,14 +166,11 @@ func (c *consumer) strike(seq uint64) bool {
 
 // listed returns the sequences on the ledger that a test holds for.
 func (l *ledger) listed(test func(seq uint64) bool) (seqs []uint64) {
-	for i := range l.outstanding {
-		if seq := l.outstanding[i].seq; test(seq) {
-			seqs = append(seqs, seq)
-		}
-	}
-	for _, seq := range l.exhausted {
-		if test(seq) {
-			seqs = append(seqs, seq)
+	for _, list := range [...][]unacked{l.outstanding, l.exhausted} {
+		for i := range list {
+			if test(list[i].seq) {
+				seqs = append(seqs, list[i].seq)
+			}
 		}
 	}
 	return seqs
@@ -177,6 +190,19 @@ func (c *consumer) forgetRemoved() {
 			continue
 		}
 		c.strike(seq)
+	}
+}
+
+// skipPurged moves the consumers up to the stream's first sequence, as they may.
+func (s *stream) skipPurged() {
+	passed := max(1, s.leader.store.firstSeq()) - 1
+	for _, c := range s.consumers {
+		if !c.working() || c.showsOwnCopy() || passed <= c.delivered.Stream || s.rarely(2) {
+			continue
+		}
+		c.forgetRemoved()
+		c.seen, c.delivered.Stream, c.tally = max(c.seen, passed), passed, tally{}
+		c.floor = c.delivered
 	}
 }
 

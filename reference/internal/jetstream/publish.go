@@ -46,8 +46,8 @@ func rollupIn(header natswire.Header) string {
 func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
 	if m.unwanted {
 		s.knobs.Reach("jetstream/stored-without-interest")
-	} else if s.config.Retention == natswire.RetainInterest && !s.knobs.Has(severalFiltersWantAll) {
-		// Its only consumers may start beyond it.
+	} else if s.unwanted(m) {
+		// A marker must first roll up its subject.
 		s.noteSettled(m.Seq)
 	}
 	s.expectExpiry(s.expiresAt(m))

@@ -23,6 +23,16 @@ func (s *stream) noteSettled(seq uint64) {
 	}
 }
 
+// noteDelivered is for a stream that has just taken up interest retention. If it
+// has consumers, what none of them has come to may stay.
+func (s *stream) noteDelivered() {
+	for _, m := range s.leader.store.messages {
+		if len(s.consumers) == 0 || slices.ContainsFunc(s.consumers, func(c *consumer) bool { return m.Seq <= c.delivered.Stream }) {
+			s.noteSettled(m.Seq)
+		}
+	}
+}
+
 func (s *stream) reviewInterest() {
 	s.review = s.config.Retention == natswire.RetainInterest
 	s.wake()

@@ -85,7 +85,7 @@ func (s *stream) adopt(config *settings) {
 	s.config, s.expiryAt = config, s.cluster.now()
 	if config.Retention != old.Retention {
 		s.knobs.Reach("jetstream/retention-changed")
-		s.reviewInterest()
+		s.noteDelivered()
 	}
 	if config.Replicas != len(s.replicas) {
 		s.scale()
