@@ -98,9 +98,9 @@ func (j *Judge) watchWindow(request Request, reply Reply) {
 	window, late := j.worlds[0].window, time.Duration(request.Sent-j.lingering.since)
 	if j.lingering.replies >= lingerReplies && late > lingerLimit+window {
 		j.fail(verdict{sequencesAdvance, conformance.Finding{
-			Message:  fmt.Sprintf("the duplicate window of %s does not end for %s", window, quoted(request.Step)),
+			Message:  fmt.Sprintf("the duplicate window of %s does not end for %s, sent %d times in %s", window, quoted(request.Step), j.lingering.replies, late.Round(time.Second)),
 			Expected: describeReply(request, Reply{Seq: j.worlds[0].lastSeq + 1}),
-			Actual:   fmt.Sprintf("%s, %d times in %s", describeReply(request, reply), j.lingering.replies, late.Round(time.Second)),
+			Actual:   describeReply(request, reply),
 			Frames:   j.history.Latest(2, nil),
 		}})
 	}

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/reference/internal/knobs"
 )
 
-// blocks is the layout of nats-server's file store, which decides how three of
+// blocks is the layout of nats-server's file store, which decides how four of
 // its bugs show. A correct store needs none of it, so it is nil unless one of
 // those is switched on.
 type blocks struct {
@@ -28,6 +29,8 @@ type writtenMessage struct {
 	// evicted says that a limit removed it, which leaves no tombstone. Only an
 	// index that was written afterwards says that it is gone.
 	held, evicted, goneInIndex bool
+	// synced says that a snapshot removed it, which counts as an eviction.
+	synced bool
 }
 
 // staleBlock is a last block that was emptied, and still starts where it did.
@@ -46,7 +49,7 @@ const tombstoneBytes = 30
 
 func newBlocks(st *store) *blocks {
 	k := st.knobs
-	if st.config.inMemory() || !k.Has(evictionUndoneByCrash) && !k.Has(evictedCountedOnRecovery) && !k.Has(emptiedBlockKeepsFirst) {
+	if st.config.inMemory() || !slices.ContainsFunc([]*knobs.Bug{evictionUndoneByCrash, evictedCountedOnRecovery, emptiedBlockKeepsFirst, syncedRemovalCounted}, k.Has) {
 		return nil
 	}
 	const smallBlock, usualBlock = 32_000, 4 << 20
@@ -214,19 +217,28 @@ func (b *blocks) reopen(st *store) {
 	if b == nil {
 		return
 	}
-	var evicted []*message
+	var evicted, synced []*message
 	for _, w := range b.written {
-		if w.evicted && (!b.indexed || !w.goneInIndex) && w.Seq <= st.lastSeq {
+		switch {
+		case !w.evicted || b.indexed && w.goneInIndex || w.Seq > st.lastSeq:
+		case w.synced:
+			synced = append(synced, w.message)
+		default:
 			evicted = append(evicted, w.message)
 		}
 	}
 	b.stale = nil
-	b.revive(st, evicted)
+	b.revive(st, slices.Concat(evicted, synced))
 	if st.knobs.Has(evictedCountedOnRecovery) {
 		st.enforceStreamLimits()
 	}
 	if !st.knobs.Has(evictionUndoneByCrash) {
 		st.removeWhere(byStreamLimit, func(m *message) bool { return slices.Contains(evicted, m) })
+	}
+	// The snapshot is applied again only after the limits.
+	if len(synced) > 0 {
+		st.enforceStreamLimits()
+		st.removeWhere(byStreamLimit, func(m *message) bool { return slices.Contains(synced, m) })
 	}
 }
 

@@ -25,6 +25,8 @@ var Bugs = []*knobs.Bug{
 	purgeSeqTakenAsBound,
 	refusedDeleteReplayed,
 	updateOvertakesLog,
+	syncedRemovalCounted,
+	shortenedWindowIgnored,
 	rollupCutShort,
 	counterRebuiltFromMessages,
 	duplicatesStored,

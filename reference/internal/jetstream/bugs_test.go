@@ -39,6 +39,12 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		updateOvertakesLog: {
 			three, `create; pub a a; shutdown 3; delete {"seq":2}; update "max_msgs_per_subject":1; start 3; copies`, "[1]", "n1:[1] n2:[1] n3:[]",
 		},
+		syncedRemovalCounted: {
+			three, `create "max_msgs":3; pub a a a; shutdown 3; delete {"seq":2}; pub a; restart 12; start 3; wait 1s; crash 3; copies`, "[1 3 4]", "n1:[1 3 4] n2:[1 3 4] n3:[3 4]",
+		},
+		shortenedWindowIgnored: {
+			three, `create; hpub a Msg-Id=x; update "duplicate_window":100000000; stepdown; wait 1m; hpub a Msg-Id=x`, "seq 2", "duplicate 1",
+		},
 		rollupCutShort:             {lone, `create "allow_rollup_hdrs":true; pub a a; send a Rollup=all; crash 1; copies`, "[1 2]", "[1 2 3]"},
 		counterRebuiltFromMessages: {lone, `create; pub a a; delete {"seq":2}; crash 1; pub a`, "seq 3", "seq 2"},
 		duplicatesStored:           {lone, `create; hpub a Msg-Id=x; hpub a Msg-Id=x`, "duplicate 1", "seq 2"},
@@ -93,6 +99,26 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 				t.Errorf("switched on: got %s, want %s", got, c.wrong)
 			}
 		})
+	}
+}
+
+func TestASnapshotBringsBackNoLostMessage(t *testing.T) {
+	const script = `create "max_msgs":2,"max_msgs_per_subject":1; pub a b b; kill 3; pub b; restart 12; start 3; copies`
+	if got, want := newRig(t, Config{Nodes: 3}, 0, evictedCountedOnRecovery).play(script), "n1:[1 4] n2:[1 4] n3:[4]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAShortenedWindowIsIgnoredOnlyByFollowersUntilTheOldOneEnds(t *testing.T) {
+	const shorten = `create; hpub a Msg-Id=x; update "duplicate_window":100000000; `
+	for rest, want := range map[string]string{
+		`wait 1s; hpub a Msg-Id=x`:                            "seq 2",
+		`stepdown; wait 2m; hpub a Msg-Id=x`:                  "seq 2",
+		`stepdown; hpub a Msg-Id=y; wait 1s; hpub a Msg-Id=y`: "duplicate 2",
+	} {
+		if got := newRig(t, Config{Nodes: 3}, 0, shortenedWindowIgnored).play(shorten + rest); got != want {
+			t.Errorf("%s: got %s, want %s", rest, got, want)
+		}
 	}
 }
 

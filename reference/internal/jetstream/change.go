@@ -39,6 +39,7 @@ func (s *settings) apply(st *store) uint64 {
 		return 0
 	}
 	st.config = s
+	st.keepSweep(old)
 	if !st.knobs.Has(updateUndoneByCrash) {
 		st.write(record{configured: s})
 	}

@@ -79,6 +79,7 @@ func (s *stream) commit() {
 		r.missedEntries = r.missedEntries || r.node.down
 	}
 	if config := s.leader.store.config; config != s.config {
+		s.leader.store.hastenSweep(s.config)
 		s.adopt(config)
 	}
 	if onCommit := s.onCommit; onCommit != nil {

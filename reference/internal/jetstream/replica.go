@@ -137,7 +137,7 @@ func (r *replica) follow(leader *replica) {
 	r.letUpdateOvertake(leader)
 	if r.blank || r.committed < leader.snapshot.index || r.committed > leader.lastIndex() {
 		k.Reach("jetstream/caught-up-by-snapshot")
-		r.install(leader.currentSnapshot())
+		r.catchUp(leader.currentSnapshot())
 	} else if r.missedEntries {
 		k.Reach("jetstream/caught-up-by-log")
 	}

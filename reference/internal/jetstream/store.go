@@ -310,6 +310,8 @@ type recentIDs struct {
 	inOrder []*sighting
 	// latest is the id of the last message, which may have none.
 	latest string
+	// nextSweep is a time before which no id ages. Only a bug sets it.
+	nextSweep time.Time
 }
 
 type sighting struct {
@@ -323,7 +325,7 @@ func (r *recentIDs) add(m *message, window time.Duration) {
 	if r.latest = m.id; m.id == "" {
 		return
 	}
-	for len(r.inOrder) > 0 && (m.Time.Sub(r.inOrder[0].at) >= window || len(r.inOrder) == mostRemembered) {
+	for len(r.inOrder) > 0 && (m.Time.Sub(r.inOrder[0].at) >= window && !m.Time.Before(r.nextSweep) || len(r.inOrder) == mostRemembered) {
 		if oldest := r.inOrder[0]; r.byID[oldest.id] == oldest {
 			delete(r.byID, oldest.id)
 		}
@@ -344,7 +346,7 @@ func (st *store) original(m *message) uint64 {
 	}
 	if m.Time.Sub(seen.at) >= st.config.DuplicateWindow {
 		st.knobs.Reach("jetstream/duplicate-window-over")
-		if !st.knobs.Has(duplicateWindowNeverEnds) {
+		if !st.knobs.Has(duplicateWindowNeverEnds) && !m.Time.Before(st.ids.nextSweep) {
 			return 0
 		}
 	}
