@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/conform/conform/conformance"
-	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/runner"
@@ -154,10 +153,6 @@ func (s *source) write(recipe generate.Recipe) (specimen, bool) {
 	scenario := s.generator.Write(recipe)
 	has := func(feature string) bool { return scenario.Has(conformance.Shape{feature}) }
 	if len(scenario.Steps) == 0 || len(s.with) > 0 && !scenario.Has(s.with) || slices.ContainsFunc(s.without, has) {
-		return specimen{}, false
-	}
-	// An older server can play few of a skeleton's bodies but those that prove nothing.
-	if scenario.Protocol == dcp.Protocol && !s.session.Info().Deterministic && !has("stream") {
 		return specimen{}, false
 	}
 	plan := s.session.Plan(scenario)

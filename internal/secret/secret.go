@@ -13,8 +13,9 @@ var (
 	// An @ ends the login in a URL, and a $ starts a hash or a variable.
 	telltale = regexp.MustCompile(`(?i)key|pass|pwd|token|secret|auth|account|user|cred|seed|jwt|operator|resolver|(\b|_)(ek|pin)\b|[@$]`)
 	// word has the letters and digits in a row, and what makes them a key.
-	word  = regexp.MustCompile(`([\pL\pN_]+)(\s*\{|:\s|\s+=)?`)
-	stars = regexp.MustCompile(`\*+`)
+	word        = regexp.MustCompile(`([\pL\pN_]+)(\s*\{|:\s|\s+=)?`)
+	settingName = regexp.MustCompile(`[\w.-]+`)
+	stars       = regexp.MustCompile(`\*+`)
 	// login is the start of a URL, or of an address whose scheme was forgotten.
 	login = regexp.MustCompile(`(://)[^\s\[]\S*@|(^|[\s"])[^\s"/]+(?:/[^\s"/]+)*@(\[|localhost\b|[\w.-]+:\d|\d+\.\d+\.\d+\.\d)`)
 )
@@ -32,6 +33,9 @@ func Setting(name, value string) (shown string, hidden []string) {
 	}
 	return "REDACTED", hidden
 }
+
+// SettingName returns as much of a malformed setting as may be shown.
+func SettingName(line string) string { return settingName.FindString(line) }
 
 // Hide puts three stars for each secret.
 func Hide(text string, secrets ...string) string {

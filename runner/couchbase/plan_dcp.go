@@ -9,6 +9,7 @@ import (
 	"github.com/conform/conform/conformance/dcp"
 	driver "github.com/conform/conform/driver/dcp"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/runner/couchbase/internal/memcached"
 )
 
 func (o offer) dcpCapabilities() dcp.Capabilities {
@@ -32,11 +33,14 @@ func (o offer) planDCP(scenario *conformance.Scenario) target.Plan {
 func (o offer) whyNotDCP(scenario *conformance.Scenario) string {
 	offers := append(driver.Features(o.dcpCapabilities()), driver.Provocations).
 		With(driver.Branches, o.ownsEngine).With(driver.Manager, o.ownsEngine).With(driver.Checkpoints, closesCheckpoints(o.dcpVersion))
+	named := dcp.BucketOf(scenario).VBucket
 	switch unmet := driver.NeedsOf(scenario).Unmet(offers); {
 	case unmet != "":
 		return unmet
 	case !o.ownsEngine && o.refusesStreamsDuringHold(scenario):
 		return "needs a stream request while backfills are held, which from 7.6.0 only the cluster manager may make"
+	case o.ownsEngine && named != nil && *named >= memcached.VBuckets:
+		return fmt.Sprintf("needs vbucket %d; the bucket has %d", *named, memcached.VBuckets)
 	case dropsIdleCursor(scenario):
 		return "needs a cursor drop on a stream that has caught up, and a server drops only those that lag"
 	case losesWritesAfterFault(scenario):

@@ -12,16 +12,13 @@ import (
 // with no scenario lasting in between, before it counts as broken.
 const mostDeathsInARow = 3
 
-var (
-	settingSyntax = regexp.MustCompile(`^\s*(\w+)\s*[:=]\s*(\S.*?)\s*$`)
-	settingName   = regexp.MustCompile(`[\w.-]+`)
-)
+var settingSyntax = regexp.MustCompile(`^\s*(\w+)\s*[:=]\s*(\S.*?)\s*$`)
 
 // parseSetting reads a --server-setting for such a program.
 func parseSetting(line string) (name, value string, err error) {
 	parts := settingSyntax.FindStringSubmatch(line)
 	if parts == nil {
-		return "", "", fmt.Errorf("the server setting %q is not of the form NAME=VALUE", text.Clip(settingName.FindString(line), 40))
+		return "", "", fmt.Errorf("the server setting %q is not of the form NAME=VALUE", text.Clip(secret.SettingName(line), 40))
 	}
 	return parts[1], parts[2], nil
 }

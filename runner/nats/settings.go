@@ -22,7 +22,6 @@ type settings []setting
 
 var (
 	settingSyntax = regexp.MustCompile(`^\s*((?i:jetstream\.)?)([\w-]+)\s*(?:[:=]\s*(\S[^\n\r]*)|(\{[^\n\r]*))$`)
-	settingName   = regexp.MustCompile(`[\w.-]+`)
 	// jetStreamKeys go into the jetstream block with no prefix.
 	jetStreamKeys = []string{"sync_interval", "sync", "max_file_store", "max_file", "max_memory_store", "max_mem_store", "max_mem", "limits", "domain", "max_outstanding_catchup", "cipher", "key", "strict"}
 	// listenerKeys are the blocks that open a port, which no scenario uses.
@@ -37,7 +36,7 @@ func parseSettings(given []string) (parsed settings, err error) {
 	for _, line := range given {
 		parts := settingSyntax.FindStringSubmatch(line)
 		if parts == nil {
-			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(settingName.FindString(line), 40))
+			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(secret.SettingName(line), 40))
 		}
 		key := strings.ReplaceAll(strings.ToLower(parts[2]), "-", "_")
 		if slices.Contains(kitKeys, key) {

@@ -13,7 +13,7 @@ type Generator struct {
 	Protocol *conformance.Protocol
 	Lone     bool
 
-	start    func(*Draft) (play func(move int))
+	start    func(*Draft) (play func(move int), finish func())
 	moves    []share
 	maxMoves int
 }
@@ -29,9 +29,13 @@ func New[M any](grammar Grammar[M]) *Generator {
 	for _, move := range grammar.Moves {
 		g.moves = append(g.moves, share{max(1, move.Weight), move.Always})
 	}
-	g.start = func(d *Draft) func(int) {
+	g.start = func(d *Draft) (func(int), func()) {
 		model := grammar.Start(d)
-		return func(move int) { grammar.Moves[move].Play(model, d) }
+		return func(move int) { grammar.Moves[move].Play(model, d) }, func() {
+			if grammar.Finish != nil {
+				grammar.Finish(model, d)
+			}
+		}
 	}
 	return g
 }
@@ -114,7 +118,7 @@ func (g *Generator) Write(recipe Recipe) *conformance.Scenario {
 		vet:      g.Protocol.NewVetter(),
 		features: recipe.features,
 	}
-	play := g.start(draft)
+	play, finish := g.start(draft)
 
 	// A fault needs some work before it, so the later places are the likelier.
 	draft.reseed(recipe.places)
@@ -134,5 +138,6 @@ func (g *Generator) Write(recipe Recipe) *conformance.Scenario {
 			play(recipe.turns[at].move)
 		}
 	}
+	finish()
 	return &conformance.Scenario{Name: g.Protocol.Name + "/generated", Protocol: g.Protocol, Steps: draft.steps}
 }

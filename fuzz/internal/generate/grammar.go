@@ -21,6 +21,8 @@ type Grammar[M any] struct {
 	// returns a fresh model.
 	Start func(d *Draft) M
 	Moves []Move[M]
+	// Finish, unless it is nil, adds whatever a scenario still lacks after them.
+	Finish func(model M, d *Draft)
 	// MaxMoves bounds the moves of a scenario. Short ones are the likelier.
 	MaxMoves int
 	// Lone says that no scenario has several nodes, whatever Draft.Cluster asks.

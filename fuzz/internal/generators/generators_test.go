@@ -13,6 +13,7 @@ import (
 	"github.com/conform/conform/conformance/all"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fuzz/internal/generate"
+	"github.com/conform/conform/fuzz/internal/generate/dcpgen"
 	"github.com/conform/conform/internal/lines"
 )
 
@@ -111,4 +112,13 @@ func TestMostScenariosOfASkeletonShareTheirFaults(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestEveryDCPScenarioAsksForAStream(t *testing.T) {
+	g, dice := dcpgen.Generator, generate.NewDice(4)
+	for range 500 {
+		if scenario := g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64()})); !scenario.Has(conformance.Shape{"stream"}) {
+			t.Fatalf("this proves nothing:\n%s", scenario)
+		}
+	}
 }

@@ -35,6 +35,7 @@ var Generator = generate.New(generate.Grammar[*model]{
 		{Play: (*model).changeState},
 		{Play: (*model).failOver},
 	},
+	Finish:   (*model).streamIfNone,
 	MaxMoves: 30,
 	Lone:     true,
 })

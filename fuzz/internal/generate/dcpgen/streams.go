@@ -65,6 +65,13 @@ func (m *model) subscribe(d *generate.Draft) {
 	}
 }
 
+// streamIfNone keeps a scenario from proving nothing.
+func (m *model) streamIfNone(d *generate.Draft) {
+	if len(m.streams) == 0 {
+		d.Add(dcp.Stream{})
+	}
+}
+
 func (m *model) reconnect(d *generate.Draft) {
 	if d.NextBool() {
 		d.Add(dcp.Disconnect{})
