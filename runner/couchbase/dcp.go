@@ -70,7 +70,7 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		failAll(err)
 		return
 	}
-	defer lease.end()
+	defer lease.endAfter(ctx)
 	shared, err := t.openShared(ctx, lease, t.offer.dcpBucketOf(trials[0].Scenario))
 	if err != nil {
 		failAll(err)

@@ -125,7 +125,8 @@ func (p *dcpPlace) do(ctx context.Context, request mcbp.Frame) error {
 // Failover promotes a replica, as a cluster manager does. One that lacks
 // nothing is the vbucket itself.
 func (p *dcpPlace) Failover(ctx context.Context, lose int) (err error) {
-	if lose == 0 {
+	// One that was to lose writes may have found none to lose.
+	if p.replica.failovers--; lose == 0 {
 		err = p.SetState(ctx, "replica")
 	} else {
 		err = p.replaceByReplica(ctx, lose)

@@ -49,6 +49,17 @@ func (l *lease) end() {
 	l.target.room.Release(l.buckets)
 }
 
+// endAfter leaves end to the background if a batch on a process of the kit's own
+// was cut short. From 7.6 that can take a minute to let go of the connections,
+// and if the run is over, the buckets go with the process.
+func (l *lease) endAfter(batch context.Context) {
+	if batch.Err() != nil && l.target.offer.ownsEngine {
+		l.target.watch.running.Go(l.end)
+		return
+	}
+	l.end()
+}
+
 // create asks for a bucket, which then warms up in the background.
 func (l *lease) create(ctx context.Context, on *cluster.Cluster, spec cluster.BucketSpec) error {
 	l.removeOnEnd(func(ctx context.Context) { _ = on.DeleteBucket(ctx, spec.Name) })

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,14 +44,15 @@ func init() {
 	os.Exit(1)
 }
 
-// When these are written the stand-in crashes, or is killed.
-const fatalKey, killedKey = "fatal", "killed"
+// When these are written the stand-in crashes, is killed, or deletes no more buckets.
+const fatalKey, killedKey, clingingKey = "fatal", "killed", "clinging"
 
 type memcachedStandIn struct {
 	*reference.Server
 	scram *scram.Server
 	// configs has each bucket's map, and created each of its collections.
 	configs, created sync.Map
+	clings           atomic.Bool
 }
 
 func standInForMemcached(version string, bugs []string) (err error) {
@@ -198,6 +200,9 @@ func (s *standInSession) answer(request *mcbp.Frame) []byte {
 		}
 		err = s.manage(http.MethodPost, "?ramQuotaMB=100&bucketType="+kind+"&name="+key)
 	case mcbp.CmdDeleteBucket:
+		if s.clings.Load() {
+			return []byte{}
+		}
 		err = s.manage(http.MethodDelete, "/"+key)
 	case mcbp.CmdSetVBucket:
 		if bytes.Equal(request.Extras, mcbp.Uint32(mcbp.VBucketReplica)) {
@@ -231,6 +236,10 @@ func (s *standInSession) watch(request *mcbp.Frame, key string) []byte {
 		os.Exit(134)
 	case request.Opcode == memd.CmdSet && strings.Contains(key, killedKey):
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	case request.Opcode == memd.CmdSet && strings.Contains(key, clingingKey):
+		s.clings.Store(true)
+	case request.Opcode == memd.CmdDcpOpenConnection && strings.HasPrefix(key, "replica-"):
+		return new(request.Reply(memd.StatusNotSupported)).Append(nil)
 	case request.Opcode == memd.CmdStat && ours:
 		entry, end := request.Reply(memd.StatusSuccess), request.Reply(memd.StatusSuccess)
 		entry.Key, entry.Value = []byte(stat[0]), []byte(stat[1])

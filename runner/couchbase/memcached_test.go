@@ -18,6 +18,7 @@ import (
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
+	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/runner"
 	"github.com/conform/conform/runner/couchbase"
@@ -164,6 +165,51 @@ func TestAnInterruptedRunLeavesNoMemcached(t *testing.T) {
 	report := runWith(ctx, t, standInMemcached(t, "7.0"), options, "dcp/rollback-loop/first-stream", "dcp/noop/*")
 	if !report.Interrupted || report.Targets[0].Error != "" {
 		t.Errorf("got %+v", report.Targets)
+	}
+}
+
+func TestAnInterruptedBatchDoesNotWaitForItsBucketToGo(t *testing.T) {
+	t.Parallel()
+	engine := standInMemcached(t, "7.6")
+	session := must.Get(runner.Open(t.Context(), engine))
+	defer func() { _ = session.Close() }()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	interruptAtStream := func(frame conformance.Frame) {
+		if strings.HasPrefix(mcbp.Describe(frame.Bytes), "STREAM_REQUEST") {
+			interrupt()
+		}
+	}
+	_, err := session.Play(ctx, setting(t, clingingKey), runner.Hooks{Trace: func(int) func(conformance.Frame) { return interruptAtStream }})
+	var buckets []string
+	for _, note := range must.Get(filepath.Glob(strings.TrimPrefix(engine.Name(), "memcached-bin:") + ".*")) {
+		buckets = append(buckets, must.Get(filepath.Glob(filepath.Join(string(must.Get(os.ReadFile(note))), "data-*")))...)
+	}
+	if !errors.Is(err, context.Canceled) || len(buckets) == 0 {
+		t.Errorf("got %v, with the buckets %v", err, buckets)
+	}
+}
+
+func TestAVBucketThatAMemcachedLacksIsSkippedByPlan(t *testing.T) {
+	t.Parallel()
+	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "7.0")))
+	defer func() { _ = session.Close() }()
+	for vbucket, want := range map[string]string{"1": "", "64": "needs vbucket 64; the bucket has 64"} {
+		scenario := must.Get(conformance.Parse("", []byte("protocol dcp\nbucket vbucket="+vbucket+"\nstream\n"), runner.Protocols()...))
+		if got := session.Plan(scenario).Skip; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// Its stream would wait for ever behind a later hold. The stand-in refuses it.
+func TestNoReplicaIsKeptAfterAFailoverThatHadNothingToLose(t *testing.T) {
+	t.Parallel()
+	const steps = "protocol dcp\nfailover lose=1\nset k\nstream\n"
+	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "7.0")))
+	outcomes, lost := session.Play(t.Context(), []*conformance.Scenario{must.Get(conformance.Parse("", []byte(steps), runner.Protocols()...))}, runner.Hooks{})
+	if err := errors.Join(lost, session.Close()); err != nil || outcomes[0].Verdict != conformance.Pass {
+		t.Errorf("got %+v, %v", outcomes[0], err)
 	}
 }
 

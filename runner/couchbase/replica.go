@@ -8,6 +8,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/internal/kv"
 	"github.com/conform/conform/internal/mcbp"
 	"github.com/conform/conform/internal/wire"
@@ -19,14 +20,18 @@ type replica struct {
 	source *kv.Client
 	// changes has a message for each seqno, from 1.
 	changes []*mcbp.Frame
-	// failovers counts those still to come that may lose writes.
+	// failovers counts those still to come, up to the last that may lose writes.
 	failovers int
 }
 
 func newReplica(scenario *conformance.Scenario) (r replica) {
+	seen := 0
 	for _, step := range scenario.Steps {
+		if _, is := step.(dcp.Failover); is {
+			seen++
+		}
 		if losesWrites(step) {
-			r.failovers++
+			r.failovers = seen
 		}
 	}
 	return r
@@ -35,7 +40,7 @@ func newReplica(scenario *conformance.Scenario) (r replica) {
 // Changed fetches a change before a later one can replace it.
 func (p *dcpPlace) Changed(ctx context.Context, seqno uint64) (err error) {
 	r := &p.replica
-	if r.failovers == 0 {
+	if r.failovers <= 0 {
 		return nil
 	}
 	if r.source == nil {
@@ -106,7 +111,6 @@ func (p *dcpPlace) replaceByReplica(ctx context.Context, lose int) error {
 		}
 	}
 	r := &p.replica
-	r.failovers--
 	r.changes = r.changes[:len(r.changes)-lose]
 	consumer, err := p.openDCP(ctx, "consumer", 0)
 	if err != nil {
