@@ -89,7 +89,7 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 			return true
 		}
 		// One play with them all clears most candidates.
-		if len(others.of(f)) == 0 || len(reenact(f.scenario, f.rule, others.of(f), others.info.Seed)) == 0 {
+		if len(others.of(f)) == 0 || len(others.reenact(f.scenario, f.rule, others.of(f), others.info.Seed)) == 0 {
 			return false
 		}
 		return len(own.plainly(f, sameOutcome)) == 0 && len(others.alone(f, sameOutcome)) > 0

@@ -19,6 +19,10 @@ import (
 // at random, to come by the leader and the races that a real server had.
 const freeTries = 96
 
+// timedTriesPerSwitch gives a target with many listed bugs more, since with all
+// of them on, another often ends the scenario before the one that is sought.
+const timedTriesPerSwitch = 32
+
 // cast is a set of bug switches that may be to blame for a target's failures.
 type cast struct {
 	bugs []string
@@ -87,7 +91,7 @@ var everyBug, protocolOfBug = func() (ids []string, protocols map[string]string)
 
 // alone returns the switches that each repeat a failure on their own.
 func (c cast) alone(f failure, alike likeness) []string {
-	return slices.DeleteFunc(c.of(f), func(bug string) bool { return !repeats(f, []string{bug}, c.info.Seed, alike) })
+	return slices.DeleteFunc(c.of(f), func(bug string) bool { return !c.repeats(f, []string{bug}, alike) })
 }
 
 // plainly returns the first of those, or else the switches that repeat it where
@@ -95,12 +99,12 @@ func (c cast) alone(f failure, alike likeness) []string {
 func (c cast) plainly(f failure, alike likeness) []string {
 	bugs := c.of(f)
 	for i := range bugs {
-		if repeats(f, bugs[i:i+1], c.info.Seed, alike) {
+		if c.repeats(f, bugs[i:i+1], alike) {
 			return bugs[i : i+1]
 		}
 	}
-	if len(bugs) > 1 && repeats(f, bugs, c.info.Seed, alike) {
-		return needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
+	if len(bugs) > 1 && c.repeats(f, bugs, alike) {
+		return c.needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
 	}
 	return nil
 }
@@ -112,12 +116,12 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 	if c.info.Deterministic || len(all) == 0 {
 		return nil
 	}
-	for seed, bugs := range tries(all) {
-		shown := reenact(f.scenario, f.rule, bugs, seed)
+	for seed, bugs := range tries(all, f.rule) {
+		shown := c.reenact(f.scenario, f.rule, bugs, seed)
 		for i := len(open) - 1; i >= 0; i-- {
 			if among(open[i:i+1], shown, alike) {
 				if blamed == nil {
-					blamed = needed(open[i:i+1], f.scenario, bugs, seed, alike)
+					blamed = c.needed(open[i:i+1], f.scenario, bugs, seed, alike)
 				}
 				open = slices.Delete(open, i, i+1)
 			}
@@ -131,9 +135,13 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 
 // tries gives the seed and the switches of each free try. Every other has one
 // switch only, since a target may lack some of them.
-func tries(all []string) iter.Seq2[uint64, []string] {
+func tries(all []string, rule string) iter.Seq2[uint64, []string] {
+	count := freeTries
+	if timed(rule) {
+		count = max(count, timedTriesPerSwitch*len(all))
+	}
 	return func(yield func(uint64, []string) bool) {
-		for try := range freeTries {
+		for try := range count {
 			bugs := all
 			if try%2 == 1 {
 				bugs = all[try/2%len(all):][:1]
@@ -185,17 +193,17 @@ func withIDsForgotten(f failure) (variants []failure) {
 }
 
 // needed leaves out the switches that the findings do without.
-func needed(findings []conformance.Finding, scenario *conformance.Scenario, bugs []string, seed uint64, alike likeness) []string {
+func (c cast) needed(findings []conformance.Finding, scenario *conformance.Scenario, bugs []string, seed uint64, alike likeness) []string {
 	for i := len(bugs) - 1; i >= 0 && len(bugs) > 1; i-- {
-		if fewer := slices.Concat(bugs[:i], bugs[i+1:]); among(findings, reenact(scenario, findings[0].Rule, fewer, seed), alike) {
+		if fewer := slices.Concat(bugs[:i], bugs[i+1:]); among(findings, c.reenact(scenario, findings[0].Rule, fewer, seed), alike) {
 			bugs = fewer
 		}
 	}
 	return bugs
 }
 
-func repeats(f failure, bugs []string, seed uint64, alike likeness) bool {
-	return among(f.ownFindings(), reenact(f.scenario, f.rule, bugs, seed), alike)
+func (c cast) repeats(f failure, bugs []string, alike likeness) bool {
+	return among(f.ownFindings(), c.reenact(f.scenario, f.rule, bugs, c.info.Seed), alike)
 }
 
 func among(findings, shown []conformance.Finding, alike likeness) bool {
@@ -214,12 +222,21 @@ func (c cast) corrupting(f failure) (bugs []string) {
 }
 
 // reenact returns the findings on the reference with some switches on.
-func reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
+func (c cast) reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
 	var correct *conformance.History
 	if !slices.ContainsFunc(scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == rule }) {
 		correct = play(scenario, inprocess.Options{})
 	}
-	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed}).Judge(correct).Findings
+	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed, Imitate: c.release()}).Judge(correct).Findings
+}
+
+// release is the target's, if the reference can imitate it. What a request means
+// differs between them, and with it where a bug shows.
+func (c cast) release() string {
+	if c.info.Product != "couchbase" {
+		return ""
+	}
+	return c.info.Version
 }
 
 func play(scenario *conformance.Scenario, options inprocess.Options) *conformance.History {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/dcp"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz/internal/generate"
@@ -73,7 +74,7 @@ func BenchmarkHiding(b *testing.B) {
 func brokenAtTheEnd(scenario *conformance.Scenario, all []string) map[string]bool {
 	broken := map[string]bool{}
 	note := func(bugs []string, seed uint64) {
-		for _, finding := range reenact(scenario, scenario.Protocol.Spec[0].ID, bugs, seed) {
+		for _, finding := range (cast{}).reenact(scenario, scenario.Protocol.Spec[0].ID, bugs, seed) {
 			if finding.PrintedLine == scenario.PrintedLine(len(scenario.Steps)-1) {
 				broken[path.Base(finding.Rule)] = true
 			}
@@ -83,7 +84,7 @@ func brokenAtTheEnd(scenario *conformance.Scenario, all []string) map[string]boo
 	for i := range all {
 		note(all[i:i+1], 0)
 	}
-	for seed, bugs := range tries(all) {
+	for seed, bugs := range tries(all, scenario.Protocol.Spec[0].ID) {
 		note(bugs, seed)
 	}
 	return broken
@@ -100,8 +101,26 @@ func TestAWindowThatEndedBetweenTwoStepsIsReenacted(t *testing.T) {
 		return must.Get(conformance.Parse("", fmt.Appendf(nil, steps, id), jetstreamgen.Generator.Protocol))
 	}
 	f := failure{scenario: with("x"), rule: "jetstream/no-resurrection"}
-	f.outcome.Findings = reenact(with("y"), f.rule, []string{bug}, 0)
+	f.outcome.Findings = cast{}.reenact(with("y"), f.rule, []string{bug}, 0)
 	if c := (cast{bugs: []string{bug}}); len(c.plainly(f, sameOutcome)) > 0 || len(c.anyhow(f, sameOutcome)) != 1 {
 		t.Errorf("for %+v", f.outcome.Findings)
+	}
+}
+
+// Before 7.6, to-latest means the vbucket's high seqno whatever the filter.
+func TestAFailureIsReenactedByTheTargetsRelease(t *testing.T) {
+	const bug, rule, steps = "dcp-legacy-backfill-stops-short", "dcp/stream-end-arrives", `protocol dcp
+		bucket type=ephemeral
+		create-collection a
+		set a/k count=2
+		evict
+		connect legacy=true
+		stream flags=to-latest`
+	scenario := must.Get(conformance.Parse("", []byte(steps), dcp.Protocol))
+	for version, want := range map[string]int{"7.0.5": 1, "7.1.4-3601-enterprise": 1, "8.0.0": 0, "9.0.0": 0} {
+		c := cast{info: target.Info{Product: "couchbase", Version: version}}
+		if found := c.reenact(scenario, rule, []string{bug}, 0); len(found) != want {
+			t.Errorf("%s: got %+v", version, found)
+		}
 	}
 }

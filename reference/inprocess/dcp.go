@@ -3,6 +3,7 @@ package inprocess
 import (
 	"context"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/conform/conform/conformance/dcp"
@@ -14,12 +15,22 @@ import (
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
-func playDCP(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
-	site, err := dcpSite(sim, k, bucket.Newest, dcp.BucketOf(trial.Scenario))
-	if err != nil {
-		return err
+func releaseOf(version string) bucket.Version {
+	version, _, _ = strings.Cut(version, "-")
+	if release, err := bucket.ParseVersion(version); err == nil {
+		return release
 	}
-	return site.Target.(soleVBucket).server.outcome(trial, driver.Play(ctx, site, trial.Scenario, trial.History))
+	return bucket.Newest
+}
+
+func dcpPlayer(release bucket.Version) player {
+	return func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
+		site, err := dcpSite(sim, k, release, dcp.BucketOf(trial.Scenario))
+		if err != nil {
+			return err
+		}
+		return site.Target.(soleVBucket).server.outcome(trial, driver.Play(ctx, site, trial.Scenario, trial.History))
+	}
 }
 
 // defaultVBucket has two bytes that differ, and neither is 0.

@@ -15,6 +15,7 @@ import (
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
 	"github.com/conform/conform/reference/internal/switches"
 )
@@ -23,13 +24,15 @@ import (
 // on them.
 type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error
 
-var players = map[string]player{
-	"xdcr":      playXDCR,
-	"jetstream": playJetStream,
+func players(release bucket.Version) map[string]player {
+	return map[string]player{
+		"xdcr":      playXDCR,
+		"jetstream": playJetStream,
 
-	"memcached-frames": playMemcachedFrames,
-	"nats-frames":      playNATSFrames,
-	"dcp":              playDCP,
+		"memcached-frames": playMemcachedFrames,
+		"nats-frames":      playNATSFrames,
+		"dcp":              dcpPlayer(release),
+	}
 }
 
 // Options set up the reference. The zero value is correct and plain.
@@ -38,6 +41,9 @@ type Options struct {
 	Bugs []string
 	// Seed, if not 0, makes it use the protocols' legal freedoms at random.
 	Seed uint64
+	// Imitate is the Couchbase release whose DCP features it has, such as 7.0.5.
+	// Anything but a release that it knows means the newest.
+	Imitate string
 	// Corrupted, if not nil, hears of a switch that has done hidden damage.
 	Corrupted func(bug string)
 }
@@ -48,12 +54,13 @@ func New(options Options) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reference{bugs: bugs, seed: options.Seed, corrupted: options.Corrupted}, nil
+	return reference{bugs: bugs, seed: options.Seed, corrupted: options.Corrupted, players: players(releaseOf(options.Imitate))}, nil
 }
 
 type reference struct {
 	bugs      []*knobs.Bug
 	seed      uint64
+	players   map[string]player
 	corrupted func(bug string)
 }
 
@@ -65,7 +72,7 @@ func (r reference) Open(context.Context) (target.Info, error) {
 	info := target.Info{
 		Product:       "reference",
 		Version:       version.Kit(),
-		Protocols:     slices.Sorted(maps.Keys(players)),
+		Protocols:     slices.Sorted(maps.Keys(r.players)),
 		Parallel:      runtime.GOMAXPROCS(0),
 		Deterministic: true,
 		IsReference:   len(r.bugs) == 0 && r.seed == 0,
@@ -82,7 +89,7 @@ func (r reference) Open(context.Context) (target.Info, error) {
 
 func (r reference) Play(ctx context.Context, trials []*target.Trial) error {
 	for _, trial := range trials {
-		play, ok := players[trial.Scenario.Protocol.Name]
+		play, ok := r.players[trial.Scenario.Protocol.Name]
 		if !ok {
 			trial.History.Skip("the reference does not speak " + trial.Scenario.Protocol.Name)
 			continue

@@ -75,14 +75,22 @@ func (st *stream) openScan(bf *backfill) {
 		return
 	}
 	bf.phase, bf.end = scanning, vb.high
-	bf.whole = span{items: vb.between(from, vb.high), end: vb.high, erasures: vb.erasures}
+	ephemeralLegacy := st.filter.kind == defaultOnly && vb.bucket.spec.Ephemeral
+	if ephemeralLegacy && st.knobs.Has(bugSnapshotEndsOnPurged) && !st.marked {
+		bf.end = min(vb.high, max(st.End, vb.latestReplacement))
+	}
+	bf.whole = span{items: vb.between(from, bf.end), end: bf.end, erasures: vb.erasures, unchecked: st.staleHead()}
 	found := st.survey(&bf.whole, true)
 	bf.last = found.last
-	if st.filter.kind == defaultOnly && vb.bucket.spec.Ephemeral && st.knobs.Has(bugLegacyBackfillStopsShort) {
+	short := bf.end < vb.high
+	if short || ephemeralLegacy && st.knobs.Has(bugLegacyBackfillStopsShort) {
 		st.lastRead = max(from, bf.last)
 	}
 	legacyDisk := st.filter.kind == defaultOnly && !vb.bucket.spec.Ephemeral && vb.bucket.manifest.UID != 0
 	switch {
+	case short:
+		st.cursor, st.backfillDue = max(bf.end, vb.memoryStart), vb.memoryStart > bf.end
+		st.mark(from+1, bf.end, st.diskFlags())
 	case legacyDisk && st.knobs.Has(bugLegacySkipsTombstones) && !vb.hasLiveDocument(0):
 		bf.phase = completing
 	case legacyDisk && st.knobs.Has(bugLegacyNewestPurged) && !vb.stores(vb.collectionHighs[0]) && vb.hasLiveDocument(0):
@@ -99,13 +107,33 @@ func (st *stream) openScan(bf *backfill) {
 		if st.filter.kind == defaultOnly {
 			bf.end = st.legacyEnd(bf.whole, found)
 		}
-		flags := mcbp.MarkerDisk
-		if st.producer.cluster.since(V65) {
-			flags |= mcbp.MarkerCheckpoint
-		}
-		st.mark(from+1, bf.end, flags)
+		st.mark(from+1, bf.end, st.diskFlags())
 	}
 	bf.rest = bf.whole
+}
+
+func (st *stream) diskFlags() mcbp.MarkerFlag {
+	if st.producer.cluster.since(V65) {
+		return mcbp.MarkerDisk | mcbp.MarkerCheckpoint
+	}
+	return mcbp.MarkerDisk
+}
+
+// awaitsBackfill reports whether a scan under way has yet to reach an item.
+func (vb *vbucket) awaitsBackfill(it *item) bool {
+	return slices.ContainsFunc(vb.streams, func(st *stream) bool { return st.backfill != nil && slices.Contains(st.backfill.rest.items, it) })
+}
+
+// staleHead returns the first item of an ephemeral list if it is stale, or nil.
+func (st *stream) staleHead() *item {
+	if !st.knobs.Has(bugStaleHeadBackfilled) {
+		return nil
+	}
+	log := st.vb.log
+	if at := slices.IndexFunc(log, func(it *item) bool { return it.stale || it.stored() }); at >= 0 && log[at].stale {
+		return log[at]
+	}
+	return nil
 }
 
 // legacyEnd ends a snapshot for a client that has no seqno-advanced. An ephemeral

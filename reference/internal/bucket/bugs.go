@@ -16,6 +16,8 @@ var Bugs = []*knobs.Bug{
 	bugLegacySkipsTombstones, bugLegacyNewestPurged, bugOutOfOrderEventMissed, bugDeletionRaisesOldRevision,
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
 	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop, bugResumedSnapshotSkipped,
+	bugExpiryWithXattrsUndated, bugXattrTombstoneForgotten, bugStaleHeadBackfilled, bugSnapshotEndsOnPurged, bugBranchPastHigh,
+	bugDurableWriteDropsXattrs,
 }
 
 var (
@@ -174,6 +176,30 @@ var (
 	bugResumedSnapshotSkipped = &knobs.Bug{
 		ID: "dcp-resumed-snapshot-skipped", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-65581",
 		Summary: "A stream whose first read of memory finds nothing is carried to the end of its requested snapshot, although more of that is yet to be read.",
+	}
+	bugExpiryWithXattrsUndated = &knobs.Bug{
+		ID: "dcp-expiry-with-xattrs-undated", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine hash_table.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "An ephemeral bucket does not store the time at which a document with a system xattr expires.",
+	}
+	bugXattrTombstoneForgotten = &knobs.Bug{
+		ID: "dcp-xattr-tombstone-forgotten", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "A deletion that keeps an xattr leaves the cache without a note of its revision, so the key's next write counts anew.",
+	}
+	bugStaleHeadBackfilled = &knobs.Bug{
+		ID: "dcp-stale-head-backfilled", Rule: "dcp/key-once-per-snapshot", Upstream: "Couchbase MB-43847",
+		Summary: "An ephemeral backfill does not ask whether the first item of its list has been replaced.",
+	}
+	bugSnapshotEndsOnPurged = &knobs.Bug{
+		ID: "dcp-snapshot-ends-on-purged", Rule: "dcp/marker-order", Upstream: "Couchbase MB-38444",
+		Summary: "An ephemeral backfill stops short of the high seqno, even at a purged one, and the next starts after its last item.",
+	}
+	bugBranchPastHigh = &knobs.Bug{
+		ID: "dcp-branch-past-high-seqno", Rule: "dcp/request-decision", Upstream: "Couchbase MB-34329",
+		Summary: "A new branch of history begins where an empty checkpoint does, one past the high seqno.",
+	}
+	bugDurableWriteDropsXattrs = &knobs.Bug{
+		ID: "dcp-durable-write-drops-xattrs", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "A durable write to an ephemeral bucket asks the key's last prepare, not its document, whether there are xattrs to keep.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

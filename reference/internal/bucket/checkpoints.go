@@ -109,7 +109,7 @@ func (vb *vbucket) freeCheckpoints() {
 	vb.memoryStart = upTo
 	vb.closed = slices.DeleteFunc(vb.closed, func(end uint64) bool { return end <= upTo })
 	if vb.garbage > len(vb.log)/2 {
-		vb.log = slices.DeleteFunc(slices.Clone(vb.log), func(it *item) bool { return it.seqno <= upTo && !it.stored() })
+		vb.log = slices.DeleteFunc(slices.Clone(vb.log), func(it *item) bool { return it.seqno <= upTo && !it.stored() && !it.stale })
 		vb.garbage = 0
 	}
 }

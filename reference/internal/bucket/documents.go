@@ -175,7 +175,8 @@ func set(s *session, request *mcbp.Frame) mcbp.Frame {
 	if status != memd.StatusSuccess {
 		return request.Reply(status)
 	}
-	if old.live() && old.datatype.Has(mcbp.Xattrs) && !it.datatype.Has(mcbp.Xattrs) {
+	misled := isDurable(request) && vb.barePrepares[key]
+	if old.live() && old.datatype.Has(mcbp.Xattrs) && !it.datatype.Has(mcbp.Xattrs) && !misled {
 		kept, _ := old.split()
 		it.value, it.datatype = slices.Concat(kept, it.value), it.datatype|mcbp.Xattrs
 	}

@@ -33,6 +33,9 @@ func (s *session) apply(request *mcbp.Frame, vb *vbucket, it *item) mcbp.Frame {
 	if isDurable(request) {
 		vb.pend(&item{key: it.key, replacedAt: vb.high + 2})
 		vb.garbage++
+		if vb.bucket.spec.Ephemeral && s.cluster.knobs.Has(bugDurableWriteDropsXattrs) {
+			vb.barePrepares[it.key] = !it.datatype.Has(mcbp.Xattrs)
+		}
 		if vb.awaitsReplica {
 			vb.pend(&item{key: it.key, deleted: true, expiry: vb.bucket.unixNow()})
 			return request.Reply(memd.StatusSyncWriteAmbiguous)

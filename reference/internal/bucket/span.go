@@ -8,12 +8,14 @@ type span struct {
 	// that its first erasures took.
 	end      uint64
 	erasures uint32
+	// unchecked, unless it is nil, is sent although it has been replaced.
+	unchecked *item
 }
 
 // inSnapshot reports whether an item was part of the span's snapshot when that
 // was taken, and is about what the stream has asked for.
 func (st *stream) inSnapshot(s *span, it *item, fromStorage bool) bool {
-	replaced := it.replacedAt != 0 && it.replacedAt <= s.end
+	replaced := it.replacedAt != 0 && it.replacedAt <= s.end && it != s.unchecked
 	if !fromStorage {
 		return (!replaced || st.knobs.Has(bugNoDeduplication)) && st.filter.covers(it)
 	}

@@ -75,6 +75,10 @@ func (p *producer) startStream(r *streamRequest) {
 // next change, and otherwise in storage.
 func (st *stream) placeCursor() {
 	vb := st.vb
+	if st.backfillDue && vb.hold == RunFreely && st.producer.cluster.sometimes(2) {
+		// The cursor was dropped to free them.
+		vb.dropCheckpoints()
+	}
 	gap := vb.memoryStart > st.lastRead
 	if st.backfillDue {
 		st.backfillDue = false

@@ -39,11 +39,14 @@ type item struct {
 	compressed bool
 	// pending marks the prepare of a durable write or, if deleted, its abort.
 	pending bool
+	// stale marks a version that stays in an ephemeral list after it has been
+	// replaced, since a backfill had yet to read it. Only a bug sets it.
+	stale bool
 
 	// erasedIn counts which erasure took it from storage, if any. A checkpoint or
 	// an earlier scan may still hold it.
 	erasedIn uint32
-	// Under two bugs, storage shows a revision that is so much higher, and a
+	// Under some bugs, storage shows a revision that is so much higher, and a
 	// delete time that is off by so much.
 	raised, misdated uint32
 	// replacedAt is the seqno of the key's next version, or 0.
@@ -78,12 +81,18 @@ type vbucket struct {
 	failovers mcbp.FailoverLog
 	branches  int
 
-	high, purgeSeqno       uint64
+	high, purgeSeqno uint64
+	// latestReplacement is the seqno of the newest change to a key that existed.
+	latestReplacement      uint64
 	maxCAS, versionedSince uint64
 	documents              map[docKey]*item
 	// collectionHighs counts every change, and scopeHighs only system events.
 	collectionHighs, scopeHighs map[uint32]uint64
 	pendingTails                map[uint32]pendingTail
+	// Only bugs fill these: the keys whose last prepare had no xattrs, and a tombstone
+	// that a purge has spared but taken from its key.
+	barePrepares map[docKey]bool
+	unlinked     *item
 
 	// log is in seqno order. It has every change after memoryStart, and before
 	// that at least what is stored. Streams share it, so it is only added to or
@@ -112,7 +121,7 @@ func newVBucket(b *Bucket, id uint16) *vbucket {
 		bucket: b, id: id, state: memd.VbucketStateActive,
 		maxCAS: b.versionedSince, versionedSince: b.versionedSince,
 		documents: map[docKey]*item{}, collectionHighs: map[uint32]uint64{}, scopeHighs: map[uint32]uint64{},
-		pendingTails: map[uint32]pendingTail{},
+		pendingTails: map[uint32]pendingTail{}, barePrepares: map[docKey]bool{},
 	}
 	vb.branch()
 	for _, e := range b.events {
@@ -128,6 +137,10 @@ func (vb *vbucket) branch() {
 	fmt.Fprint(hash, vb.branches, vb.id, vb.bucket.uuid)
 	vb.branches++
 	log := mcbp.FailoverLog{{UUID: max(1, hash.Sum64()>>(64-uuidBits)), Seqno: vb.high}}
+	// It is a race with the writing of that checkpoint to disk.
+	if c := vb.bucket.cluster; vb.branches > 1 && !vb.bucket.spec.Ephemeral && c.knobs.Has(bugBranchPastHigh) && !c.sometimes(2) {
+		log[0].Seqno++
+	}
 	for _, entry := range vb.failovers {
 		if entry.Seqno <= vb.high && len(log) < maxFailoverEntries {
 			log = append(log, entry)
@@ -150,6 +163,9 @@ func (vb *vbucket) lookup(key docKey) *item {
 		tombstone := vb.tombstoneFor(it)
 		if tombstone.expired = true; vb.bucket.spec.Ephemeral {
 			defer vb.raise(it)
+			if len(tombstone.value) > 0 && vb.bucket.cluster.knobs.Has(bugExpiryWithXattrsUndated) {
+				tombstone.misdated = -tombstone.expiry
+			}
 		}
 		return vb.revise(tombstone)
 	}
@@ -190,10 +206,18 @@ func systemXattrs(it *item) []byte {
 // revise stores a local write, which gets the next revision and a new CAS.
 func (vb *vbucket) revise(it *item) *item {
 	it.rev, it.cas = 1, vb.nextCAS()
-	if old := vb.documents[it.key]; old.live() || old != nil && !vb.bucket.cluster.knobs.Has(bugRevisionRestarts) {
+	if old := vb.documents[it.key]; old.live() || old != nil && !vb.forgets(old) {
 		it.rev = old.rev + uint64(old.raised) + 1
 	}
 	return vb.store(it)
+}
+
+// forgets reports whether a tombstone's revision is lost to the key's next write.
+func (vb *vbucket) forgets(tombstone *item) bool {
+	c := vb.bucket.cluster
+	// It leaves the cache once it is on disk, which the write may forestall.
+	uncounted := len(tombstone.value) > 0 && !tombstone.expired && !vb.bucket.spec.Ephemeral
+	return c.knobs.Has(bugRevisionRestarts) || uncounted && c.knobs.Has(bugXattrTombstoneForgotten) && !c.sometimes(3)
 }
 
 // store makes a new item its key's current version, with its metadata as given.
@@ -203,7 +227,8 @@ func (vb *vbucket) store(it *item) *item {
 		vb.undo.pop()
 	}
 	if old != nil {
-		old.replacedAt = vb.high + 1
+		old.replacedAt, vb.latestReplacement = vb.high+1, vb.high+1
+		old.stale = vb.bucket.spec.Ephemeral && vb.bucket.cluster.knobs.Has(bugStaleHeadBackfilled) && vb.awaitsBackfill(old)
 		vb.garbage++
 		vb.bucket.storedBytes -= old.bytes()
 	}
@@ -215,6 +240,7 @@ func (vb *vbucket) store(it *item) *item {
 		vb.bucket.armPager()
 	}
 	vb.append(it)
+	vb.purgeUnlinked()
 	return it
 }
 
@@ -272,6 +298,7 @@ func (vb *vbucket) purge(deletedBy uint32) {
 		vb.closeCheckpoint()
 		if it.seqno == vb.high {
 			delete(vb.documents, it.key)
+			vb.unlinked = it
 			return false
 		}
 		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
@@ -280,6 +307,14 @@ func (vb *vbucket) purge(deletedBy uint32) {
 		}
 		return true
 	})
+}
+
+// purgeUnlinked is the purger's next pass, which may come after any write.
+func (vb *vbucket) purgeUnlinked() {
+	if it := vb.unlinked; it != nil && vb.bucket.cluster.sometimes(2) {
+		vb.eraseAll(func(other *item) bool { return other == it })
+		vb.purgeSeqno, vb.unlinked = max(vb.purgeSeqno, it.seqno), nil
+	}
 }
 
 // loseWrites undoes up to count of the latest writes, and reports whether there
@@ -315,7 +350,7 @@ func (vb *vbucket) reload() {
 		log = append(log, it)
 	}
 	slices.SortFunc(log, func(a, b *item) int { return cmp.Compare(a.seqno, b.seqno) })
-	vb.log, vb.garbage = log, 0
+	vb.log, vb.garbage, vb.unlinked = log, 0, nil
 	vb.bucket.checkpointBytes -= vb.memoryBytes
 	vb.checkpoints = checkpoints{memoryStart: vb.high}
 }
