@@ -156,6 +156,10 @@ func (r *round) conclude(a attempt) Outcome {
 		a.recording.finish(a.Trial, false)
 		return Outcome{Judgement: conformance.Judgement{Verdict: conformance.Error, Reason: a.Err.Error()}, Elapsed: a.elapsed, Hindered: true}
 	}
+	// A driver that asks for another try may have said why it could not decide.
+	if errors.Is(a.Err, target.ErrRegroup) && a.History.Judge(nil).Verdict == conformance.Inconclusive && len(a.History.Judge(nil).Rules) > 0 {
+		a.Err = nil
+	}
 	judgement := r.judge(a.Trial, r.models[a.index])
 	return Outcome{Judgement: judgement, Elapsed: a.elapsed, Recording: a.recording.finish(a.Trial, len(judgement.Findings) > 0)}
 }

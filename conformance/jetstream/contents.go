@@ -2,8 +2,10 @@ package jetstream
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/conform/conform/internal/natswire"
 )
@@ -26,13 +28,23 @@ type entry struct {
 	Message
 	size    uint64
 	removed *removal
+	// It was stored between sent and storedBy, by the kit's clock.
+	sent, storedBy int64
+	ttl            time.Duration
+	isMarker       bool
+	// spare says that retention may remove it or not.
+	spare bool
 }
 
 type removal struct {
 	// by completes "removed by".
 	by      string
 	isLimit bool
-	faults  int
+	// unseen says that it may trail its cause, and that no reading has shown it yet.
+	unseen bool
+	faults int
+	// earlier counts the removals before it.
+	earlier int
 }
 
 func (c contents) clone() contents {
@@ -43,13 +55,38 @@ func (c contents) clone() contents {
 	return c
 }
 
-func (c *contents) add(message Message, size uint64) {
-	c.bySubject[message.Subject] = append(c.bySubject[message.Subject], len(c.entries))
-	c.entries = append(c.entries, entry{Message: message, size: size})
-	c.count, c.bytes, c.listed = c.count+1, c.bytes+size, nil
+func (c *contents) add(e entry) (place int) {
+	c.bySubject[e.Subject] = append(c.bySubject[e.Subject], len(c.entries))
+	c.entries = append(c.entries, e)
+	c.count, c.bytes, c.listed = c.count+1, c.bytes+e.size, nil
+	return len(c.entries) - 1
 }
 
+// from yields the stored messages from a sequence on, with their places. They may
+// be removed meanwhile.
+func (c *contents) from(seq uint64) iter.Seq2[int, *entry] {
+	return func(yield func(int, *entry) bool) {
+		first, _ := c.placeOf(seq)
+		for place := max(first, c.oldest); place < len(c.entries); place++ {
+			if e := &c.entries[place]; e.removed == nil && !yield(place, e) {
+				return
+			}
+		}
+	}
+}
+
+// entryOf returns nil unless the sequence is stored.
+func (c *contents) entryOf(seq uint64) *entry {
+	if place, ok := c.placeOf(seq); ok && c.entries[place].removed == nil {
+		return &c.entries[place]
+	}
+	return nil
+}
+
+func (c *contents) removals() int { return len(c.entries) - c.count }
+
 func (c *contents) remove(places []int, why removal) {
+	why.earlier = c.removals()
 	for _, place := range places {
 		e := &c.entries[place]
 		e.removed, c.count, c.bytes, c.listed = &why, c.count-1, c.bytes-e.size, nil
@@ -87,8 +124,8 @@ func (c *contents) placeOf(seq uint64) (place int, everStored bool) {
 }
 
 func (c *contents) stored(seq uint64) (Message, bool) {
-	if place, ok := c.placeOf(seq); ok && c.entries[place].removed == nil {
-		return c.entries[place].Message, true
+	if e := c.entryOf(seq); e != nil {
+		return e.Message, true
 	}
 	return Message{}, false
 }
@@ -131,9 +168,8 @@ func (c *contents) newest(filter string) (newest Message) {
 // next returns the first message under a filter from a sequence on, or the zero
 // Message.
 func (c *contents) next(filter string, seq uint64) Message {
-	from, _ := c.placeOf(seq)
-	for _, e := range c.entries[max(from, c.oldest):] {
-		if e.removed == nil && natswire.Matches(filter, e.Subject) {
+	for _, e := range c.from(seq) {
+		if natswire.Matches(filter, e.Subject) {
 			return e.Message
 		}
 	}

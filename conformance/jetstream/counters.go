@@ -36,7 +36,7 @@ func (w *world) counterFault(counters Counters) *verdict {
 		name             string
 		expected, actual uint64
 	}{
-		{sequencesAdvance, "last_seq", w.lastSeq, counters.LastSeq},
+		{w.ruleOfLastSeq(), "last_seq", w.lastSeq, counters.LastSeq},
 		{countersAgree, "number of messages", uint64(w.count), counters.Messages},
 		{countersAgree, "first_seq", w.firstSeq(), counters.FirstSeq},
 		{countersAgree, "num_deleted", holes, counters.NumDeleted},
@@ -60,12 +60,20 @@ func (w *world) counterFault(counters Counters) *verdict {
 		return wrong(countersAgree, "list of deleted sequences", describeSeqs(listed), describeSeqs(deleted))
 	case counters.Config == "":
 		return nil
-	case counters.Bytes != w.bytes:
+	// What a copy adds to headers, and takes from them, differs between releases.
+	case counters.Bytes != w.bytes && !w.config.IsCopy():
 		return wrong(countersAgree, "number of bytes", fmt.Sprint(w.bytes), fmt.Sprint(counters.Bytes))
 	case counters.Page != nil && *counters.Page != page:
 		return wrong(countersAgree, "page of subjects", fmt.Sprintf("%+v", page), fmt.Sprintf("%+v", *counters.Page))
 	}
 	return w.settingsFault(counters.Config)
+}
+
+func (w *world) ruleOfLastSeq() *conformance.Rule {
+	if len(w.entries) > 0 && w.entries[len(w.entries)-1].isMarker {
+		return markersPlaced
+	}
+	return sequencesAdvance
 }
 
 // subjectCounts answers a request for them. Pages follow the order of the names.

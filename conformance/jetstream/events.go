@@ -6,15 +6,18 @@ import "github.com/conform/conform/conformance"
 // sees, lack the prefix that keeps the scenario's stream apart from others. Times
 // are in nanoseconds since 1970.
 type Request struct {
-	// Step is a Publish of one message, a Purge, Delete, Get, Info, Update or Stepdown.
+	// Step is a Publish of one message, a Consumer with all its settings, or any
+	// other step that is one request.
 	Step conformance.Step
 	// Body and Header are those of a published message, or digests of them.
 	Body, Header         string
 	BodySize, HeaderSize int
-	// Config is what an Update asks for, in the form of Counters.Config.
+	// Config is what an Update or a Consumer asks for, in the form of Counters.Config.
 	Config string
 	// Sent and Returned are by the kit's clock. Returned is 0 if no reply came.
 	Sent, Returned int64
+	// StartTime is a Consumer's, by the server's clock.
+	StartTime int64
 }
 
 // Reply is the final answer to a Request.
@@ -37,6 +40,8 @@ type Reply struct {
 	Time int64
 	// Info answers an Info or an Update.
 	Info *Counters
+	// Consumer answers a Consumer.
+	Consumer *ConsumerState
 }
 
 // Creation is how a stream came to be.
@@ -98,6 +103,8 @@ type Replica struct {
 	Announced *uint64
 	// Stalled says that it fell silent with more to send, as a starved one may.
 	Stalled bool
+	// LookedUp says that no consumer took part, so that Deliveries has only times.
+	LookedUp bool
 }
 
 // Delivery is what a consumer says of a message that it sends.
@@ -119,7 +126,7 @@ type Reading struct {
 // Standing is how a Reading compares with what the stream should hold.
 type Standing int
 
-// The standings, from best to worst.
+// The standings.
 const (
 	// Right needs no further reading.
 	Right Standing = iota
@@ -128,4 +135,45 @@ const (
 	// Wrong means that no amount of lag explains it, though a node that is still
 	// recovering might.
 	Wrong
+	// Trailing means that a removal or a copy is under way, and may only need more time.
+	Trailing
 )
+
+// Handed is a message that a scenario's consumer delivered.
+type Handed struct {
+	Message  Message
+	Delivery Delivery
+	Received int64
+}
+
+// Round is one pull request, or one spell of listening to a push consumer.
+type Round struct {
+	// Step has the Batch that was asked for, which is 0 for a push consumer.
+	Step Pull
+	// Nothing in it was delivered before Sent.
+	Sent, Returned int64
+	Messages       []Handed
+	// Status is the one that ended a pull, or 0 if none did.
+	Status int
+}
+
+// ConsumerState is what a consumer's leader reports.
+type ConsumerState struct {
+	Name, Leader string
+	// Config is in the form of Counters.Config, less what the server was left to choose.
+	Config string
+	// MaxAckPending is the limit in force.
+	MaxAckPending int
+	// Deliveries and Delivered are its position, in its own count and the stream's.
+	// FloorDeliveries and Floor are the same for its ack floor.
+	Deliveries, Delivered, FloorDeliveries, Floor uint64
+	AckPending, Redelivered, Pending              uint64
+	// Asked and Returned are by the kit's clock.
+	Asked, Returned int64
+}
+
+// KVEntry is what nats.go shows of a message in a key-value bucket.
+type KVEntry struct {
+	Key, Value string
+	Revision   uint64
+}

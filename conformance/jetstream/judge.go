@@ -15,24 +15,21 @@ const (
 	maxLandmarks = 6
 )
 
-// Judge holds one stream's requests and readings against the rules.
+// Judge holds a scenario's requests and readings against the rules. It takes each
+// to be about the stream that it was last turned to.
 type Judge struct {
+	*ledger
+	ledgers   []*ledger
+	directory Directory
 	history   *conformance.History
 	clustered bool
-	worlds    []*world
+	// now is the latest time that it has heard of, by the kit's clock.
+	now int64
 	// astray says why the scenario may not go as written, and free that the server
 	// had a choice of states. After either, the reference may rightly differ.
 	astray          string
 	free, lostTrack bool
 	latest          *Reply
-
-	name, leader string
-	// calm says that nothing has disturbed a cluster since its replicas were all right.
-	calm, rescaled bool
-	// echoes are the configurations that the stream has had.
-	echoes    []string
-	times     timestamps
-	lingering lingering
 
 	// dispute is a wrong reply or sighting, held back until a reading has had the
 	// chance to name the damage behind it.
@@ -51,28 +48,29 @@ type verdict struct {
 func NewJudge(history *conformance.History, stream Stream, clustered bool) *Judge {
 	defer conformance.Log(history, created{stream, clustered})()
 	history.Exercise(wellFormed)
-	return &Judge{history: history, clustered: clustered, worlds: []*world{newWorld(stream)}}
+	j := &Judge{history: history, clustered: clustered}
+	j.add(stream)
+	return j
 }
 
 // Done reports whether there is no point in going on. After a broken rule the
 // stream's state is unknown, and more findings would only echo the first.
 func (j *Judge) Done() bool { return j.lostTrack || j.history.Failed() }
 
-// Recreated says that the stream was made anew, having rightly vanished.
-func (j *Judge) Recreated(stream Stream) {
-	defer conformance.Log(j.history, recreated{stream})()
-	j.worlds = []*world{newWorld(stream)}
-}
-
 // Fault records that a node went down or came back.
 func (j *Judge) Fault(node, what string) {
 	defer conformance.Log(j.history, struck{node, what})()
 	j.history.Note(node, what)
 	j.mark(1)
-	for _, w := range j.worlds {
-		w.faults++
+	current := j.ledger
+	for _, j.ledger = range j.ledgers {
+		for _, w := range j.worlds {
+			w.faults++
+		}
+		j.handOver()
+		j.shake("")
 	}
-	j.handOver()
+	j.ledger = current
 }
 
 // handOver notes that another process may answer from now on.
@@ -90,15 +88,17 @@ func (j *Judge) mark(frames int) {
 func (j *Judge) Unanswered(request Request) {
 	defer conformance.Log(j.history, unanswered{request})()
 	j.latest, j.calm, j.lingering = nil, false, lingering{}
-	switch request.Step.(type) {
+	switch step := request.Step.(type) {
 	case Stepdown:
-		j.handOver()
+		j.steppedDown(step)
 		return
-	case Get, Info:
+	case Get, Info, Consumer:
+		// These are repeated until they are answered.
 		return
 	}
 	j.astray, j.times.openEnded = "a request went unanswered", true
 	request.Returned = 0
+	j.elapse()
 	for _, w := range j.worlds {
 		w.pending = append(w.pending, request)
 	}
@@ -109,31 +109,43 @@ func (j *Judge) Unanswered(request Request) {
 // lead to.
 func (j *Judge) adopt(worlds []*world) {
 	j.worlds = nil
-	add := func(w *world) {
-		if !slices.ContainsFunc(j.worlds, w.same) {
-			j.worlds = append(j.worlds, w)
-		}
-	}
 	for _, w := range worlds {
-		add(w)
+		j.admit(w)
 	}
-	for i := 0; i < len(j.worlds); i++ { //nolint:intrange // The list grows as it is walked.
-		if len(j.worlds) > maxWorlds {
-			j.lostTrack = true
-			j.history.Doubt("too many requests went unanswered to tell what the stream should hold")
-			return
-		}
-		for at, request := range j.worlds[i].pending {
-			for _, possible := range j.worlds[i].outcomes(request, j.clustered) {
+	j.branch("too many requests went unanswered", func(w *world) {
+		for at, request := range w.pending {
+			for _, possible := range w.outcomes(request, j.clustered) {
 				if possible.effect != nil {
-					next := j.worlds[i].clone()
+					next := w.clone()
 					next.pending = slices.Delete(next.pending, at, at+1)
 					possible.effect(next)
-					add(next)
+					j.admit(next)
 				}
 			}
 		}
+	})
+}
+
+func (j *Judge) admit(w *world) {
+	if !slices.ContainsFunc(j.worlds, w.same) {
+		j.worlds = append(j.worlds, w)
 	}
+}
+
+// branch has each world admit those that it leads to, and those in their turn.
+func (j *Judge) branch(excess string, admitNext func(*world)) {
+	for i := 0; i < len(j.worlds); i++ { //nolint:intrange // The list grows as it is walked.
+		if len(j.worlds) > maxWorlds {
+			j.loseTrack(excess)
+			return
+		}
+		admitNext(j.worlds[i])
+	}
+}
+
+func (j *Judge) loseTrack(cause string) {
+	j.lostTrack = true
+	j.history.Doubt(cause + " to tell what the stream should hold")
 }
 
 // Answered judges a reply. If it returns false, the reply is wrong, and the
@@ -149,6 +161,11 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 		return true
 	}
 	j.watchWindow(request, reply)
+	if _, isAck := asAck(request.Step); !isAck {
+		if j.elapse(); j.lostTrack {
+			return true
+		}
+	}
 
 	var next []*world
 	var legal []outcome
@@ -161,6 +178,10 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 			j.astray = cmp.Or(j.astray, "a publish came near the end of a duplicate window")
 		}
 		next = append(next, successors(w, outcomes, reply)...)
+	}
+	if next == nil && slices.ContainsFunc(j.worlds, (*world).hasSpare) {
+		j.loseTrack("retention had too free a hand")
+		return true
 	}
 	if next == nil {
 		j.contest(request, reply, full.Description, legal)
@@ -180,6 +201,7 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 	if _, isUpdate := request.Step.(Update); isUpdate {
 		// Each replica applies it in its own time.
 		j.calm = false
+		j.relink()
 	}
 	return fault == nil
 }
@@ -187,6 +209,7 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 // notice keeps what a request means for the judging of later ones.
 func (j *Judge) notice(request Request) {
 	j.times.tick(request.Sent, request.Returned)
+	j.reach(request.Returned)
 	switch step := request.Step.(type) {
 	case Publish:
 		// The stream's name then counts toward its limits, and differs between targets.
@@ -196,10 +219,21 @@ func (j *Judge) notice(request Request) {
 	case Update:
 		j.mark(2)
 		j.calm, j.rescaled = j.calm && step.Replicas == 0, j.rescaled || step.Replicas != 0
+		if j.free = j.free || step.Applied(Stream{}).hasWindows() || step.Replicas > 1 && !j.clustered; step.Replicas != 0 {
+			j.shake("")
+		}
 	case Stepdown:
 		if j.clustered {
-			j.handOver()
+			j.steppedDown(step)
 		}
+	}
+}
+
+func (j *Judge) steppedDown(step Stepdown) {
+	if step.Consumer == "" {
+		j.handOver()
+	} else {
+		j.shake(step.Consumer)
 	}
 }
 
@@ -231,7 +265,11 @@ func (j *Judge) detailFault(request Request, reply Reply) *verdict {
 		return wrong("stream name", j.name, reply.Stream)
 	case reply.Message.Seq != 0:
 		return j.times.sight("the reply to "+quoted(get), reply.Message.Seq, reply.Time)
+	case reply.Consumer != nil:
+		return j.consumerOpened(*reply.Consumer)
 	case reply.Info == nil:
+		return nil
+	case !isUpdate && j.inFlux():
 		return nil
 	case isUpdate:
 		j.echoes = append(j.echoes, j.worlds[0].echo)
@@ -283,6 +321,10 @@ func (j *Judge) contest(request Request, reply Reply, description string, legal 
 		case accepted && right.Error == 0 && !reply.Duplicate:
 			wrong.rule, wrong.Message = sequencesAdvance, "wrong sequence for "+quoted(publish)
 		}
+		j.fail(*wrong)
+		return
+	}
+	if _, consumer := namesIn(request.Step); consumer != "" {
 		j.fail(*wrong)
 		return
 	}
@@ -350,6 +392,9 @@ func (j *Judge) Vanished() {
 // NeedsReading.
 func (j *Judge) Expect(step Expect, reading Reading) {
 	defer conformance.Log(j.history, expected{step, reading})()
+	if slices.ContainsFunc(j.worlds, (*world).hasExpired) {
+		j.astray = cmp.Or(j.astray, "messages have expired")
+	}
 	claim := func(what, expected, actual string) {
 		if expected != actual && j.astray != "" {
 			j.history.Doubt(j.astray + ", so the expected " + what + " may rightly differ")

@@ -42,7 +42,7 @@ func readingOf(lastSeq uint64, copies ...string) (reading Reading) {
 	}
 	leader := newWorld(Stream{FirstSeq: lastSeq + 1})
 	for _, message := range reading.Replicas[0].Messages {
-		leader.add(message, 0)
+		leader.add(entry{Message: message, size: 0})
 	}
 	subjects, _ := leader.subjectCounts(Info{Subjects: ">"})
 	reading.Counters = Counters{

@@ -43,7 +43,13 @@ func (w *world) outcomes(request Request, clustered bool) []outcome {
 	case Info:
 		return []outcome{{}}
 	case Update:
-		return w.updateOutcomes(step, request.Config)
+		return w.updateOutcomes(step, request.Config, clustered)
+	case Consumer:
+		return w.consumerOutcomes(request, clustered)
+	case DeleteConsumer:
+		return w.deleteConsumerOutcomes(step)
+	case Ack, Nak, Term, Progress:
+		return []outcome{{effect: func(w *world) { w.answer(request) }}}
 	case Stepdown:
 		if !clustered {
 			return []outcome{refusal(natswire.CodeClusterRequired)}
@@ -107,16 +113,28 @@ func (w *world) getOutcomes(get Get) []outcome {
 	return []outcome{{reply: Reply{Message: message}}}
 }
 
-func (w *world) updateOutcomes(update Update, asked string) []outcome {
+func (w *world) updateOutcomes(update Update, asked string, clustered bool) []outcome {
 	next := update.Applied(w.config)
-	if !next.isValid() || !w.config.mayBecome(next) {
-		return []outcome{refusal(natswire.CodeInvalidConfig)}
+	if refusals := refusalsAmong(
+		ground{natswire.CodeInvalidConfig, next.flaw() != nil || !w.config.mayBecome(next)},
+		ground{natswire.CodeReplicasNotSupported, next.Replicas > 1 && !clustered},
+		ground{natswire.CodeMirrorNotUpdatable, next.Mirror != w.config.Mirror || next.Filter != w.config.Filter},
+	); refusals != nil {
+		return refusals
 	}
 	if next.Sealed {
-		next.Discard, next.DenyDelete, next.DenyPurge = natswire.DiscardNew, true, true
+		next.Discard, next.DenyDelete, next.DenyPurge, next.MaxAge = natswire.DiscardNew, true, true, 0
 	}
-	return []outcome{
-		{effect: func(w *world) { w.configure(next, asked); w.limitTotal(); w.limitEverySubject() }},
-		{effect: func(w *world) { w.configure(next, asked); w.limitEverySubject(); w.limitTotal() }},
+	apply := func(first, second func(*world)) outcome {
+		return outcome{effect: func(w *world) {
+			changesRetention := w.config.hasRetention() != next.hasRetention()
+			w.configure(next, asked)
+			first(w)
+			second(w)
+			if changesRetention {
+				w.reconsider()
+			}
+		}}
 	}
+	return []outcome{apply((*world).limitTotal, (*world).limitEverySubject), apply((*world).limitEverySubject, (*world).limitTotal)}
 }

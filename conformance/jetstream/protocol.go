@@ -1,4 +1,4 @@
-// Package jetstream holds the steps and rules for NATS JetStream streams.
+// Package jetstream holds the steps and rules for NATS JetStream.
 package jetstream
 
 import (
@@ -14,6 +14,8 @@ var Protocol = &conformance.Protocol{
 	Spec: []*conformance.Rule{
 		noOverPurge, noLostMessage, noResurrection, limitsHold, sequencesAdvance, countersAgree, timestampsHold, settingsHold,
 		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed, staysAlive,
+		deliveriesArrive, deliveriesRight, acksHold, redeliveryWaits, consumerLimitsHold, consumerCountersAgree,
+		noEarlyRemoval, removalsHappen, markersPlaced, copiesMatch, copiesCatchUp,
 	},
 	StaysAlive: staysAlive,
 	NewVetter:  newVetter,

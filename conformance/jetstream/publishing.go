@@ -3,6 +3,9 @@ package jetstream
 import (
 	"cmp"
 	"math"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/conform/conform/internal/natswire"
 )
@@ -18,8 +21,12 @@ func (w *world) publishOutcomes(request Request) []outcome {
 	if outcomes = append(outcomes, refusals...); refusals == nil && (!seenID || w.mayForget(id, request)) {
 		outcomes = append(outcomes, outcome{Reply{Seq: w.lastSeq + 1}, func(w *world) { w.store(request) }})
 	}
-	if w.discardsNew() && w.exceedsBytes(w.sizeOf(request)) {
+	if w.discardsNew() && w.exceedsBytes(w.sizeOf(request)) || w.isUnwanted(publish.Subject) && w.hasNoRoomFor(request) {
 		outcomes = append(outcomes, refusal(natswire.CodeStoreFailed))
+	}
+	// A TTL that cannot be read may be overlooked on a message that is dropped anyway.
+	if _, validTTL := parseTTL(publish.TTL); !validTTL {
+		outcomes = append(outcomes, refusalsAmong(ground{natswire.CodeInvalidTTL, true}, ground{natswire.CodeTTLDisabled, !w.config.AllowsTTL()})...)
 	}
 	if publish.ExpectLastID != "" && w.mayForget(w.ids[w.lastID], request) {
 		outcomes = append(outcomes, refusal(natswire.CodeWrongLastMsgID))
@@ -32,7 +39,11 @@ func (w *world) publishRefusals(request Request) []outcome {
 	publish, config := request.Step.(Publish), w.config
 	wrongLast := publish.ExpectLastSeq != nil && *publish.ExpectLastSeq != w.lastSeq
 	wrongOnSubject := publish.ExpectLastSubjectSeq != nil && *publish.ExpectLastSubjectSeq != w.newest(cmp.Or(publish.ExpectSubject, publish.Subject)).Seq
+	_, validTTL := parseTTL(publish.TTL)
+	heedsTTL := publish.TTL != "" && (validTTL || !w.isUnwanted(publish.Subject))
 	return refusalsAmong(
+		ground{natswire.CodeTTLDisabled, heedsTTL && !config.AllowsTTL()},
+		ground{natswire.CodeInvalidTTL, heedsTTL && !validTTL},
 		ground{natswire.CodeSealed, config.Sealed},
 		ground{natswire.CodeWrongStream, publish.ExpectStream == "other"},
 		ground{natswire.CodeWrongLastSequence, wrongLast || wrongOnSubject},
@@ -50,7 +61,12 @@ func (w *world) exceedsBytes(added uint64) bool {
 	return w.config.MaxBytes > 0 && w.bytes+added > uint64(w.config.MaxBytes)
 }
 
+// isFullFor is false for a message that would not be kept anyway.
 func (w *world) isFullFor(request Request) bool {
+	return !w.isUnwanted(request.Step.(Publish).Subject) && w.hasNoRoomFor(request)
+}
+
+func (w *world) hasNoRoomFor(request Request) bool {
 	if !w.discardsNew() {
 		return false
 	}
@@ -64,15 +80,31 @@ func (w *world) isFullFor(request Request) bool {
 
 func (w *world) store(request Request) {
 	publish := request.Step.(Publish)
-	w.lastSeq++
-	w.add(Message{Seq: w.lastSeq, Subject: publish.Subject, Header: request.Header, Body: request.Body}, w.sizeOf(request))
-	w.rememberID(request)
-	w.limitSubject(publish.Subject)
-	w.limitTotal()
-	switch publish.Rollup {
-	case natswire.RollupSubject:
-		w.discard(allButNewest(w.bySubject[publish.Subject], 1), "a rollup")
-	case natswire.RollupAll:
-		w.discard(allButNewest(w.matching(""), 1), "a rollup")
+	ttl, _ := parseTTL(publish.TTL)
+	// With markers, none may be missed for a message that is gone too soon.
+	if least := w.config.MarkerTTL.Truncate(time.Second); ttl > 0 && ttl < least && w.config.MaxMsgsPerSubject != 1 {
+		raised := natswire.Header(request.Header).Without(natswire.HeaderTTL).With(natswire.HeaderTTL, strconv.Itoa(int(least.Seconds())))
+		ttl, request.Header, request.HeaderSize = least, string(raised), request.HeaderSize+len(raised)-len(request.Header)
 	}
+	w.lastSeq++
+	place := w.add(entry{
+		Message: Message{Seq: w.lastSeq, Subject: publish.Subject, Header: request.Header, Body: request.Body},
+		size:    w.sizeOf(request), sent: request.Sent, storedBy: latestReturn(request), ttl: ttl,
+	})
+	w.rememberID(request)
+	if w.isUnwanted(publish.Subject) {
+		w.remove([]int{place}, removal{by: "interest retention, since no consumer wants it", unseen: true, faults: w.faults})
+	} else {
+		w.limitSubject(publish.Subject)
+		w.limitTotal()
+		w.release(w.lastSeq, "")
+	}
+	if publish.Rollup == "" || !w.config.AllowsRollup() {
+		return
+	}
+	older := slices.Clone(w.bySubject[publish.Subject])
+	if publish.Rollup == natswire.RollupAll {
+		older = w.matching("")
+	}
+	w.discard(slices.DeleteFunc(older, func(other int) bool { return other == place }), "a rollup")
 }

@@ -11,35 +11,76 @@ import (
 // Plausible reports whether the leader's counters fit a possible state. If
 // not, it takes a reading to tell what is wrong.
 func (j *Judge) Plausible(counters Counters) bool {
-	return slices.ContainsFunc(j.worlds, func(w *world) bool { return w.counterFault(counters) == nil })
+	return !j.inFlux() && slices.ContainsFunc(j.worlds, func(w *world) bool { return w.counterFault(counters) == nil })
 }
 
 // Assess says whether a reading is worth repeating. What it finds wrong whatever
 // the next reading shows, it keeps for Conclude.
 func (j *Judge) Assess(reading Reading) Standing {
 	defer conformance.Log(j.history, assessed{reading})()
+	inFlux, held := j.inFlux(), j.worlds
+	j.worlds = j.guidedBy(reading)
+	defer func() { j.worlds = held }()
 	w, faults := j.closest(reading)
 	for _, replica := range reading.Replicas {
+		// A reading that spans a change need fit no state at all.
+		if inFlux && len(faults) > 0 {
+			break
+		}
 		if fault := j.sightCopy(replica, w); fault != nil {
 			fault.Frames = j.deliveriesOf(replica)
 			j.suspect(fault)
 		}
 	}
 	switch {
-	case len(faults) == 0:
+	case len(faults) == 0 && !w.isExpiring(j.now):
 		j.suspect(j.times.sightCounters(w, reading.Counters))
 		return Right
-	case slices.ContainsFunc(faults, func(v verdict) bool { return v.rule == replicasCatchUp }):
+	case slices.ContainsFunc(faults, func(v verdict) bool { return v.rule == replicasCatchUp || v.rule == copiesCatchUp }):
 		return Behind
+	case inFlux:
+		return Trailing
 	}
 	return Wrong
+}
+
+// guidedBy returns the worlds as they are if the stream has changed by itself in
+// the way that a reading suggests, as far as that is legal.
+func (j *Judge) guidedBy(reading Reading) []*world {
+	if !j.inFlux() || len(reading.Replicas) == 0 {
+		return j.worlds
+	}
+	shown := map[uint64]Message{}
+	for _, message := range reading.leader().Messages {
+		shown[message.Seq] = message
+	}
+	var guided []*world
+	for _, w := range j.worlds {
+		guided = append(guided, w.clone().follow(shown, reading.Counters.LastSeq, j.now)...)
+	}
+	for _, w := range guided {
+		w.expireAs(shown, reading.Counters.LastSeq, j.now)
+	}
+	return guided
+}
+
+func (r Reading) leader() Replica {
+	return r.Replicas[max(0, slices.IndexFunc(r.Replicas, func(replica Replica) bool { return replica.Leader }))]
 }
 
 // Conclude judges a reading that waiting will not improve.
 func (j *Judge) Conclude(reading Reading) {
 	defer conformance.Log(j.history, concluded{reading})()
+	j.worlds = j.guidedBy(reading)
 	w, faults := j.closest(reading)
 	j.exercise(w, reading)
+	if len(faults) > 0 && w.guessed {
+		j.loseTrack("too many messages were gone too soon")
+		return
+	}
+	if late := w.overdueFault(j.now); len(faults) == 0 && late != nil {
+		faults = []verdict{*late}
+	}
 	if len(faults) > 0 && j.eachReplicaPossible(reading) {
 		faults = []verdict{disagreement(reading)}
 	}
@@ -54,6 +95,9 @@ func (j *Judge) Conclude(reading Reading) {
 		return
 	}
 	j.adopt(slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 }))
+	for _, w := range j.worlds {
+		w.confirmRemovals()
+	}
 	j.calm = j.leader != "" && !slices.ContainsFunc(j.worlds, func(w *world) bool { return len(w.pending) > 0 })
 	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages())), reading.Counters.LastSeq))
 }
@@ -68,7 +112,12 @@ func (j *Judge) exercise(w *world, reading Reading) {
 	note(sequencesAdvance, w.lastSeq > 0)
 	note(noLostMessage, w.count > 0)
 	note(noOverPurge, len(w.purges) > 0)
-	note(noResurrection, len(w.entries) > w.count)
+	note(noResurrection, w.removals() > 0)
+	note(noEarlyRemoval, len(w.entries) > 0 && (w.config.hasRetention() || w.config.hasLifetimes()))
+	note(removalsHappen, w.removals() > 0 && w.config.hasRetention() || w.hasExpired())
+	note(markersPlaced, w.config.MarkerTTL > 0 && w.hasExpired())
+	note(copiesMatch, w.config.IsCopy() && len(w.entries) > 0)
+	note(copiesCatchUp, w.config.IsCopy() && len(w.entries) > 0)
 	note(limitsHold, w.config.MaxMsgs > 0 || w.config.MaxMsgsPerSubject > 0 || w.config.MaxBytes > 0)
 	note(timestampsHold, w.count > 0 && j.name != "")
 	note(replicasAgree, len(reading.Replicas) > 1)
@@ -126,6 +175,9 @@ func disagreement(reading Reading) verdict {
 // faultsIn looks at the counters only if the contents are right, since wrong
 // contents make them differ too.
 func (w *world) faultsIn(reading Reading) (faults []verdict) {
+	if fault := w.lagFault(reading); fault != nil {
+		return []verdict{*fault}
+	}
 	for _, replica := range reading.Replicas {
 		if !slices.Equal(replica.Messages, w.messages()) || !replica.Current {
 			faults = append(faults, w.copyFault(replica))
@@ -162,6 +214,9 @@ func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
 	if !replica.Leader && (!replica.Current || (len(missing) > 0 && missing[0].Seq > replica.Reached)) {
 		return replicasCatchUp, "does not catch up with the leader"
 	}
+	if rule, message := w.diagnoseCopy(missing, extra); rule != nil {
+		return rule, message
+	}
 	for _, message := range extra {
 		twin := slices.IndexFunc(w.messages(), func(m Message) bool { return m.Body == message.Body && m.Subject == message.Subject })
 		if twin >= 0 && w.messages()[twin].Seq != message.Seq && w.removalOf(message.Seq) == nil && message.Body != "" {
@@ -176,8 +231,12 @@ func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
 	}
 	removed := w.removalOf(extra[0].Seq)
 	switch {
+	case !w.everHeld(extra[0]) && isMarker(extra[0]):
+		return markersPlaced, "holds " + describeMessage(extra[0]) + ", a marker that nothing called for"
 	case removed == nil || !w.everHeld(extra[0]):
 		return replicasAgree, "holds " + describeMessage(extra[0]) + ", which nobody published"
+	case removed.unseen:
+		return removalsHappen, fmt.Sprintf("keeps %s, which should have been removed by %s", nameSeqs(extra[:1]), removed.by)
 	case removed.isLimit && removed.faults == w.faults:
 		return limitsHold, fmt.Sprintf("holds %s, which %s should have evicted", nameSeqs(extra[:1]), removed.by)
 	}
@@ -185,11 +244,17 @@ func (w *world) diagnose(replica Replica) (*conformance.Rule, string) {
 }
 
 func (w *world) diagnoseMissing(missing []Message, replica Replica) (*conformance.Rule, string) {
+	if isMarker(missing[0]) {
+		return markersPlaced, "lacks the marker that is due as " + nameSeqs(missing[:1])
+	}
 	if at := slices.IndexFunc(replica.Messages, func(m Message) bool { return m.Seq == missing[0].Seq }); at >= 0 {
 		return noLostMessage, fmt.Sprintf("holds %s in place of %s", describeMessage(replica.Messages[at]), describeMessage(missing[0]))
 	}
 	if purge, blamed := w.purgeThatSpared(missing[0]); blamed {
 		return noOverPurge, fmt.Sprintf("is missing %s, which %s should have spared", nameSeqs(missing), quoted(purge.Purge))
+	}
+	if keeper := w.keeperOf(missing[0].Seq); keeper != "" {
+		return noEarlyRemoval, fmt.Sprintf("is missing %s, although %s", nameSeqs(missing), keeper)
 	}
 	return noLostMessage, fmt.Sprintf("is missing %s, which nothing removed", nameSeqs(missing))
 }

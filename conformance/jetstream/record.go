@@ -38,6 +38,25 @@ type (
 	malformed struct{ Cause string }
 	stalled   struct{ What string }
 	vanished  struct{}
+
+	added   struct{ Stream Stream }
+	turned  struct{ Stream int }
+	ticked  struct{ Now int64 }
+	pulled  struct{ Round Round }
+	audited struct {
+		State ConsumerState
+		Final bool
+	}
+	starved struct {
+		Consumer string
+		Now      int64
+	}
+	pullIgnored     struct{ Step Pull }
+	consumerStalled struct{ Consumer, What string }
+	viewed          struct {
+		Step    KV
+		Entries []KVEntry
+	}
 )
 
 func replay(history *conformance.History) []conformance.Handler {
@@ -57,5 +76,14 @@ func replay(history *conformance.History) []conformance.Handler {
 		conformance.On(func(op malformed) { j.Malformed(errors.New(op.Cause)) }),
 		conformance.On(func(op stalled) { j.Stalled(op.What) }),
 		conformance.On(func(vanished) { j.Vanished() }),
+		conformance.On(func(op added) { j.Added(op.Stream) }),
+		conformance.On(func(op turned) { j.Turn(op.Stream) }),
+		conformance.On(func(op ticked) { j.Tick(op.Now) }),
+		conformance.On(func(op pulled) { j.Pulled(op.Round) }),
+		conformance.On(func(op audited) { j.Audit(op.State, op.Final) }),
+		conformance.On(func(op starved) { j.Starved(op.Consumer, op.Now) }),
+		conformance.On(func(op pullIgnored) { j.PullIgnored(op.Step) }),
+		conformance.On(func(op consumerStalled) { j.ConsumerStalled(op.Consumer, op.What) }),
+		conformance.On(func(op viewed) { j.Viewed(op.Step, op.Entries) }),
 	}
 }

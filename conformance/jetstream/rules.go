@@ -50,7 +50,7 @@ var (
 	}
 	settingsHold = &conformance.Rule{
 		ID:          "jetstream/settings-hold",
-		Requirement: "A stream reports the configuration that it was last given, and the time of its creation.",
+		Requirement: "A stream or consumer reports the configuration that it was last given, and a stream the time of its creation.",
 		Detail:      "Sealing also sets discard new, denies deletes and purges, and ends rollups. Metadata, and settings that the kit never sends, are free.",
 	}
 	replicasAgree = &conformance.Rule{

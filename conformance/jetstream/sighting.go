@@ -14,7 +14,14 @@ import (
 
 // exact reports whether the leader can have no excuse. In a cluster, one that is
 // new, or recovers, may answer before it has applied all that is committed.
-func (j *Judge) exact() bool { return !j.clustered || j.calm }
+func (j *Judge) exact() bool { return (!j.clustered || j.calm) && !j.inFlux() }
+
+// inFlux reports whether the stream may be changing by itself.
+func (j *Judge) inFlux() bool {
+	return slices.ContainsFunc(j.worlds, func(w *world) bool {
+		return w.trailing || w.isExpiring(j.now) || w.hasSpare() || slices.ContainsFunc(w.links, link.isBehind)
+	})
+}
 
 func (j *Judge) suspect(fault *verdict) {
 	if fault == nil || j.dispute != nil {
@@ -34,7 +41,15 @@ func (j *Judge) Opened(creation Creation) {
 	w.configure(w.config, creation.Config)
 	j.name, j.echoes, j.leader, j.calm = creation.Name, []string{w.echo}, "", true
 	j.times = timestamps{created: creation.Info.Created, asked: creation.Sent, now: creation.Returned, bySeq: map[uint64]int64{}}
-	j.history.Exercise(settingsHold)
+	if j.times.born = j.times.created; w.config.Mirror != "" {
+		// A mirror keeps the times of its origin.
+		j.times.bySeq, j.times.born = w.links[0].origin.times.bySeq, w.links[0].origin.times.born
+	}
+	w.stamps = j.times.bySeq
+	if j.history.Exercise(settingsHold); w.config.IsCopy() {
+		j.suspect(w.settingsFault(creation.Info.Config))
+		return
+	}
 	j.suspect(j.misfit(creation.Info))
 }
 
@@ -109,6 +124,9 @@ func (j *Judge) everHeld(message Message) bool {
 
 func arrivedWhole(replica Replica) bool {
 	count := uint64(len(replica.Deliveries))
+	if replica.LookedUp {
+		return true
+	}
 	if count == 0 {
 		return replica.Announced != nil && *replica.Announced == 0
 	}
@@ -124,6 +142,9 @@ func numberingFault(replica Replica, growing bool) *verdict {
 			Message:  fmt.Sprintf("replica %s delivers %s, but with the wrong %s", replica.Node, describeSeqs(seqsOf(replica.Messages)), what),
 			Expected: fmt.Sprint(expected), Actual: fmt.Sprint(actual), Frames: replica.Frames,
 		}}
+	}
+	if replica.LookedUp {
+		return nil
 	}
 	count := uint64(len(replica.Deliveries))
 	if !growing && replica.Announced != nil && *replica.Announced != count {

@@ -8,7 +8,7 @@ import (
 
 var kinds = []conformance.StepKind{
 	{Zero: Server{}, Role: conformance.Setting, Summary: "Set up the servers"},
-	{Zero: Stream{}, Role: conformance.Setting, Summary: "Create the scenario's stream"},
+	{Zero: Stream{}, Role: conformance.Setting, Summary: "Create a stream"},
 	{Zero: Update{}, Summary: "Change the stream's settings"},
 	{Zero: Publish{}, Summary: "Publish to a subject and wait for the acknowledgement"},
 	{Zero: Purge{}, Summary: "Purge everything, or by subject, sequence or number to keep"},
@@ -18,7 +18,15 @@ var kinds = []conformance.StepKind{
 	{Zero: Wait{}, Summary: "Let time pass"},
 	{Zero: KV{}, Summary: "Call nats.go's key-value API"},
 	{Zero: Object{}, Summary: "Call nats.go's object store API"},
-	{Zero: Stepdown{}, Summary: "Make the stream's leader give way"},
+	{Zero: Recreate{}, Summary: "Delete a stream, and create it again under the same name"},
+	{Zero: Consumer{}, Summary: "Create a durable consumer, or change its settings"},
+	{Zero: DeleteConsumer{}, Summary: "Delete a consumer"},
+	{Zero: Pull{}, Summary: "Take messages from a consumer"},
+	{Zero: Ack{}, Summary: "Acknowledge a delivered message"},
+	{Zero: Nak{}, Summary: "Ask for a message again, at once or after a delay"},
+	{Zero: Term{}, Summary: "Give a message up for good"},
+	{Zero: Progress{}, Summary: "Ask for more time to acknowledge a message"},
+	{Zero: Stepdown{}, Summary: "Make the leader of a stream or consumer give way"},
 	{Zero: Crash{}, Role: conformance.Fault, Summary: "Kill a node and start it again"},
 	{Zero: Restart{}, Role: conformance.Fault, Summary: "Shut a node down cleanly and start it again"},
 	{Zero: Stop{}, Role: conformance.Fault, Summary: "Take a node down until start"},
@@ -30,12 +38,14 @@ var kinds = []conformance.StepKind{
 type Server struct {
 	// SyncInterval "always" makes the server sync every write.
 	SyncInterval string `scn:"sync-interval,oneof=always"`
+	// Nodes is otherwise the most replicas that a stream is given.
+	Nodes int `scn:"nodes,min=1,max=5"`
 }
 
-// Stream creates the scenario's stream. One with a single replica runs on a
-// lone server. Without this step the stream has one replica and file storage.
+// Stream creates a stream. Without this step the first has one replica and file
+// storage.
 type Stream struct {
-	Replicas          int    `scn:"replicas,min=1,max=3"`
+	Replicas          int    `scn:"replicas,min=1,max=5"`
 	Storage           string `scn:"storage,oneof=file|memory"`
 	MaxMsgs           uint32 `scn:"max-msgs"`
 	MaxMsgsPerSubject uint32 `scn:"max-msgs-per-subject"`
@@ -59,6 +69,20 @@ type Stream struct {
 	Compression     string        `scn:"compression,oneof=s2"`
 	// Sealed comes only from an Update.
 	Sealed bool
+
+	// Name is for the steps that follow. The first stream is also called main, and is
+	// the one that a step acts on unless it names another.
+	Name      string        `scn:"name"`
+	Retention string        `scn:"retention,oneof=limits|interest|workqueue"`
+	MaxAge    time.Duration `scn:"max-age"`
+	AllowTTL  bool          `scn:"allow-ttl"`
+	// MarkerTTL implies AllowTTL.
+	MarkerTTL time.Duration `scn:"marker-ttl"`
+	// Mirror names an earlier stream, and Sources several with commas between.
+	// Filter selects what is copied from them.
+	Mirror  string `scn:"mirror"`
+	Sources string `scn:"sources"`
+	Filter  string `scn:"filter"`
 }
 
 // Update changes the settings that it gives. A limit of 0 lifts that limit.
@@ -66,7 +90,7 @@ type Update struct {
 	MaxMsgs           *uint32 `scn:"max-msgs"`
 	MaxMsgsPerSubject *uint32 `scn:"max-msgs-per-subject"`
 	Discard           string  `scn:"discard,oneof=old|new"`
-	Replicas          int     `scn:"replicas,min=1,max=3"`
+	Replicas          int     `scn:"replicas,min=1,max=5"`
 	// A change of Storage must be refused.
 	Storage  string `scn:"storage,oneof=file|memory"`
 	FirstSeq uint64 `scn:"first-seq,max=1000000000000"`
@@ -82,6 +106,18 @@ type Update struct {
 	DenyPurge  *bool `scn:"deny-purge"`
 	DenyDelete *bool `scn:"deny-delete"`
 	Sealed     *bool `scn:"sealed"`
+
+	// Either of these names the stream.
+	Name      string         `scn:"name"`
+	Stream    string         `scn:"stream"`
+	Retention string         `scn:"retention,oneof=limits|interest|workqueue"`
+	MaxAge    *time.Duration `scn:"max-age"`
+	AllowTTL  *bool          `scn:"allow-ttl"`
+	MarkerTTL *time.Duration `scn:"marker-ttl"`
+	Sources   string         `scn:"sources"`
+	// A change of what a mirror copies must be refused.
+	Mirror string `scn:"mirror"`
+	Filter string `scn:"filter"`
 }
 
 // Publish sends Count messages, or one, and waits for each acknowledgement.
@@ -105,6 +141,9 @@ type Publish struct {
 	Headers string `scn:"headers"`
 	// HeaderSize pads the block of headers to so many bytes.
 	HeaderSize uint32 `scn:"header-size,min=32,max=100000"`
+	// TTL is sent as it is: a duration, a number of seconds, never, or something to refuse.
+	TTL    string `scn:"ttl"`
+	Stream string `scn:"stream"`
 }
 
 // Purge removes the messages that match Filter: those below Seq, all but the
@@ -116,13 +155,15 @@ type Purge struct {
 	// Outside sends a literal Filter that lies outside the stream's subjects.
 	Outside bool `scn:"outside"`
 	// EmptyJSON sends {} where the request would have no body.
-	EmptyJSON bool `scn:"empty-json"`
+	EmptyJSON bool   `scn:"empty-json"`
+	Stream    string `scn:"stream"`
 }
 
 // Delete removes one message. Erase also overwrites it.
 type Delete struct {
-	Seq   uint64 `scn:"seq,positional,required,min=1,max=1000000000000"`
-	Erase bool   `scn:"erase"`
+	Seq    uint64 `scn:"seq,positional,required,min=1,max=1000000000000"`
+	Erase  bool   `scn:"erase"`
+	Stream string `scn:"stream"`
 }
 
 // Get reads one message: by sequence, as the last under a filter, or as the next
@@ -132,7 +173,8 @@ type Get struct {
 	Last string `scn:"last"`
 	Next string `scn:"next"`
 	// Direct lets any replica answer, if the stream allows that.
-	Direct bool `scn:"direct"`
+	Direct bool   `scn:"direct"`
+	Stream string `scn:"stream"`
 }
 
 // Info asks for the stream's counters.
@@ -141,27 +183,38 @@ type Info struct {
 	Subjects string `scn:"subjects"`
 	Offset   uint32 `scn:"offset,max=1000000"`
 	// Deleted asks for the list of holes.
-	Deleted bool `scn:"deleted"`
+	Deleted bool   `scn:"deleted"`
+	Stream  string `scn:"stream"`
 }
 
-// Wait lets time pass, for a duplicate window to end.
+// Recreate deletes a stream with its consumers, and creates it again with the same
+// name and settings.
+type Recreate struct {
+	Stream string `scn:"stream"`
+}
+
+// Wait lets time pass.
 type Wait struct {
 	Duration time.Duration `scn:"duration,positional,required"`
 }
 
 // KV is one call of nats.go's key-value API.
 type KV struct {
-	Call string `scn:"call,positional,required,oneof=put|delete|purge|purge-deletes"`
+	Call string `scn:"call,positional,required,oneof=put|delete|purge|purge-deletes|create|update|history|watch"`
 	Key  string `scn:"key,positional"`
 	// KeepMarkers makes purge-deletes keep the recent delete markers, as it
 	// does by default, which is a purge by subject and keep.
 	KeepMarkers bool `scn:"keep-markers"`
+	// Revision is the one that an update expects.
+	Revision uint64 `scn:"revision,max=1000000000000"`
+	Stream   string `scn:"stream"`
 }
 
 // Object is one call of nats.go's object store API.
 type Object struct {
-	Call string `scn:"call,positional,required,oneof=put|delete"`
-	Name string `scn:"name,positional,required"`
+	Call   string `scn:"call,positional,required,oneof=put|delete"`
+	Name   string `scn:"name,positional,required"`
+	Stream string `scn:"stream"`
 }
 
 // Nodes, as faults name them.
@@ -175,7 +228,7 @@ const (
 // fault it first waits for the replicas to catch up. With Inflight it does not,
 // and strikes while the request of the step before it is unanswered.
 type Crash struct {
-	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|leader|follower|all"`
+	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
 	Inflight bool   `scn:"inflight"`
 }
 
@@ -184,19 +237,23 @@ type Restart Crash
 
 // Stop shuts a node down until Start. Kill leaves out the clean shutdown.
 type Stop struct {
-	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|leader|follower|all"`
+	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
 	Kill     bool   `scn:"kill"`
 	Inflight bool   `scn:"inflight"`
 }
 
 // Start starts a stopped node, or every stopped node.
 type Start struct {
-	Node string `scn:"node,positional,oneof=n1|n2|n3|leader|follower|all"`
+	Node string `scn:"node,positional,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
+	// Hasty lets the pulls that follow go ahead before the replicas have caught up.
+	Hasty bool `scn:"hasty"`
 }
 
-// Stepdown makes the stream's leader give way to another replica.
+// Stepdown makes the leader of a stream, or of a Consumer, give way to another replica.
 type Stepdown struct {
-	Inflight bool `scn:"inflight"`
+	Inflight bool   `scn:"inflight"`
+	Consumer string `scn:"consumer"`
+	Stream   string `scn:"stream"`
 }
 
 // Expect pins what the stream holds, or the reply to the request before it.
@@ -210,7 +267,8 @@ type Expect struct {
 	Duplicate *bool   `scn:"duplicate"`
 	Purged    *uint64 `scn:"purged"`
 	// Error is the reply's err_code, or 0 for success.
-	Error *uint16 `scn:"error"`
+	Error  *uint16 `scn:"error"`
+	Stream string  `scn:"stream"`
 }
 
 // Verb implements conformance.Step.
@@ -236,6 +294,9 @@ func (Get) Verb() string { return "get" }
 
 // Verb implements conformance.Step.
 func (Info) Verb() string { return "info" }
+
+// Verb implements conformance.Step.
+func (Recreate) Verb() string { return "recreate" }
 
 // Verb implements conformance.Step.
 func (Wait) Verb() string { return "wait" }

@@ -15,7 +15,10 @@ const clockSlack = time.Minute
 type timestamps struct {
 	// created is by the server's clock, and asked and now by the kit's.
 	created, asked, now int64
-	bySeq               map[uint64]int64
+	// born is when the first message could be stored, and seen the latest time that
+	// the kit has looked.
+	born, seen int64
+	bySeq      map[uint64]int64
 	// loose says that messages may have been stamped by different clocks.
 	loose bool
 	// openEnded says that a message may be stored at any time to come.
@@ -47,8 +50,8 @@ func (t *timestamps) sight(where string, seq uint64, stamp int64) *verdict {
 		return wrong(describeTime(earlier) + ", as was shown before")
 	}
 	t.bySeq[seq] = stamp
-	if latest := t.created + t.now - t.asked; stamp < t.created-int64(clockSlack) || stamp > latest+int64(clockSlack) && !t.openEnded {
-		return wrong(fmt.Sprintf("from %s, when the stream was created, to %s", describeTime(t.created), describeTime(latest)))
+	if latest := t.created + max(t.now, t.seen) - t.asked; stamp < t.born-int64(clockSlack) || stamp > latest+int64(clockSlack) && !t.openEnded {
+		return wrong(fmt.Sprintf("from %s, when the stream was created, to %s", describeTime(t.born), describeTime(latest)))
 	}
 	return nil
 }

@@ -16,22 +16,28 @@ import (
 )
 
 const (
-	maxMessages = 100_000
-	maxNameSize = 200
-	clusterSize = 3
+	maxMessages  = 100_000
+	maxNameSize  = 200
+	clusterSize  = 3
+	maxStreams   = 8
+	maxConsumers = 32
 	// maxBytes keeps a copy of the stream well under what a server lets a client fall behind.
 	maxBytes       = 16 << 20
 	maxWaiting     = 5 * time.Minute
-	shortestWindow = 100 * time.Millisecond
+	shortestPeriod = 100 * time.Millisecond
 )
 
 // vetter follows a scenario just far enough to tell which steps make sense.
 type vetter struct {
 	accepted  int
-	hasStream bool
-	stream    Stream
-	clustered bool
-	// faulted says that a node was named, which fixes the number of nodes.
+	directory Directory
+	streams   []declared
+	// stream is the one that the step acts on.
+	stream *declared
+	// nodes is how many there are so far, and fixed says that a server step gave that.
+	nodes int
+	fixed bool
+	// faulted says that a node was named.
 	faulted bool
 	stopped []string
 	// lost says that a stream in memory has gone, and needs every node to be made anew.
@@ -46,9 +52,10 @@ type vetter struct {
 }
 
 func newVetter() func(conformance.Step) error {
-	v := vetter{stream: Stream{Replicas: 1}}
+	v := vetter{nodes: 1, streams: []declared{{Stream: Stream{Replicas: 1}}}}
 	return func(step conformance.Step) error {
 		next := v
+		next.streams = slices.Clone(v.streams)
 		if err := next.accept(step); err != nil {
 			return err
 		}
@@ -59,17 +66,25 @@ func newVetter() func(conformance.Step) error {
 }
 
 func (v *vetter) accept(step conformance.Step) error {
+	at, err := v.directory.Locate(step)
+	if err != nil {
+		return err
+	}
+	if at == len(v.streams) {
+		v.streams = append(v.streams, declared{Stream: Stream{Replicas: 1}})
+	}
+	v.stream = &v.streams[at]
 	switch step := step.(type) {
 	case Server:
-		return refuse.If(v.accepted > 0, "must be the first step")
-	case Stream:
-		return v.create(step)
+		v.nodes, v.fixed = max(step.Nodes, 1), step.Nodes != 0
+		return cmp.Or(refuse.If(v.accepted > 0, "must be the first step"), refuse.If(v.nodes%2 == 0, "nodes must be 1, 3 or 5"))
 	case Expect:
-		v.hasStream = true
 		return v.expect(step)
 	}
-	v.hasStream, v.replied = true, false
+	v.replied = false
 	switch step := step.(type) {
+	case Stream:
+		return v.create(step)
 	case Crash:
 		return v.canTakeDown(step.Node)
 	case Restart:
@@ -79,8 +94,7 @@ func (v *vetter) accept(step conformance.Step) error {
 	case Start:
 		return v.start(step.Node)
 	case Wait:
-		v.waited += step.Duration
-		return refuse.If(v.waited > maxWaiting, "a scenario may wait for five minutes in all")
+		return v.wait(step.Duration)
 	case Publish:
 		if !v.hasQuorum() {
 			return v.publishWithoutQuorum(step)
@@ -89,65 +103,21 @@ func (v *vetter) accept(step conformance.Step) error {
 	if !v.hasQuorum() {
 		return errNoQuorum
 	}
+	if _, consumer := namesIn(step); consumer != "" {
+		return v.onConsumer(consumer, step)
+	}
 	return v.request(step)
+}
+
+func (v *vetter) wait(duration time.Duration) error {
+	v.waited += duration
+	return refuse.If(v.waited > maxWaiting, "a scenario may wait for five minutes in all")
 }
 
 var errNoQuorum = errors.New("too many nodes are stopped for the stream to answer; start one first")
 
-func (v *vetter) create(stream Stream) error {
-	if v.hasStream {
-		return errors.New("must come once, before any step that uses the stream")
-	}
-	if plain := (Stream{Replicas: stream.Replicas, Storage: stream.Storage, Kind: stream.Kind}); stream.Kind != "" && stream != plain {
-		return errors.New("kind fixes every setting but replicas and storage")
-	}
-	if !stream.isValid() {
-		return errors.New("discard-per-subject needs discard=new and max-msgs-per-subject")
-	}
-	v.hasStream, v.stream = true, stream
-	return cmp.Or(vetWindow(stream.DuplicateWindow), v.scale(max(stream.Replicas, 1)))
-}
-
-func vetWindow(window time.Duration) error {
-	return refuse.If(window != 0 && window < shortestWindow, "duplicate-window must be at least 100ms")
-}
-
-func (v *vetter) update(step Update) error {
-	switch {
-	case step.Sealed != nil && step != (Update{Sealed: step.Sealed}):
-		return errors.New("change sealed in a step of its own")
-	case v.stream.Sealed && (step.Sealed == nil || *step.Sealed):
-		return errors.New("the stream is sealed, so the only update left is sealed=false, which must be refused")
-	case step.Replicas != 0 && (step.Storage != "" || step.DenyPurge != nil || step.DenyDelete != nil):
-		return errors.New("change replicas in another step than storage, deny-purge and deny-delete")
-	case step.Replicas != 0 && step.Applied(v.stream).DiscardPerSubject && step != (Update{Replicas: step.Replicas}):
-		return errors.New("with discard-per-subject, change replicas in a step of its own")
-	}
-	// What the update may turn on counts as on, since it may also be refused.
-	next := step.Applied(v.stream)
-	v.stream.Sealed, v.stream.AllowDirect = v.stream.Sealed || next.Sealed, v.stream.AllowDirect || next.AllowDirect
-	v.stream.DiscardPerSubject = v.stream.DiscardPerSubject || next.DiscardPerSubject
-	if step.Replicas != 0 {
-		return cmp.Or(vetWindow(step.DuplicateWindow), v.scale(step.Replicas))
-	}
-	return vetWindow(step.DuplicateWindow)
-}
-
 func vetFilter(argument, filter string) error {
 	return refuse.If(filter != "" && (!plainName(filter) || !natswire.ValidFilter(filter)), argument+" is not a valid subject")
-}
-
-func (v *vetter) scale(replicas int) error {
-	switch {
-	case replicas != 1 && replicas != clusterSize:
-		return errors.New("replicas must be 1 or 3")
-	case len(v.stopped) > 0:
-		return errors.New("replicas cannot change while a node is stopped")
-	case replicas > 1 && v.faulted && !v.clustered:
-		return errors.New("a stream cannot gain replicas after a fault on a lone server")
-	}
-	v.stream.Replicas, v.clustered = replicas, v.clustered || replicas > 1
-	return nil
 }
 
 var validKey = regexp.MustCompile(`^[-\w]+(\.[-\w]+)*$`)
@@ -158,12 +128,14 @@ func (v *vetter) request(step conformance.Step) error {
 		if (step.Call == "purge-deletes") != (step.Key == "") || (step.KeepMarkers && step.Key != "") {
 			return errors.New("purge-deletes takes only keep-markers, and every other call only a key")
 		}
-		return v.clientCall("kv", step.Key)
+		return cmp.Or(refuse.If(step.Revision != 0 && step.Call != "update", "only update takes a revision"), v.clientCall("kv", step.Key))
 	case Object:
 		return v.clientCall("object", step.Name)
 	case Stepdown:
 		v.replied = true
-		return refuse.If(v.clustered && v.stream.Replicas == 1, "a single replica in a cluster has nobody to give way to")
+		return v.canStepDown()
+	case Recreate:
+		return refuse.If(len(v.stopped) > 0, "a stream cannot be created while a node is stopped")
 	case Get:
 		v.replied = true
 		return cmp.Or(vetFilter("last", step.Last), vetFilter("next", step.Next), refuse.If(step.Direct && !v.stream.AllowDirect, "direct needs a stream with allow-direct=true"))
@@ -211,6 +183,8 @@ func (v *vetter) publish(step Publish) error {
 		return fmt.Errorf("the sizes in one scenario add up to more than the limit of %d MiB", maxBytes>>20)
 	}
 	return cmp.Or(
+		refuse.If(v.stream.Mirror != "", "a mirror takes no publishes"),
+		refuse.If(!plainName(step.TTL), "ttl is too long, or holds a space or control character"),
 		refuse.If(!plainName(step.ID), "id is too long, or holds a space or control character"),
 		refuse.If(!plainName(step.ExpectLastID), "expect-last-id is too long, or holds a space or control character"),
 		refuse.If(step.ExpectSubject != "" && step.ExpectLastSubjectSeq == nil, "expect-subject needs expect-last-subject-seq"),
@@ -233,18 +207,6 @@ func vetHeaders(headers string) error {
 		}
 	}
 	return nil
-}
-
-// Each such publish leaves its outcome open, so there is only one in an outage.
-func (v *vetter) publishWithoutQuorum(step Publish) error {
-	if len(v.stopped) != clusterSize-1 || v.stream.Replicas == 1 || v.stream.Storage == natswire.StorageMemory {
-		return errNoQuorum
-	}
-	if v.gambled || step.Count > 1 {
-		return errors.New("only one message may be published while two nodes are stopped; start one first")
-	}
-	v.gambled = true
-	return v.request(step)
 }
 
 // plainName keeps a name from breaking out of its place on the wire.
@@ -273,48 +235,4 @@ func (e Expect) NeedsReading() bool {
 
 func (e Expect) readsReply() bool {
 	return e.Seq != nil || e.Duplicate != nil || e.Purged != nil || e.Error != nil
-}
-
-func (v *vetter) hasQuorum() bool {
-	return len(v.stopped) == 0 || (len(v.stopped) == 1 && v.stopped[0] != All && v.stream.Replicas > 1 && !v.lost)
-}
-
-func isNamed(node string) bool { return node != Leader && node != Follower && node != All }
-
-func (v *vetter) canTakeDown(node string) error {
-	v.faulted = true
-	v.lost = len(v.stopped) > 0 && v.stream.Storage == natswire.StorageMemory
-	switch {
-	case !v.clustered && isNamed(node) && node != "n1":
-		return errors.New("a stream with one replica runs on a lone server, n1; give it replicas=3")
-	case node == Follower && v.stream.Replicas == 1:
-		return errors.New("a stream with one replica has no follower; give it replicas=3")
-	case slices.Contains(v.stopped, node):
-		return fmt.Errorf("%s is stopped", node)
-	case len(v.stopped) > 0 && (!isNamed(node) || !isNamed(v.stopped[0])):
-		return errors.New("while a node is stopped, both it and this one must be named n1, n2 or n3")
-	}
-	return nil
-}
-
-func (v *vetter) stop(node string) error {
-	err := v.canTakeDown(node)
-	v.stopped = append(slices.Clone(v.stopped), node)
-	return err
-}
-
-func (v *vetter) start(node string) error {
-	at := slices.Index(v.stopped, node)
-	v.gambled = false
-	switch {
-	case len(v.stopped) == 0:
-		return errors.New("no node is stopped")
-	case node == "" || node == All:
-		v.stopped = nil
-	case at < 0:
-		return fmt.Errorf("%s is not what was stopped (%s)", node, strings.Join(v.stopped, ", "))
-	default:
-		v.stopped = slices.Delete(slices.Clone(v.stopped), at, at+1)
-	}
-	return nil
 }

@@ -12,7 +12,7 @@ func TestStepsThatMakeNoSenseAreRefused(t *testing.T) {
 	for steps, want := range map[string]string{
 		"publish a; server sync-interval=always": "must be the first step",
 		"publish a; stream":                      "must come once",
-		"stream replicas=2":                      "must be 1 or 3",
+		"stream replicas=2":                      "must be 1, 3 or 5",
 		"crash n2":                               "give it replicas=3",
 		"crash follower":                         "has no follower",
 		"start":                                  "no node is stopped",
@@ -42,6 +42,23 @@ func TestStepsThatMakeNoSenseAreRefused(t *testing.T) {
 		"publish a; crash n1; expect seq=1": "must follow a request",
 		"expect":                            "states nothing",
 		strings.Repeat("publish a count=10000; ", 10) + "publish a": "than the limit",
+
+		"consumer c; pull c no-wait=true expires=1s":                "not both",
+		"consumer c deliver=new start-seq=2":                        "only one of",
+		"consumer c start-time=yesterday":                           "such as -1m",
+		"consumer c backoff=1s,0s":                                  "cannot hold 0s",
+		"consumer c filter=a..b":                                    "not a valid subject",
+		"consumer a.b":                                              "letters, digits",
+		"pull c":                                                    "consumer",
+		"publish a stream=other":                                    "other",
+		"stream; stream name=b mirror=main sources=main":            "not both",
+		"stream filter=a":                                           "needs mirror or sources",
+		"stream; stream name=b mirror=main; stream name=c mirror=b": "copied in turn",
+		"stream retention=workqueue; stream name=b mirror=main":     "can be copied",
+		"stream; stream name=b sources=main discard=new":            "a copy takes none of",
+		"stream marker-ttl=1s deny-rollup=true":                     "allows rollups",
+		"server nodes=3; stream replicas=5":                         "not so many nodes",
+		"stream replicas=3; consumer c replicas=1; stop n1; pull c": "may be on a stopped node",
 	} {
 		file := "protocol jetstream\n" + strings.ReplaceAll(steps, "; ", "\n")
 		_, err := conformance.Parse("x.scn", []byte(file), Protocol)

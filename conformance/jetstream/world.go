@@ -28,6 +28,15 @@ type world struct {
 	pending []Request
 	// faults counts those so far, to date removals.
 	faults int
+
+	consumers map[string]*consumer
+	// stamps are the messages' timestamps, which all worlds share.
+	stamps map[uint64]int64
+	// trailing says that retention has removed what the server may not have yet.
+	trailing bool
+	links    []link
+	// guessed says that it rests on a guess at what a copy got before its origin lost it.
+	guessed bool
 }
 
 type pastPurge struct {
@@ -38,7 +47,7 @@ type pastPurge struct {
 func newWorld(config Stream) *world {
 	return &world{
 		contents: contents{bySubject: map[string][]int{}},
-		config:   config, lastSeq: max(config.FirstSeq, 1) - 1, ids: map[string]messageID{},
+		config:   config, lastSeq: max(config.FirstSeq, 1) - 1, ids: map[string]messageID{}, consumers: map[string]*consumer{},
 	}
 }
 
@@ -46,13 +55,18 @@ func (w *world) clone() *world {
 	twin := *w
 	twin.contents, twin.ids = w.contents.clone(), maps.Clone(w.ids)
 	twin.purges, twin.pending = slices.Clone(w.purges), slices.Clone(w.pending)
+	twin.consumers, twin.links = maps.Clone(w.consumers), slices.Clone(w.links)
+	for name, c := range twin.consumers {
+		twin.consumers[name] = c.clone()
+	}
 	return &twin
 }
 
 // same ignores what only serves to explain a failure.
 func (w *world) same(other *world) bool {
 	return w.lastSeq == other.lastSeq && w.config == other.config && w.lastID == other.lastID && w.count == other.count &&
-		slices.Equal(w.pending, other.pending) && slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids)
+		slices.Equal(w.pending, other.pending) && slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids) &&
+		maps.EqualFunc(w.consumers, other.consumers, (*consumer).same)
 }
 
 func (w *world) discard(places []int, by string) {
@@ -92,7 +106,7 @@ func (w *world) sizeOf(request Request) uint64 {
 	const inMemory, onFile, headerLength = 16, 30, 4
 	size := uint64(w.prefixSize + len(request.Step.(Publish).Subject) + request.HeaderSize + request.BodySize)
 	switch {
-	case w.config.Storage == natswire.StorageMemory:
+	case w.config.inMemory():
 		return size + inMemory
 	case request.HeaderSize > 0:
 		return size + onFile + headerLength

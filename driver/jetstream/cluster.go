@@ -46,7 +46,7 @@ type Login func(ctx context.Context, conn net.Conn, greeting natswire.ServerInfo
 
 // Setup is the servers that a scenario asks for.
 type Setup struct {
-	// Nodes is 1, for a lone server with no cluster settings, or 3.
+	// Nodes is 1, for a lone server with no cluster settings, 3 or 5.
 	Nodes int
 	// SyncAlways asks for the setting sync_interval: always.
 	SyncAlways bool
@@ -55,11 +55,12 @@ type Setup struct {
 // What a scenario may need of a Setup. Each fault has a need of its own.
 const (
 	ThreeNodes target.Need = "a cluster of three nodes"
+	FiveNodes  target.Need = "a cluster of five nodes"
 	SyncAlways target.Need = "a server started with sync_interval: always, which came with nats-server 2.10"
 	loneServer target.Need = "a lone server"
 )
 
-const clusterSize = 3
+const clusterSize, mostNodes = 3, 5
 
 // SetupFor returns the servers that a scenario asks for.
 func SetupFor(scenario *conformance.Scenario) Setup {
@@ -67,7 +68,10 @@ func SetupFor(scenario *conformance.Scenario) Setup {
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
 		case js.Server:
-			setup.SyncAlways = step.SyncInterval != ""
+			if setup.SyncAlways = step.SyncInterval != ""; step.Nodes != 0 {
+				setup.Nodes = step.Nodes
+				return setup
+			}
 		case js.Stream:
 			setup.Nodes = max(setup.Nodes, step.Replicas)
 		case js.Update:
@@ -77,8 +81,24 @@ func SetupFor(scenario *conformance.Scenario) Setup {
 	return setup
 }
 
+// SetupsFor returns all that a scenario is played on, in turn. One that only gains
+// its replicas by an update is first played on a lone server, which must refuse them.
+func SetupsFor(scenario *conformance.Scenario) []Setup {
+	setup := SetupFor(scenario)
+	if setup.Nodes == 1 || scenario.Has(conformance.Shape{"server.nodes"}) {
+		return []Setup{setup}
+	}
+	vet := js.Protocol.NewVetter()
+	for _, step := range slices.Concat([]conformance.Step{js.Server{Nodes: 1}}, scenario.Steps) {
+		if _, isServer := step.(js.Server); vet(step) != nil && !isServer {
+			return []Setup{setup}
+		}
+	}
+	return []Setup{{Nodes: 1, SyncAlways: setup.SyncAlways}, setup}
+}
+
 func (s Setup) needs() target.Needs {
-	return target.Needs{}.With(ThreeNodes, s.Nodes > 1).With(SyncAlways, s.SyncAlways)
+	return target.Needs{}.With(ThreeNodes, s.Nodes > 1).With(FiveNodes, s.Nodes > clusterSize).With(SyncAlways, s.SyncAlways)
 }
 
 func needsOf(scenario *conformance.Scenario) target.Needs {
@@ -96,7 +116,7 @@ func needsOf(scenario *conformance.Scenario) target.Needs {
 }
 
 // nodeNames are those by which scenarios call the nodes.
-var nodeNames = []string{"n1", "n2", "n3"}
+var nodeNames = []string{"n1", "n2", "n3", "n4", "n5"}
 
 // nodeNamed returns -1 for any other name.
 func nodeNamed(name string) int { return slices.Index(nodeNames, name) }

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/internal/natswire"
 )
 
 // feature is something that the first releases of JetStream lack.
@@ -15,6 +16,10 @@ var (
 	discardPerSubject = feature{"discard_new_per_subject", "2.9.1"}
 	firstSeq          = feature{"first_seq", "2.10"}
 	compression       = feature{"compression", "2.10"}
+	retention         = feature{"next_by_subj, to read a work queue or an interest stream", "2.9"}
+	severalFilters    = feature{"filter_subjects", "2.10"}
+	retentionUpdates  = feature{"an update of retention", "2.10"}
+	messageTTL        = feature{"message TTLs", "2.11"}
 	expectedSubject   = feature{"Nats-Expected-Last-Subject-Sequence-Subject", "2.11"}
 )
 
@@ -34,6 +39,7 @@ func (p *player) lacking() (reason string) {
 	for _, step := range p.scenario.Steps {
 		if update, ok := step.(js.Update); ok {
 			step = update.Applied(js.Stream{})
+			need(retentionUpdates, update.Retention != "")
 		}
 		switch step := step.(type) {
 		case js.Stream:
@@ -41,7 +47,12 @@ func (p *player) lacking() (reason string) {
 			need(discardPerSubject, step.DiscardPerSubject)
 			need(firstSeq, step.FirstSeq != 0)
 			need(compression, step.Compression != "")
+			need(retention, step.Retention != "" && step.Retention != natswire.RetainLimits)
+			need(messageTTL, step.AllowsTTL())
+		case js.Consumer:
+			need(severalFilters, len(step.Filter) > 1)
 		case js.Publish:
+			need(messageTTL, step.TTL != "")
 			need(expectedSubject, step.ExpectSubject != "")
 		case js.Get:
 			need(nextBySubject, step.Next != "")

@@ -21,27 +21,95 @@ const libraryLimit = 20 * time.Second
 
 func (p *player) callKV(step js.KV) error {
 	bucket, value := p.stream.bucket, []byte(p.nextBody())
-	return p.throughLibrary(func(api nats.JetStreamContext) error {
+	// It has room for the one result, since nats.go may be left to itself.
+	view := make(chan []js.KVEntry, 1)
+	err := p.throughLibrary(func(api nats.JetStreamContext) error {
 		store, err := api.KeyValue(bucket)
 		if err != nil {
 			return err
 		}
-		switch step.Call {
-		case "put":
-			_, err = store.Put(step.Key, value)
-			return err
-		case "delete":
-			return store.Delete(step.Key)
-		case "purge":
-			return store.Purge(step.Key)
+		if step.Call != "history" && step.Call != "watch" {
+			return writeKV(store, step, value)
 		}
+		entries, err := readKV(store, step, value)
+		if err == nil {
+			view <- entries
+		}
+		return err
+	})
+	if err == nil && len(view) > 0 {
+		p.judge.Tick(p.now())
+		p.judge.Viewed(step, <-view)
+	}
+	return err
+}
+
+func writeKV(store nats.KeyValue, step js.KV, value []byte) (err error) {
+	switch step.Call {
+	case "put":
+		_, err = store.Put(step.Key, value)
+	case "create":
+		_, err = store.Create(step.Key, value)
+	case "update":
+		_, err = store.Update(step.Key, value, step.Revision)
+	case "delete":
+		err = store.Delete(step.Key)
+	case "purge":
+		err = store.Purge(step.Key)
+	default:
 		// Both ages are extreme, so that no clock has a say.
 		age := time.Duration(-1)
 		if step.KeepMarkers {
 			age = 100 * 365 * 24 * time.Hour
 		}
-		return store.PurgeDeletes(nats.DeleteMarkersOlderThan(age))
-	})
+		err = store.PurgeDeletes(nats.DeleteMarkersOlderThan(age))
+	}
+	// Whether a write is rightly refused has been judged on the wire.
+	if errors.Is(err, nats.ErrKeyExists) {
+		return nil
+	}
+	return err
+}
+
+func readKV(store nats.KeyValue, step js.KV, value []byte) (entries []js.KVEntry, err error) {
+	note := func(entry nats.KeyValueEntry) {
+		entries = append(entries, js.KVEntry{Key: entry.Key(), Value: bodyDigest(entry.Value()), Revision: entry.Revision()})
+	}
+	if step.Call == "history" {
+		history, err := store.History(step.Key)
+		for _, entry := range history {
+			note(entry)
+		}
+		if errors.Is(err, nats.ErrKeyNotFound) {
+			err = nil
+		}
+		return entries, err
+	}
+	watcher, err := store.WatchAll()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = watcher.Stop() }()
+	for limit, hasPut := time.After(libraryLimit), false; ; {
+		select {
+		case <-limit:
+			return nil, nats.ErrTimeout
+		case entry, isOpen := <-watcher.Updates():
+			switch {
+			case !isOpen:
+				return nil, nats.ErrConnectionClosed
+			case entry != nil:
+				if note(entry); hasPut {
+					return entries, nil
+				}
+			default:
+				entries, hasPut = append(entries, js.KVEntry{}), true
+				if _, err := store.Put(step.Key, value); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
 }
 
 func (p *player) callObject(step js.Object) error {
@@ -87,7 +155,7 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 	}
 	for _, request := range r.open {
 		request.returned()
-		p.judge.Unanswered(request.Request)
+		p.unanswered(request.Request)
 	}
 	return err
 }

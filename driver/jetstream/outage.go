@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -19,15 +20,19 @@ const (
 	// lateReplyLimit is short, since the reply has had the whole fault to arrive.
 	lateReplyLimit = 100 * time.Millisecond
 	stepDownTries  = 3
+	longestWrite   = 1500 * time.Microsecond
 )
 
 func (p *player) takeDown(fault outage) error {
 	if !fault.inflight && p.hasQuorum() {
-		if err := p.settle(); err != nil {
+		if err := p.at(p.sites, p.settleWithConsumers); err != nil {
 			return err
 		}
 	}
 	nodes, err := p.resolve(fault.node)
+	if err == nil && fault.fault == kill {
+		err = p.rest()
+	}
 	if err != nil {
 		return err
 	}
@@ -48,7 +53,9 @@ func (p *player) takeDown(fault outage) error {
 	if err := p.member.Meet(p.ctx, func() error { return p.servers.strike(p.ctx, nodes, fault) }); err != nil {
 		return err
 	}
-	p.forgotten = p.forgotten || (p.stream.settings.Storage == natswire.StorageMemory && 2*down > p.stream.settings.Replicas)
+	for _, s := range p.sites {
+		s.forgotten = s.forgotten || (s.stream.settings.Storage == natswire.StorageMemory && 2*down > s.stream.settings.Replicas)
+	}
 	// The reply came first, so it is judged first; a reading must wait for the nodes.
 	agreed, err := collect()
 	if err != nil {
@@ -62,6 +69,10 @@ func (p *player) takeDown(fault outage) error {
 }
 
 func (s *Servers) strike(ctx context.Context, nodes []int, o outage) error {
+	if o.inflight && s.fresh {
+		// A kill that follows at once would nearly always come before the request is read.
+		time.Sleep(rand.N(longestWrite))
+	}
 	if err := s.onEach(nodes, func(node int) error { return o.strike(ctx, s.Cluster, node) }); err != nil {
 		return fmt.Errorf("%w: %w", errUnreachable, err)
 	}
@@ -93,15 +104,26 @@ func (s *Servers) onEach(nodes []int, act func(node int) error) error {
 	return all.Wait()
 }
 
-func (p *player) start(name string) error {
+func (p *player) start(step js.Start) error {
 	nodes := slices.Clone(p.servers.stopped)
-	if node := nodeNamed(name); node >= 0 {
+	if node := nodeNamed(step.Node); node >= 0 {
 		nodes = []int{node}
 	}
 	if err := p.member.Meet(p.ctx, func() error { return p.servers.heal(p.ctx, nodes) }); err != nil {
 		return err
 	}
 	p.noteFault(nodes, p.servers.struckBy[nodes[0]].healed)
+	if p.hasty = step.Hasty && !slices.ContainsFunc(p.sites, func(s *site) bool { return s.forgotten }); p.hasty {
+		return nil
+	}
+	return p.recover(true)
+}
+
+func (p *player) makeUpForHaste() error {
+	if !p.hasty {
+		return nil
+	}
+	p.hasty = false
 	return p.recover(true)
 }
 
@@ -111,14 +133,16 @@ func (p *player) noteFault(nodes []int, what string) {
 		names[i] = nodeNames[node]
 	}
 	p.judge.Fault(strings.Join(names, ", "), what)
-	p.reading = nil
+	for _, s := range p.sites {
+		s.reading = nil
+	}
 	p.hangUp()
 }
 
 // A stream that was lost can be made anew only once every node runs.
 func (p *player) hasQuorum() bool {
 	stopped := len(p.servers.stopped)
-	return 2*stopped < p.stream.settings.Replicas && (!p.forgotten || stopped == 0)
+	return stopped == 0 || !slices.ContainsFunc(p.sites, func(s *site) bool { return 2*stopped >= s.stream.settings.Replicas || s.forgotten })
 }
 
 // recover waits until the stream can be used again, if enough nodes run.
@@ -126,16 +150,18 @@ func (p *player) recover(andRead bool) error {
 	if !p.hasQuorum() {
 		return nil
 	}
-	if p.forgotten {
-		if err := p.recreateStream(); err != nil {
-			return err
+	return p.at(p.sites, func() (err error) {
+		if p.forgotten {
+			err = p.replaceStream()
 		}
-	}
-	if andRead {
-		return p.verify()
-	}
-	_, err := p.awaitLeader(false)
-	return err
+		if err == nil && (andRead || len(p.consumers) > 0) {
+			return p.verifyWithConsumers()
+		}
+		if err == nil {
+			_, err = p.awaitLeader(false)
+		}
+		return err
+	})
 }
 
 // launchHeld sends the held request, if there is one. The function that it
@@ -144,8 +170,11 @@ func (p *player) launchHeld(limit time.Duration) (collect func() (bool, error), 
 	if p.held == nil {
 		return func() (bool, error) { return true, nil }, nil
 	}
-	request, message := p.held.Request, p.held.op
-	p.held, p.reading = nil, nil
+	request, message, current := p.held.Request, p.held.op, p.site
+	p.turn(p.heldAt)
+	p.held = nil
+	p.changed()
+	p.turn(current)
 	c, err := p.connected()
 	if err != nil {
 		return nil, err
@@ -154,18 +183,20 @@ func (p *player) launchHeld(limit time.Duration) (collect func() (bool, error), 
 	request.Sent = p.now()
 	subject, sendErr := c.askPatiently(message)
 	return func() (bool, error) {
+		defer p.turn(p.site)
+		p.turn(p.heldAt)
 		answer, err := c.await(subject, limit, nil)
 		returned()
 		var reply js.Reply
 		if err == nil && sendErr == nil {
-			reply, err = p.decodeReply(request.Step, answer)
+			reply, err = p.decodeReply(outgoing{request, message}, answer)
 		}
 		switch {
 		case errors.As(err, new(malformedError)):
 			return false, err
 		// A node that is going down may refuse for reasons of its own, even after acting.
 		case err != nil || sendErr != nil || reply.Error != 0 || p.forgotten:
-			p.judge.Unanswered(request)
+			p.unanswered(request)
 			return true, nil
 		}
 		request.Returned = p.now()
@@ -178,8 +209,15 @@ func (p *player) launchHeld(limit time.Duration) (collect func() (bool, error), 
 }
 
 func (p *player) stepDown(step js.Stepdown) error {
+	if step.Consumer != "" {
+		return p.withDurable(step, step.Consumer, func(*durable) error { return p.giveWay(step) })
+	}
+	return p.giveWay(step)
+}
+
+func (p *player) giveWay(step js.Stepdown) error {
 	if !step.Inflight {
-		if err := p.settle(); err != nil {
+		if err := p.settleWithConsumers(); err != nil {
 			return err
 		}
 	}
@@ -189,13 +227,14 @@ func (p *player) stepDown(step js.Stepdown) error {
 	}
 	if !p.clustered() {
 		if agreed, err := collect(); err != nil || !agreed {
-			return cmp.Or(err, p.verify())
+			return cmp.Or(err, p.at(p.sites, p.verify))
 		}
-		return p.perform(js.Stepdown{}, false)
+		step.Inflight = false
+		return p.perform(step, false)
 	}
 	for tries := 1; ; tries++ {
 		returned := p.history.Call(clientName)
-		reply, err := p.askToStepDown()
+		reply, err := p.askToStepDown(step)
 		if err != nil && !passing(err) && !turnedAway(err) {
 			return err
 		}
@@ -218,13 +257,14 @@ func (p *player) stepDown(step js.Stepdown) error {
 		collect = func() (bool, error) { return true, nil }
 	}
 	p.reading = nil
-	return p.verify()
+	return p.at(p.sites, p.verifyWithConsumers)
 }
 
-func (p *player) askToStepDown() (js.Reply, error) {
-	payload, err := p.exchange(natswire.Op{Subject: natswire.APIStepDown + p.stream.name}, replyLimit)
+func (p *player) askToStepDown(step js.Stepdown) (js.Reply, error) {
+	request, _ := p.prepare(step)
+	payload, err := p.exchange(request.op, replyLimit)
 	if err != nil {
 		return js.Reply{}, err
 	}
-	return p.decodeReply(js.Stepdown{}, natswire.Op{Payload: payload})
+	return p.decodeReply(request, natswire.Op{Payload: payload})
 }

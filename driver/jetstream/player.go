@@ -5,37 +5,36 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/internal/wire"
 )
 
 // errOver ends a scenario whose history already says why.
 var errOver = errors.New("the scenario is over")
 
-// player plays one scenario.
+// player plays one scenario. It acts on the site that it was last turned to.
 type player struct {
 	session
-	scenario *conformance.Scenario
-	member   batch.Member
-	stream   stream
-	judge    *js.Judge
+	*site
+	scenario  *conformance.Scenario
+	member    batch.Member
+	judge     *js.Judge
+	directory js.Directory
+	sites     []*site
 
-	published int
-	// held is the request that the next step sends just before its fault.
-	held *outgoing
-	// reading is the latest, or nil if the stream may have changed since.
-	reading *js.Reading
-	// suspected says that the judge has seen something wrong, and needs a reading.
-	suspected bool
-	// forgotten says that a stream in memory has rightly been lost.
-	forgotten bool
-	streams   int
+	published, streams int
+	// held is the request that the next step sends just before its fault, to heldAt.
+	held   *outgoing
+	heldAt *site
+	// hasty says that nodes have been started and not waited for, and touring that a
+	// reading is to pass the lead around if it must.
+	hasty, touring bool
 	// firstUsed says when each message id was, if the window is short.
 	firstUsed map[string]time.Time
 	// twins counts the requests for a consumer that made two.
@@ -49,7 +48,7 @@ type player struct {
 }
 
 func (p *player) play() error {
-	if unmet := p.servers.Lacks(p.scenario); unmet != "" {
+	if unmet := p.servers.Lacks(p.scenario); unmet != "" && !p.rehearses() {
 		p.history.Skip(unmet)
 		return nil
 	}
@@ -80,11 +79,17 @@ func (p *player) playSteps() error {
 	}
 	p.history.Begin(len(steps))
 	if len(p.servers.stopped) > 0 {
-		if err := p.start(js.All); err != nil {
+		if err := p.start(js.Start{}); err != nil {
 			return err
 		}
 	}
-	if err := p.finalReading(); err != nil {
+	if err := p.makeUpForHaste(); err != nil {
+		return err
+	}
+	if err := p.at(p.sites, p.finalReading); err != nil {
+		return err
+	}
+	if err := p.at(p.sites, p.outlive); err != nil {
 		return err
 	}
 	for _, verb := range slices.Sorted(maps.Keys(p.balance)) {
@@ -97,13 +102,16 @@ func (p *player) playSteps() error {
 
 func (p *player) setUp() error {
 	var settings js.Stream
+	var ahead js.Directory
 	for i, step := range p.scenario.Steps {
-		if given, ok := step.(js.Stream); ok {
+		at, _ := ahead.Locate(step)
+		if given, ok := step.(js.Stream); ok && at == 0 {
 			settings = given
 			p.history.Begin(i)
 		}
 	}
-	p.stream, p.balance = p.nameStream(p.id, settings), map[string]int{}
+	p.site, p.balance = &site{stream: p.nameStream(settings)}, map[string]int{}
+	p.sites = []*site{p.site}
 	p.judge = js.NewJudge(p.history, p.stream.settings, p.clustered())
 	c, err := p.connected()
 	if err != nil {
@@ -131,63 +139,42 @@ func (p *player) setUp() error {
 
 func (p *player) clustered() bool { return p.servers.Nodes > 1 }
 
-// nameStream gives the subjects one length on every target if bytes are limited,
-// since they count toward that.
-func (p *player) nameStream(bucket string, settings js.Stream) stream {
-	const prefixSize = 48
-	s := newStream(bucket, settings)
-	if p.scenario.Has(conformance.Shape{"stream.max-bytes|update.max-bytes"}) {
-		s.prefix += strings.Repeat("_", max(prefixSize-len(s.prefix)-1, 1)) + "."
-	}
-	return s
-}
+// rehearses reports whether it plays a scenario for a cluster on a lone server.
+func (p *player) rehearses() bool { return p.servers.Nodes < SetupFor(p.scenario).Nodes }
 
-func (p *player) createStream() error {
-	sent := p.now()
-	p.stream.fit.ample = bytesAtMost(p.scenario)
-	info, err := p.create(&p.stream)
-	// Alone on servers of the kit's own, only its spares and earlier streams can be in the way.
-	if errors.As(err, new(roomError)) && p.servers.fresh && p.servers.members == 1 {
-		if others := p.servers.owned[:len(p.servers.owned)-1]; len(others) > 0 && p.servers.Remove(p.ctx, others) == nil {
-			info, err = p.create(&p.stream)
-		}
+// disturbed ends a playing that timing has spoilt. A real server gets another.
+func (p *player) disturbed(reason string) error {
+	p.history.Doubt(reason)
+	if _, simulated := p.servers.Clock.(*wire.Sim); simulated {
+		return errOver
 	}
-	if err != nil {
-		return err
-	}
-	if err := checkType(info.Reply, "stream_create"); err != nil {
-		return err
-	}
-	p.judge.Opened(js.Creation{
-		Name: p.stream.name, PrefixSize: len(p.stream.prefix), Config: p.stream.asked(p.stream.settings),
-		Info: p.counters(info, &js.Info{}), Sent: sent, Returned: p.now(),
-	})
-	if p.clustered() {
-		_, err = p.awaitLeader(true)
-	}
-	return err
-}
-
-// recreateStream takes a new name, so that no trace of the old stream matters.
-func (p *player) recreateStream() error {
-	p.streams++
-	p.stream.settings.Sealed = false
-	p.stream, p.forgotten = p.nameStream(p.id+"_"+strconv.Itoa(p.streams), p.stream.settings), false
-	p.judge.Recreated(p.stream.settings)
-	return p.createStream()
+	return target.ErrRegroup
 }
 
 func (p *player) playStep(step conformance.Step, hold bool) error {
+	at, err := p.directory.Locate(step)
+	if err != nil {
+		return err
+	}
+	if _, pulls := step.(js.Pull); !pulls {
+		if err := p.makeUpForHaste(); err != nil {
+			return err
+		}
+	}
+	if settings, creates := step.(js.Stream); creates && at > 0 {
+		return p.addStream(settings)
+	}
+	p.turn(p.sites[at])
 	if fault, ok := outageOf(step); ok {
 		return p.takeDown(fault)
 	}
-	switch step := step.(type) {
+	switch step := p.stream.local(step).(type) {
 	case js.Server, js.Stream:
 		return nil
 	case js.Expect:
 		return p.expect(step)
 	case js.Start:
-		return p.start(step.Node)
+		return p.start(step)
 	case js.Stepdown:
 		return p.stepDown(step)
 	case js.KV:
@@ -199,18 +186,45 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 	case js.Get:
 		return p.get(step, hold)
 	case js.Wait:
-		return p.wait(step.Duration)
+		if p.hasQuorum() {
+			// Origins may lose messages meanwhile.
+			err = p.at(p.sites, p.catchUp)
+		}
+		return cmp.Or(err, p.wait(step.Duration))
 	case js.Update:
 		// The driver must know the settings, so an update is never left in flight.
 		return unavailable(p.update(step))
+	case js.Recreate:
+		return p.recreate(step)
 	default:
-		return p.perform(step, hold)
+		return p.playRequest(step, hold)
 	}
+}
+
+func (p *player) playRequest(step conformance.Step, hold bool) error {
+	switch step := step.(type) {
+	case js.Consumer:
+		return unavailable(p.configureConsumer(step))
+	case js.DeleteConsumer:
+		return p.deleteConsumer(step)
+	case js.Pull:
+		return p.withDurable(step, step.Name, func(c *durable) error { return p.playPull(c, step) })
+	case js.Ack:
+		return p.answer(step, natswire.Ack, func(ack js.Ack) conformance.Step { return ack }, hold)
+	case js.Term:
+		return p.answer(js.Ack(step), natswire.Term, func(ack js.Ack) conformance.Step { return js.Term(ack) }, hold)
+	case js.Progress:
+		return p.answer(js.Ack(step), natswire.Progress, func(ack js.Ack) conformance.Step { return js.Progress(ack) }, hold)
+	case js.Nak:
+		return p.nak(step, hold)
+	}
+	return p.perform(step, hold)
 }
 
 func strikesInFlight(step conformance.Step) bool {
 	fault, _ := outageOf(step)
-	return fault.inflight || step == conformance.Step(js.Stepdown{Inflight: true})
+	stepdown, _ := step.(js.Stepdown)
+	return fault.inflight || stepdown.Inflight
 }
 
 func (p *player) wait(duration time.Duration) error {
@@ -218,37 +232,64 @@ func (p *player) wait(duration time.Duration) error {
 }
 
 func (p *player) expect(step js.Expect) error {
+	if p.rehearses() {
+		return nil
+	}
 	var reading js.Reading
 	if step.NeedsReading() {
-		if err := p.verify(); err != nil {
+		if err := p.verifyEveryReplica(); err != nil {
 			return err
 		}
 		reading = *p.reading
 	}
 	p.judge.Expect(step, reading)
+	// A stall may have let messages expire before their time in the scenario.
+	if p.scenario.Has(conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}) {
+		if judged := p.history.Judge(nil); judged.Verdict == conformance.Inconclusive {
+			return p.disturbed(judged.Reason)
+		}
+	}
 	return nil
 }
 
 // finalReading also looks subjects up, which takes another path through a store
-// than a consumer does.
+// than a consumer does, and takes what the consumers still owe.
 func (p *player) finalReading() error {
 	const mostLookups = 8
-	if err := p.verify(); err != nil {
+	if err := p.verifyEveryReplica(); err != nil {
 		return err
 	}
 	var subjects []string
 	for _, step := range p.scenario.Steps {
 		if publish, ok := step.(js.Publish); ok && len(subjects) < mostLookups && !slices.Contains(subjects, publish.Subject) {
 			subjects = append(subjects, publish.Subject)
-			if err := p.get(js.Get{Last: publish.Subject, Direct: true}, false); err != nil {
+			if err := p.get(p.stream.local(js.Get{Last: publish.Subject, Direct: true}).(js.Get), false); err != nil {
 				return err
 			}
 		}
 	}
-	if err := p.verify(); err != nil {
+	for _, c := range p.consumers {
+		if err := p.drain(c); err != nil {
+			return err
+		}
+	}
+	if err := p.verifyEveryReplica(); err != nil {
 		return err
 	}
 	return p.hearOut()
+}
+
+// outlive sees short-lived messages go, so that a verdict does not depend on whether
+// a slow run happened to.
+func (p *player) outlive() error {
+	if !p.judge.Unsettled(p.now() + int64(horizon)) {
+		return nil
+	}
+	if err := p.wait(horizon); err != nil {
+		return err
+	}
+	p.reading = nil
+	return p.verifyEveryReplica()
 }
 
 // hearOut reads whatever follows the last reply on a connection that is to end.

@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -33,12 +34,16 @@ func (p *player) publish(step js.Publish, holdLast bool) error {
 	count := max(step.Count, 1)
 	step.Count = 0
 	for i := range count {
-		op := natswire.Op{Subject: p.stream.prefix + step.Subject, Header: p.headerOf(step), Payload: p.bodyOf(step)}
+		op := natswire.Op{Subject: p.stream.absolute(step.Subject), Header: p.headerOf(step), Payload: p.bodyOf(step)}
 		if size := len(op.Header) + len(op.Payload); p.maxPayload > 0 && size > p.maxPayload {
 			p.history.Skip(fmt.Sprintf("needs a message of %d bytes, and the server's max_payload is %d", size, p.maxPayload))
 			return errOver
 		}
-		if err := p.publishOne(outgoing{publishOf(step, op), op}, holdLast && i == count-1); err != nil {
+		request := publishOf(step, op)
+		if p.stream.settings.IsCopy() {
+			request.Header = headerDigest(op.Header.Portable())
+		}
+		if err := p.publishOne(outgoing{request, op}, holdLast && i == count-1); err != nil {
 			return err
 		}
 	}
@@ -49,8 +54,11 @@ func (p *player) publishOne(message outgoing, hold bool) error {
 	if err := p.withinWindow(message.Request); err != nil {
 		return err
 	}
+	if err := p.ready(message.Step); err != nil {
+		return err
+	}
 	if hold || !p.hasQuorum() {
-		if p.held = &message; hold {
+		if p.held, p.heldAt = &message, p.site; hold {
 			return nil
 		}
 		collect, err := p.launchHeld(quorumlessLimit)
@@ -63,7 +71,7 @@ func (p *player) publishOne(message outgoing, hold bool) error {
 		if _, err := p.request(message); err != nil || !p.judge.Lingers() {
 			return err
 		}
-		if err := p.wait(lingerPause); err != nil {
+		if err := cmp.Or(p.wait(lingerPause), p.ready(message.Step)); err != nil {
 			return err
 		}
 	}
@@ -117,9 +125,10 @@ func (p *player) headerOf(step js.Publish) (header natswire.Header) {
 		{natswire.HeaderRollup, step.Rollup},
 		{natswire.HeaderExpectedLastSeq, number(step.ExpectLastSeq)},
 		{natswire.HeaderExpectedLastSubjectSeq, number(step.ExpectLastSubjectSeq)},
-		{natswire.HeaderExpectedSubject, p.absolute(step.ExpectSubject)},
+		{natswire.HeaderExpectedSubject, p.stream.absolute(step.ExpectSubject)},
 		{natswire.HeaderExpectedLastMsgID, step.ExpectLastID},
 		{natswire.HeaderExpectedStream, expectedStream},
+		{natswire.HeaderTTL, step.TTL},
 	} {
 		if field.value != "" {
 			header = header.With(field.name, field.value)

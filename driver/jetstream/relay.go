@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -113,6 +114,9 @@ func (r *relay) recognise(op natswire.Op) (js.Request, bool) {
 	case op.Kind != natswire.Pub:
 	case strings.HasPrefix(op.Subject, r.stream.prefix):
 		publish := js.Publish{Subject: r.stream.relative(op.Subject), Rollup: op.Header.Get(natswire.HeaderRollup)}
+		if seq, err := strconv.ParseUint(op.Header.Get(natswire.HeaderExpectedLastSubjectSeq), 10, 64); err == nil {
+			publish.ExpectLastSubjectSeq = &seq
+		}
 		return publishOf(publish, op), true
 	case op.Subject == natswire.APIStreamPurge+r.stream.name:
 		purge, _ := decode[natswire.PurgeRequest](op.Payload)
@@ -139,7 +143,7 @@ func (r *relay) bringBack(toLibrary chan<- []byte) error {
 		if op.Header.Status() == natswire.StatusNoResponders {
 			continue
 		}
-		reply, err := r.decodeReply(request.Step, op)
+		reply, err := r.decodeReply(outgoing{Request: request.Request}, op)
 		if err == nil {
 			request.returned()
 			request.Returned = r.now()

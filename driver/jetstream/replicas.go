@@ -32,13 +32,20 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 	}
 	leader := cmp.Or(leaderOf(info), p.client.server)
 	nodes := []string{leader}
-	for _, peer := range p.followers(info) {
+	for _, peer := range p.followers(info.Cluster) {
 		nodes = append(nodes, peer.Name)
 	}
 	if reading.Counters = p.counters(info, nil); thorough {
 		reading.CounterFrames = p.history.Latest(1, nil)
 	}
-	if reading.Replicas, err = p.readReplicas(nodes, deliverAll, thorough); err != nil {
+	if p.stream.hasRetention() {
+		if !p.touring {
+			nodes = nodes[:1]
+		}
+		reading.Replicas, err = p.tour(info, nodes[1:])
+		return reading, err
+	}
+	if reading.Replicas, err = p.readReplicas(nodes, natswire.DeliverAll, thorough); err != nil {
 		return reading, err
 	}
 	for i := range reading.Replicas {
@@ -46,8 +53,9 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 		if replica.Leader = replica.Node == leader; !thorough || replica.Leader || replica.Reached >= info.State.LastSeq {
 			continue
 		}
-		// Only its counter tells a follower that lost its newest messages from one that lags.
-		ends, err := p.readReplicas([]string{replica.Node}, deliverNew, false)
+		// Only its counter tells a follower that lost its newest messages from one that lags. A
+		// consumer of new messages shows none, but starts at that counter.
+		ends, err := p.readReplicas([]string{replica.Node}, natswire.DeliverNew, false)
 		if err != nil {
 			return reading, err
 		}
@@ -55,12 +63,6 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 	}
 	return reading, nil
 }
-
-// A consumer of new messages shows none, but starts at its replica's counter.
-const (
-	deliverAll = "all"
-	deliverNew = "new"
-)
 
 // readReplicas makes throwaway consumers until one has landed on each node,
 // since a consumer shows the copy of the node that it is on.
@@ -123,9 +125,13 @@ func (d *delivery) take(op natswire.Op) error {
 	}
 	d.named(about.Consumer)
 	d.Messages = append(d.Messages, d.stream.message(about.StreamSeq, op.Subject, op.Header, op.Payload))
-	d.Deliveries = append(d.Deliveries, js.Delivery{Number: about.ConsumerSeq, Attempt: about.Attempt, Pending: about.Pending, Time: int64(about.UnixNano)})
+	d.Deliveries = append(d.Deliveries, deliveryOf(about))
 	d.Reached = max(d.Reached, about.StreamSeq)
 	return nil
+}
+
+func deliveryOf(about natswire.Delivery) js.Delivery {
+	return js.Delivery{Number: about.ConsumerSeq, Attempt: about.Attempt, Pending: about.Pending, Time: int64(about.UnixNano)}
 }
 
 func (d *delivery) named(consumer string) {
@@ -185,7 +191,7 @@ func (p *player) placeConsumer(c *client, got *delivery, policy string) (consume
 	subject, err := c.ask(natswire.Op{Subject: natswire.APIConsumerCreate + p.stream.name, Payload: encode(natswire.ConsumerRequest{
 		Stream: p.stream.name,
 		Config: natswire.ConsumerConfig{
-			DeliverSubject: got.subject, DeliverPolicy: policy, AckPolicy: "none", InactiveThreshold: consumerIdleLimit, MemoryStorage: true,
+			DeliverSubject: got.subject, DeliverPolicy: policy, AckPolicy: natswire.AckNone, InactiveThreshold: consumerIdleLimit, MemoryStorage: true,
 		},
 	})})
 	if err != nil {
@@ -213,6 +219,10 @@ func (p *player) collect(c *client, got *delivery, consumer natswire.ConsumerInf
 	}
 	announced := consumer.Delivered.Consumer+consumer.NumPending > 0
 	for deadline := p.servers.Clock.Now().Add(replyLimit); announced && !got.finished(); {
+		if p.judge.Unsettled(p.now()) {
+			// What was announced may have expired, and the reading will be repeated anyway.
+			deadline = p.servers.Clock.Now().Add(retryPause)
+		}
 		op, err := c.next(deadline)
 		if errors.Is(err, errSilence) {
 			return p.confirmSilence(c, got, consumer.Name)

@@ -27,12 +27,19 @@ type anyReply struct {
 
 // formOf returns the name of a reply's type, and whether it has the field success.
 func formOf(step conformance.Step) (name string, confirms bool) {
-	switch step.(type) {
+	switch step := step.(type) {
+	case js.Consumer:
+		return "consumer_create", false
+	case js.DeleteConsumer:
+		return "consumer_delete", true
 	case js.Purge:
 		return "stream_purge", true
 	case js.Delete:
 		return "stream_msg_delete", true
 	case js.Stepdown:
+		if step.Consumer != "" {
+			return "consumer_leader_stepdown", true
+		}
 		return "stream_leader_stepdown", true
 	case js.Get:
 		return "stream_msg_get", false
@@ -52,9 +59,18 @@ func checkType(reply natswire.Reply, name string) error {
 }
 
 // decodeReply returns a refusal that will pass as the error.
-func (p *player) decodeReply(step conformance.Step, op natswire.Op) (js.Reply, error) {
-	if get, _ := step.(js.Get); get.Direct {
-		return p.decodeDirect(op)
+func (p *player) decodeReply(request outgoing, op natswire.Op) (js.Reply, error) {
+	step := request.Step
+	switch step := step.(type) {
+	case js.Get:
+		if step.Direct {
+			return p.decodeDirect(op)
+		}
+	case js.Ack, js.Nak, js.Term, js.Progress:
+		if len(op.Header)+len(op.Payload) > 0 {
+			return js.Reply{}, malformedError{fmt.Errorf("the confirmation of an ack is not empty: %.200q", string(op.Header)+string(op.Payload))}
+		}
+		return js.Reply{}, nil
 	}
 	raw, err := decode[anyReply](op.Payload)
 	name, confirms := formOf(step)
@@ -80,8 +96,12 @@ func (p *player) decodeReply(step conformance.Step, op natswire.Op) (js.Reply, e
 		reply.Error, reply.Status, reply.Description = uint16(raw.Error.Code), raw.Error.Status, raw.Error.Description
 	} else if asked, isInfo := step.(js.Info); isInfo || name == "stream_update" {
 		reply.Info = new(p.counters(raw.StreamInfo, &asked))
+	} else if _, isConsumer := step.(js.Consumer); isConsumer {
+		sent, _ := decode[natswire.ConsumerRequest](request.op.Payload)
+		info, unreadable := decode[natswire.ConsumerInfo](op.Payload)
+		reply.Consumer, err = new(p.stateOf(info, sent.Config, request.Sent)), cmp.Or(unreadable, p.checkNames(info, sent.Config.Durable))
 	}
-	return reply, checkType(raw.Reply, name)
+	return reply, cmp.Or(err, checkType(raw.Reply, name))
 }
 
 // decodeDirect gives a status the err_code that the leader would have sent.

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
@@ -29,7 +30,7 @@ func (p *player) prepare(step conformance.Step) (outgoing, error) {
 	}
 	switch step := step.(type) {
 	case js.Purge:
-		purge := natswire.PurgeRequest{Filter: p.absolute(step.Filter), Seq: step.Seq, Keep: step.Keep}
+		purge := natswire.PurgeRequest{Filter: p.stream.absolute(step.Filter), Seq: step.Seq, Keep: step.Keep}
 		if step.Outside {
 			purge.Filter = "outside_" + purge.Filter
 		}
@@ -40,7 +41,7 @@ func (p *player) prepare(step conformance.Step) (outgoing, error) {
 	case js.Delete:
 		return to(natswire.APIMessageDelete, encode(natswire.DeleteRequest{Seq: step.Seq, NoErase: !step.Erase}))
 	case js.Get:
-		get := natswire.GetRequest{Seq: step.Seq, LastBySubject: p.absolute(step.Last), NextBySubject: p.absolute(step.Next)}
+		get := natswire.GetRequest{Seq: step.Seq, LastBySubject: p.stream.absolute(step.Last), NextBySubject: p.stream.absolute(step.Next)}
 		switch {
 		case !step.Direct:
 			return to(natswire.APIMessageGet, encode(get))
@@ -52,38 +53,46 @@ func (p *player) prepare(step conformance.Step) (outgoing, error) {
 		if step == (js.Info{}) {
 			return to(natswire.APIStreamInfo, nil)
 		}
-		return to(natswire.APIStreamInfo, encode(natswire.StreamInfoRequest{SubjectsFilter: p.absolute(step.Subjects), DeletedDetails: step.Deleted, Offset: int(step.Offset)}))
+		return to(natswire.APIStreamInfo, encode(natswire.StreamInfoRequest{SubjectsFilter: p.stream.absolute(step.Subjects), DeletedDetails: step.Deleted, Offset: int(step.Offset)}))
 	case js.Update:
 		request.Config = p.stream.asked(step.Applied(p.stream.settings))
 		return to(natswire.APIStreamUpdate, p.stream.config(step.Applied(p.stream.settings)))
 	case js.Stepdown:
+		if step.Consumer != "" {
+			return outgoing{request, natswire.Op{Subject: p.consumerSubject(natswire.APIConsumerStepDown, step.Consumer)}}, nil
+		}
 		return to(natswire.APIStepDown, nil)
 	}
 	return outgoing{}, target.Unhandled(step)
-}
-
-func (p *player) absolute(filter string) string {
-	if filter == "" {
-		return ""
-	}
-	return p.stream.prefix + filter
 }
 
 // perform makes a request and has its outcome judged, or holds it for the
 // fault that follows.
 func (p *player) perform(step conformance.Step, hold bool) error {
 	message, err := p.prepare(step)
-	if err == nil && hold {
-		p.held = &message
-	} else if err == nil {
+	if err == nil {
+		err = p.ready(step)
+	}
+	if err != nil {
+		return err
+	}
+	return p.send(message, hold)
+}
+
+func (p *player) send(message outgoing, hold bool) (err error) {
+	if hold {
+		p.held, p.heldAt = &message, p.site
+	} else {
 		_, err = p.request(message)
 	}
 	return err
 }
 
-// get asks the leader where direct gets are not allowed, as nats.go does.
+// get asks the leader where direct gets are not allowed, as nats.go does, and also
+// where a mirror might answer from a copy that rightly differs.
 func (p *player) get(step js.Get, hold bool) error {
-	if step.Direct = step.Direct && p.stream.settings.AllowDirect; step.Direct && p.clustered() {
+	isMirrored := slices.ContainsFunc(p.copies(), func(s *site) bool { return s.stream.settings.Mirror != "" })
+	if step.Direct = step.Direct && p.stream.settings.AllowDirect && !isMirrored; step.Direct && p.clustered() {
 		// Any replica may answer, so none may lag.
 		if err := p.verify(); err != nil {
 			return err
@@ -98,11 +107,16 @@ func (p *player) now() int64 { return p.servers.Clock.Now().UnixNano() }
 func (p *player) request(message outgoing) (*js.Reply, error) {
 	request, repeatable := message.Request, true
 	switch request.Step.(type) {
-	case js.Get, js.Info:
+	case js.Get, js.Info, js.Nak, js.Progress:
+	case js.Consumer, js.DeleteConsumer, js.Ack, js.Term:
+		if p.stream.hasRetention() {
+			p.changed()
+		}
 	case js.Update, js.Delete:
-		p.reading = nil
+		p.changed()
 	default:
-		p.reading, repeatable = nil, false
+		p.changed()
+		repeatable = false
 	}
 	for tries, ignored := 1, 0; ; tries++ {
 		request.Sent = p.now()
@@ -120,7 +134,7 @@ func (p *player) request(message outgoing) (*js.Reply, error) {
 		case !passing(err):
 			return nil, err
 		}
-		p.judge.Unanswered(request)
+		p.unanswered(request)
 		if _, err := p.awaitLeader(false); err != nil || !repeatable {
 			p.balance[request.Step.Verb()]--
 			return nil, err
@@ -130,6 +144,12 @@ func (p *player) request(message outgoing) (*js.Reply, error) {
 			return nil, nil
 		}
 	}
+}
+
+// unanswered lets the judge allow for what expired before the request took effect.
+func (p *player) unanswered(request js.Request) {
+	p.judge.Tick(p.now())
+	p.judge.Unanswered(request)
 }
 
 func (p *player) answered(request js.Request, reply js.Reply) error {
@@ -152,19 +172,24 @@ func (p *player) deliver(request js.Request, message natswire.Op) (js.Reply, err
 	// what the leader carries out. Only the leader hears a publish.
 	_, isPublish := request.Step.(js.Publish)
 	refusalMayMislead := p.clustered() && !isPublish
+	busy := stopwatch{longestLap: longestAnswer}
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); ; {
 		returned := p.history.Call(clientName)
 		answer, err := p.exchangePatiently(message)
 		returned()
 		var reply js.Reply
 		if err == nil {
-			reply, err = p.decodeReply(request.Step, answer)
+			reply, err = p.decodeReply(outgoing{request, message}, answer)
 		}
 		if !turnedAway(err) {
 			return reply, err
 		}
+		// No earlier publish is under way for so long.
+		if hasCode(err, natswire.CodeDuplicateInProcess) && busy.lap(p.servers.Clock.Now()) >= trailingLimit {
+			return js.Reply{Error: uint16(natswire.CodeDuplicateInProcess), Description: err.Error()}, nil
+		}
 		if refusalMayMislead && !errors.Is(err, errNoResponders) {
-			p.judge.Unanswered(request)
+			p.unanswered(request)
 			refusalMayMislead = false
 		}
 		if p.servers.Clock.Now().After(deadline) {
@@ -225,10 +250,15 @@ func (p *player) exchangePatiently(request natswire.Op) (none natswire.Op, err e
 func (p *player) update(step js.Update) error {
 	// Limits set on one replica mean nothing until the others have its messages.
 	rescaled := step.Replicas != 0 && step.Replicas != p.stream.settings.Replicas
-	if rescaled {
-		if err := p.verify(); err != nil {
-			return err
-		}
+	err := p.ready(step)
+	if err == nil && (rescaled || step.Sources != "") {
+		err = p.at(append(p.originsOf(step.Applied(p.stream.settings)), p.site), p.verify)
+	}
+	if err == nil && step.Retention != "" {
+		err = p.awaitReadersGone()
+	}
+	if err != nil {
+		return err
 	}
 	message, err := p.prepare(step)
 	if err != nil {
@@ -243,10 +273,11 @@ func (p *player) update(step js.Update) error {
 		return errOver
 	case reply.Error == 0:
 		p.stream.settings = step.Applied(p.stream.settings)
+		p.behind = p.stream.settings.IsCopy()
 	}
 	if p.clustered() {
 		// Each replica applies an update on its own, outside the stream's log.
-		return p.verify()
+		return p.verifyWithConsumers()
 	}
 	return p.settle()
 }

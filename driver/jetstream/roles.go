@@ -33,7 +33,7 @@ func (p *player) placeLeader() error {
 		if err := p.remove(p.stream.name, recoveryLimit); err != nil {
 			return err
 		}
-		if err := p.recreateStream(); err != nil {
+		if err := p.replaceStream(); err != nil {
 			return err
 		}
 	}
@@ -56,7 +56,7 @@ func (p *player) resolve(name string) ([]int, error) {
 	case !p.clustered():
 		return []int{0}, nil
 	case name == js.All:
-		return []int{0, 1, 2}, nil
+		return p.servers.everyNode(), nil
 	case nodeNamed(name) >= 0:
 		return []int{nodeNamed(name)}, nil
 	}
@@ -71,13 +71,16 @@ func (p *player) resolve(name string) ([]int, error) {
 	victim := p.servers.victim
 	preferred := victim
 	if name == js.Follower {
-		preferred = (victim + 1) % clusterSize
+		preferred = (victim + 1) % p.servers.Nodes
 	}
 	for tries := 0; (leader == victim) != (name == js.Leader); tries++ {
 		if tries == steeringTries || p.stream.settings.Replicas == 1 {
 			return nil, target.ErrRegroup
 		}
-		if leader, err = p.steer(preferred); err != nil {
+		if _, err = p.passLead(p.servers.serverNames()[preferred]); err == nil {
+			leader, err = p.leader()
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,11 +94,11 @@ func (s *Servers) vote(leader int) {
 }
 
 func (s *Servers) chooseVictim(role string) {
-	best := slices.Max(s.leaders[:])
+	best := slices.Max(s.leaders[:s.Nodes])
 	if role == js.Follower {
-		best = slices.Min(s.leaders[:])
+		best = slices.Min(s.leaders[:s.Nodes])
 	}
-	s.victim, s.leaders = slices.Index(s.leaders[:], best), [clusterSize]int{}
+	s.victim, s.leaders = slices.Index(s.leaders[:], best), [mostNodes]int{}
 }
 
 func (p *player) leader() (int, error) {
@@ -107,16 +110,16 @@ func (p *player) leader() (int, error) {
 	return node, err
 }
 
-// steer asks for a new leader, and returns the one elected.
-func (p *player) steer(preferred int) (int, error) {
+// passLead asks for a new leader, and returns the info from the one elected.
+func (p *player) passLead(preferred string) (natswire.StreamInfo, error) {
 	subject := natswire.APIStepDown + p.stream.name
-	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: p.servers.serverNames()[preferred]}}
+	request := natswire.StepDownRequest{Placement: natswire.Placement{Preferred: preferred}}
 	_, err := call[natswire.SuccessReply](&p.session, subject, encode(request), replyLimit)
 	if hasCode(err, natswire.CodeBadRequest) {
 		_, err = call[natswire.SuccessReply](&p.session, subject, nil, replyLimit)
 	}
 	if err != nil && !passing(err) && !turnedAway(err) {
-		return 0, err
+		return natswire.StreamInfo{}, err
 	}
-	return p.leader()
+	return p.awaitLeader(true)
 }

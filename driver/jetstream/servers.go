@@ -52,9 +52,9 @@ type Servers struct {
 	owned   []string
 	stopped []int
 	// struckBy has the latest fault on each node.
-	struckBy [clusterSize]*fault
+	struckBy [mostNodes]*fault
 	// leaders counts the streams that each node leads, before a fault on a role.
-	leaders [clusterSize]int
+	leaders [mostNodes]int
 	// victim is the node chosen for that role.
 	victim int
 }
@@ -111,6 +111,8 @@ func (s *Servers) nodeCalled(name string) int { return slices.Index(s.serverName
 
 // Only the action of a meeting changes stopped, while every member waits.
 func (s *Servers) isRunning(node int) bool { return !slices.Contains(s.stopped, node) }
+
+func (s *Servers) everyNode() []int { return []int{0, 1, 2, 3, 4}[:s.Nodes] }
 
 func (s *Servers) runningNode() int {
 	node := 0

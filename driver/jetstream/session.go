@@ -144,7 +144,7 @@ func (s *session) checked(err error) error {
 func passing(err error) bool {
 	if refusal, ok := errors.AsType[*natswire.APIError](err); ok {
 		switch refusal.Code {
-		case natswire.CodeUnavailable, natswire.CodeNoLeader, natswire.CodeClusterIncomplete, natswire.CodeStreamOffline,
+		case natswire.CodeUnavailable, natswire.CodeNoLeader, natswire.CodeClusterIncomplete, natswire.CodeStreamOffline, natswire.CodeConsumerOffline,
 			natswire.CodeDuplicateInProcess, natswire.CodeLastSequenceInProcess:
 			return true
 		default:

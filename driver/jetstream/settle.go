@@ -21,6 +21,8 @@ const (
 	// divergenceLimit is how long a cluster may show the same wrong contents. A
 	// follower hears of a commit with the next heartbeat, once a second.
 	divergenceLimit = 6 * time.Second
+	// trailingLimit is how long a removal that is due may take.
+	trailingLimit = 10 * time.Second
 	// absenceLimit is how long a recovering cluster may deny having a stream.
 	absenceLimit = 30 * time.Second
 	// undisturbedLimit is several times what an election takes.
@@ -47,11 +49,11 @@ func leaderOf(info natswire.StreamInfo) string {
 
 // followers leaves out those that the scenario stopped. A node that has started
 // since does not know their names.
-func (p *player) followers(info natswire.StreamInfo) (running []natswire.PeerInfo) {
-	if info.Cluster == nil {
+func (p *player) followers(group *natswire.ClusterInfo) (running []natswire.PeerInfo) {
+	if group == nil {
 		return nil
 	}
-	for _, peer := range info.Cluster.Replicas {
+	for _, peer := range group.Replicas {
 		if node := p.servers.nodeCalled(peer.Name); p.servers.isRunning(node) && (node >= 0 || len(p.servers.stopped) == 0) {
 			running = append(running, peer)
 		}
@@ -59,22 +61,22 @@ func (p *player) followers(info natswire.StreamInfo) (running []natswire.PeerInf
 	return running
 }
 
-func (p *player) checkLeadership(info natswire.StreamInfo, current bool) error {
+func (p *player) checkLeadership(group *natswire.ClusterInfo, size int, current bool) error {
 	if !p.clustered() {
 		return nil
 	}
-	if leaderOf(info) == "" {
-		return fmt.Errorf("%w: the stream has no leader", errNotCurrent)
+	if group == nil || group.Leader == "" {
+		return fmt.Errorf("%w: there is no leader", errNotCurrent)
 	}
 	if !current {
 		return nil
 	}
 	// Old releases leave out a stopped node whose name they do not know.
-	if replicas := len(info.Cluster.Replicas) + 1; replicas > p.stream.settings.Replicas || replicas+len(p.servers.stopped) < p.stream.settings.Replicas {
-		return fmt.Errorf("%w: the leader knows of %d, not %d", errNotCurrent, replicas, p.stream.settings.Replicas)
+	if replicas := len(group.Replicas) + 1; replicas > size || replicas+len(p.servers.stopped) < size {
+		return fmt.Errorf("%w: the leader knows of %d, not %d", errNotCurrent, replicas, size)
 	}
-	followers := p.followers(info)
-	if len(followers)+1+len(p.servers.stopped) < p.stream.settings.Replicas {
+	followers := p.followers(group)
+	if len(followers)+1+len(p.servers.stopped) < size {
 		return fmt.Errorf("%w: the leader does not know every running node by name", errNotCurrent)
 	}
 	for _, peer := range followers {
@@ -88,31 +90,43 @@ func (p *player) checkLeadership(info natswire.StreamInfo, current bool) error {
 // patience is shorter for a stream that has worked, and has had nothing to recover
 // from, unless a large batch keeps its servers busy.
 func (p *player) patience() time.Duration {
-	disturbed := p.scenario.Has(conformance.Shape{"crash|restart|stop|stepdown|update"})
+	disturbed := p.scenario.Has(conformance.Shape{"crash|restart|stop|stepdown|update|recreate"})
 	if disturbed || len(p.balance) == 0 || p.servers.members > largestPlacedBatch {
 		return recoveryLimit
 	}
 	return undisturbedLimit
 }
 
+// awaitGroup repeats a probe of a stream or consumer for as long as it may be
+// recovering. Absent is the code by which the server denies having it.
+func (p *player) awaitGroup(absent natswire.ErrCode, patience time.Duration, probe func(limit time.Duration) error) error {
+	limit, denied := firstProbeLimit, stopwatch{longestLap: replyLimit}
+	recovering := func(err error) bool {
+		mayReturn := (hasCode(err, absent) || hasCode(err, natswire.CodeStreamNotFound)) && p.clustered()
+		return mayReturn && denied.lap(p.servers.Clock.Now()) < absenceLimit || errors.Is(err, errNotCurrent)
+	}
+	return p.retry(patience, recovering, func() error {
+		err := probe(limit)
+		if err != nil && !errors.Is(err, errNotCurrent) {
+			limit = min(limit+firstProbeLimit/2, replyLimit)
+		}
+		return err
+	})
+}
+
 // awaitLeader returns the stream's info once it has a leader and, if asked,
 // once that leader calls every running follower current.
 func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error) {
-	started, limit := p.servers.Clock.Now(), firstProbeLimit
-	recovering := func(err error) bool {
-		absent := hasCode(err, natswire.CodeStreamNotFound) && p.clustered() && p.servers.Clock.Now().Sub(started) < absenceLimit
-		return absent || errors.Is(err, errNotCurrent)
-	}
 	patience := p.patience()
-	err = p.retry(patience, recovering, func() (err error) {
+	err = p.awaitGroup(natswire.CodeStreamNotFound, patience, func(limit time.Duration) (err error) {
 		if info, err = p.info(limit); err != nil {
-			limit = min(limit+firstProbeLimit/2, replyLimit)
 			return err
 		}
-		return p.checkLeadership(info, current)
+		return p.checkLeadership(info.Cluster, p.stream.settings.Replicas, current)
 	})
 	switch {
 	case err == nil:
+		p.judge.Tick(p.now())
 		if p.suspected = !p.judge.Glimpsed(leaderOf(info), p.counters(info, nil)); p.suspected {
 			p.reading = nil
 		}
@@ -133,7 +147,7 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 // settle waits for the replicas, and reads them only if the counters are off.
 // That keeps damage done before a fault from being blamed on the fault.
 func (p *player) settle() error {
-	if p.reading != nil {
+	if p.isRead() {
 		return nil
 	}
 	info, err := p.awaitLeader(true)
@@ -143,34 +157,68 @@ func (p *player) settle() error {
 	return p.verify()
 }
 
-// verify reads every running replica until the reading is right or has stayed
-// wrong for long enough, and has it judged.
+func (p *player) isRead() bool { return p.reading != nil && !p.judge.Unsettled(p.now()) }
+
+func (p *player) settleWithConsumers() error {
+	if err := p.settle(); err != nil {
+		return err
+	}
+	return p.auditAll()
+}
+
+func (p *player) verifyWithConsumers() error {
+	if err := p.verify(); err != nil {
+		return err
+	}
+	return p.auditAll()
+}
+
+// verifyEveryReplica does not spare a stream that can be read only by passing its
+// lead around, which would hide bugs in log replay if it came before a fault.
+func (p *player) verifyEveryReplica() error {
+	if p.reading != nil && p.stream.hasRetention() && len(p.reading.Replicas) < p.stream.settings.Replicas-len(p.servers.stopped) {
+		p.reading = nil
+	}
+	p.touring = true
+	defer func() { p.touring = false }()
+	return p.verify()
+}
+
+// verify reads the running replicas until the reading is right or has stayed wrong
+// for long enough, and has it judged.
 func (p *player) verify() error {
-	if p.reading != nil {
+	if p.isRead() {
 		return nil
+	}
+	if err := p.at(p.originsOf(p.stream.settings), p.verify); err != nil {
+		return err
 	}
 	var reading, previous js.Reading
 	var previousStanding js.Standing
-	var unchangedSince time.Time
+	const longestRest = divergenceLimit / 3
+	unchanged := stopwatch{longestLap: longestRest + time.Second}
 	clock, readings := p.servers.Clock, 0
-	_, err := wire.Poll(p.ctx, clock, recoveryLimit, func() (done bool, err error) {
+	_, err := wire.Poll(p.ctx, clock, 2*recoveryLimit, func() (done bool, err error) {
 		readings++
 		returned := p.history.Call(clientName)
 		if reading, err = p.read(readings > 1); err != nil {
 			return false, err
 		}
+		p.judge.Tick(p.now())
 		returned()
 		standing := p.judge.Assess(reading)
 		if standing == js.Right || standing != previousStanding || !sameContents(reading, previous) {
-			previous, previousStanding, unchangedSince = reading, standing, clock.Now()
+			previous, previousStanding = reading, standing
+			unchanged.reset()
+			unchanged.lap(clock.Now())
 			return standing == js.Right, nil
 		}
-		unchanged := clock.Now().Sub(unchangedSince)
-		if standing == js.Wrong && (!p.clustered() || unchanged >= divergenceLimit) {
+		lasted := unchanged.lap(clock.Now())
+		if lasted >= p.limitOf(standing) {
 			return true, nil
 		}
 		// A reading is costly, and most of a shrinker's batch may be waiting here.
-		return false, p.member.Idle(func() error { return clock.Sleep(p.ctx, min(2*unchanged, divergenceLimit/3)) })
+		return false, p.wait(min(lasted/2, longestRest))
 	})
 	if err != nil {
 		return err
@@ -178,11 +226,30 @@ func (p *player) verify() error {
 	if p.judge.Conclude(reading); p.judge.Done() {
 		return errOver
 	}
-	p.reading = &reading
+	p.reading, p.behind = &reading, false
 	return nil
 }
 
+// limitOf says how long a reading may stay the same before it is judged.
+func (p *player) limitOf(standing js.Standing) time.Duration {
+	switch {
+	case standing == js.Trailing:
+		return trailingLimit
+	case standing == js.Behind && p.clustered():
+		return recoveryLimit
+	case standing == js.Behind && p.scenario.Has(conformance.Shape{"crash|restart|stop|recreate"}):
+		return recoveryLimit
+	case standing == js.Behind:
+		return undisturbedLimit
+	case p.clustered():
+		return divergenceLimit
+	}
+	return 0
+}
+
+// sameContents leaves out the counters of a tour, since each starts at another node.
 func sameContents(a, b js.Reading) bool {
 	sameMessages := func(a, b js.Replica) bool { return a.Node == b.Node && slices.Equal(a.Messages, b.Messages) }
-	return reflect.DeepEqual(a.Counters, b.Counters) && slices.EqualFunc(a.Replicas, b.Replicas, sameMessages)
+	toured := len(a.Replicas) > 1 && a.Replicas[0].LookedUp
+	return (toured || reflect.DeepEqual(a.Counters, b.Counters)) && slices.EqualFunc(a.Replicas, b.Replicas, sameMessages)
 }

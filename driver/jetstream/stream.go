@@ -1,11 +1,11 @@
 package jetstream
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	js "github.com/conform/conform/conformance/jetstream"
@@ -24,6 +24,8 @@ type stream struct {
 	// prefix starts each of its subjects.
 	prefix string
 	fit    fit
+	// kin plays the scenario that it belongs to, if any.
+	kin *player
 }
 
 func newStream(bucket string, settings js.Stream) stream {
@@ -31,27 +33,27 @@ func newStream(bucket string, settings js.Stream) stream {
 	switch settings.Kind {
 	case "kv":
 		// Enough history to give PurgeDeletes something to remove.
-		settings.MaxMsgsPerSubject, settings.Discard, settings.DenyDelete = 5, natswire.DiscardNew, true
-		return stream{settings, bucket, "KV_" + bucket, "$KV." + bucket + ".", fit{}}
+		settings.MaxMsgsPerSubject, settings.Discard, settings.DenyDelete = cmp.Or(settings.MaxMsgsPerSubject, 5), natswire.DiscardNew, true
+		return stream{settings: settings, bucket: bucket, name: "KV_" + bucket, prefix: "$KV." + bucket + "."}
 	case "object":
 		settings.Discard = natswire.DiscardNew
-		return stream{settings, bucket, "OBJ_" + bucket, "$O." + bucket + ".", fit{}}
+		return stream{settings: settings, bucket: bucket, name: "OBJ_" + bucket, prefix: "$O." + bucket + "."}
 	}
-	return stream{settings, bucket, bucket, bucket + ".", fit{}}
+	return stream{settings: settings, bucket: bucket, name: bucket, prefix: bucket + "."}
 }
 
 func (s stream) config(settings js.Stream) []byte {
-	return encode(s.fit.applied(natswire.StreamConfig{
+	config := natswire.StreamConfig{
 		Name:                 s.name,
 		Subjects:             []string{s.prefix + ">"},
-		Retention:            "limits",
+		Retention:            cmp.Or(settings.Retention, natswire.RetainLimits),
 		Storage:              cmp.Or(settings.Storage, natswire.StorageFile),
 		Replicas:             settings.Replicas,
 		Discard:              cmp.Or(settings.Discard, natswire.DiscardOld),
 		MaxMsgs:              int64(settings.MaxMsgs),
 		MaxMsgsPerSubject:    int64(settings.MaxMsgsPerSubject),
 		FirstSeq:             settings.FirstSeq,
-		DuplicateWindow:      cmp.Or(settings.DuplicateWindow, duplicateWindow),
+		DuplicateWindow:      cmp.Or(settings.DuplicateWindow, min(duplicateWindow, cmp.Or(settings.MaxAge, duplicateWindow))),
 		MaxBytes:             int64(settings.MaxBytes),
 		MaxMsgSize:           int32(settings.MaxMsgSize),
 		DiscardNewPerSubject: settings.DiscardPerSubject,
@@ -61,23 +63,42 @@ func (s stream) config(settings js.Stream) []byte {
 		AllowRollup:          settings.AllowsRollup(),
 		DenyPurge:            settings.DenyPurge,
 		DenyDelete:           settings.DenyDelete,
-	}))
-}
-
-func (s stream) relative(subject string) string {
-	if rest, ok := strings.CutPrefix(subject, s.prefix); ok || subject == "" {
-		return rest
+		MaxAge:               settings.MaxAge,
+		AllowTTL:             settings.AllowsTTL(),
+		MarkerTTL:            settings.MarkerTTL,
 	}
-	return subject + " (outside the stream)"
+	for _, name := range settings.Origins() {
+		origin := s.kin.siteCalled(name).stream
+		config.Sources = append(config.Sources, natswire.Origin{Name: origin.name, Filter: origin.absolute(settings.Filter)})
+	}
+	if settings.Mirror != "" {
+		config.Mirror, config.Sources, config.Subjects, config.DuplicateWindow = &config.Sources[0], nil, nil, settings.DuplicateWindow
+	}
+	return encode(s.fit.applied(config))
 }
 
 // message puts a stored message into the judge's terms.
 func (s stream) message(seq uint64, subject string, header natswire.Header, body []byte) js.Message {
+	if s.settings.IsCopy() {
+		header = header.Portable()
+	}
 	return js.Message{Seq: seq, Subject: s.relative(subject), Header: headerDigest(header), Body: bodyDigest(body)}
 }
 
-func bodyDigest(body []byte) string              { return digest(body, 32) }
-func headerDigest(header natswire.Header) string { return digest(header, 200) }
+func bodyDigest(body []byte) string { return digest(body, 32) }
+
+// headerDigest keeps the short fields, which the judge reads.
+func headerDigest(header natswire.Header) string {
+	const longestField, longestBlock = 256, 4096
+	var kept []byte
+	for line := range bytes.Lines(header) {
+		if len(line) > longestField {
+			line = []byte("Long: " + digest(line, 0) + "\r\n")
+		}
+		kept = append(kept, line...)
+	}
+	return digest(kept, longestBlock)
+}
 
 func digest(data []byte, longestKept int) string {
 	if len(data) <= longestKept {

@@ -17,6 +17,8 @@ import (
 
 const (
 	batchSize = 200
+	// inflightAttempts makes it likely that a kill comes in the middle of some request.
+	inflightAttempts = 48
 	// mostFailuresInARow is how many clusters may die or hang, with none lasting
 	// in between, before the program counts as broken.
 	mostFailuresInARow = 3
@@ -31,7 +33,7 @@ type Options struct {
 	// Product selects the known failures. It is "nats" for a nats-server, and by
 	// default the Name.
 	Product string
-	// Offers says which of ThreeNodes and SyncAlways New can honour. Scenarios
+	// Offers says which of ThreeNodes, FiveNodes and SyncAlways New can honour. Scenarios
 	// that need another are skipped.
 	Offers target.Needs
 	// Parallel is the most clusters at once. Zero means one. A batch mostly waits
@@ -95,12 +97,27 @@ func (t *launcher) Open(ctx context.Context) (target.Info, error) {
 }
 
 func (t *launcher) Plan(scenario *conformance.Scenario) target.Plan {
-	return target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupFor(scenario), target.Faults(scenario))}
+	plan := target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupsFor(scenario), target.Faults(scenario))}
+	// A campaign has many scenarios in each batch anyway.
+	if scenario.File != "" && SetupFor(scenario).Nodes == 1 && scenario.Has(conformance.Shape{"crash.inflight"}) {
+		plan.Attempts = inflightAttempts
+	}
+	return plan
 }
 
-func (t *launcher) Play(ctx context.Context, trials []*target.Trial) error {
+func (t *launcher) Play(ctx context.Context, trials []*target.Trial) (err error) {
+	for _, setup := range SetupsFor(trials[0].Scenario) {
+		if len(trials) > 0 && err == nil {
+			err = t.playOn(ctx, setup, trials)
+		}
+		trials = slices.DeleteFunc(slices.Clone(trials), func(trial *target.Trial) bool { return trial.Err != nil || trial.History.Failed() })
+	}
+	return err
+}
+
+func (t *launcher) playOn(ctx context.Context, setup Setup, trials []*target.Trial) error {
 	played := false
-	err := t.withServers(ctx, SetupFor(trials[0].Scenario), func(ctx context.Context, servers *Servers) error {
+	err := t.withServers(ctx, setup, func(ctx context.Context, servers *Servers) error {
 		played = true
 		return servers.Play(ctx, trials)
 	})
@@ -154,7 +171,7 @@ func (t *launcher) withServers(ctx context.Context, setup Setup, use func(contex
 
 // launch starts every node, and learns what it calls itself.
 func (s *Servers) launch(ctx context.Context, cluster Cluster) error {
-	nodes := []int{0, 1, 2}[:s.Nodes]
+	nodes := s.everyNode()
 	if err := s.onEach(nodes, func(node int) error { return cluster.Start(ctx, node) }); err != nil {
 		return err
 	}

@@ -30,19 +30,21 @@ func opened(t *testing.T, options Options, later func(*fakeCluster, Order) error
 }
 
 func TestWhatATargetIsGivenFollowsFromWhatItOffers(t *testing.T) {
-	both := target.Needs{ThreeNodes, SyncAlways}
+	all := target.Needs{ThreeNodes, FiveNodes, SyncAlways}
 	for name, test := range map[string]struct {
 		options Options
 		lacks   target.Needs
 	}{
-		"everything":                {Options{Name: "own", Offers: both}, nil},
-		"lone servers only":         {Options{Name: "own"}, both},
-		"a nats-server before 2.10": {Options{Name: "own", Product: "nats", Offers: both}, target.Needs{SyncAlways}},
+		"everything":                {Options{Name: "own", Offers: all}, nil},
+		"lone servers only":         {Options{Name: "own"}, all},
+		"three nodes at most":       {Options{Name: "own", Offers: target.Needs{ThreeNodes, SyncAlways}}, target.Needs{FiveNodes}},
+		"a nats-server before 2.10": {Options{Name: "own", Product: "nats", Offers: all}, target.Needs{SyncAlways}},
 	} {
 		on, skipped := opened(t, test.options, nil), 0
 		for _, scenario := range must.Get(fixtures.Scenarios()) {
 			setup := SetupFor(scenario)
-			want := setup.Nodes > 1 && slices.Contains(test.lacks, ThreeNodes) || setup.SyncAlways && slices.Contains(test.lacks, SyncAlways)
+			want := setup.Nodes > 1 && slices.Contains(test.lacks, ThreeNodes) || setup.Nodes > 3 && slices.Contains(test.lacks, FiveNodes) ||
+				setup.SyncAlways && slices.Contains(test.lacks, SyncAlways)
 			if skip := on.Plan(scenario).Skip; want != (skip != "") {
 				t.Errorf("%s: %s is skipped for %q", name, scenario.Name, skip)
 			} else if want {

@@ -18,7 +18,7 @@ import (
 
 // Target gets the whole JetStream suite and the fuzzer.
 var Target = jetstream.NewTarget(jetstream.Options{
-	Name: "own", Product: "nats", Parallel: 8, Offers: target.Needs{jetstream.ThreeNodes, jetstream.SyncAlways},
+	Name: "own", Product: "nats", Parallel: 8, Offers: target.Needs{jetstream.ThreeNodes, jetstream.FiveNodes, jetstream.SyncAlways},
 	New: func(_ context.Context, order jetstream.Order) (jetstream.Cluster, error) {
 		dir, err := os.MkdirTemp("", "own-")
 		return &cluster{Order: order, dir: dir}, err
@@ -28,11 +28,11 @@ var Target = jetstream.NewTarget(jetstream.Options{
 type cluster struct {
 	jetstream.Order
 	dir   string
-	nodes [3]*exec.Cmd
+	nodes [5]*exec.Cmd
 }
 
-// Ports 0 to 2 of a slot are for clients, and 3 to 5 for routes.
-func (c *cluster) address(port int) string { return fmt.Sprint("127.0.0.1:", 14300+6*c.Slot+port) }
+// Ports 0 to 4 of a slot are for clients, and 5 to 9 for routes.
+func (c *cluster) address(port int) string { return fmt.Sprint("127.0.0.1:", 14300+10*c.Slot+port) }
 
 func (c *cluster) Dial(_ context.Context, n int) (net.Conn, error) {
 	return net.Dial("tcp", c.address(n))
@@ -40,14 +40,14 @@ func (c *cluster) Dial(_ context.Context, n int) (net.Conn, error) {
 func (c *cluster) Kill(_ context.Context, n int) error { return c.end(n, os.Kill) }
 func (c *cluster) Stop(_ context.Context, n int) error { return c.end(n, syscall.SIGTERM) }
 func (c *cluster) Close() error {
-	return errors.Join(c.end(0, os.Kill), c.end(1, os.Kill), c.end(2, os.Kill), os.RemoveAll(c.dir))
+	return errors.Join(c.end(0, os.Kill), c.end(1, os.Kill), c.end(2, os.Kill), c.end(3, os.Kill), c.end(4, os.Kill), os.RemoveAll(c.dir))
 }
 
 func (c *cluster) Start(_ context.Context, n int) error {
 	file, sync := fmt.Sprintf("%s/%d.conf", c.dir, n), map[bool]string{true: "always", false: "2m"}[c.SyncAlways]
 	config := fmt.Sprintf("server_name: own%d, listen: %q, jetstream { store_dir: %q, sync_interval: %q }\n", n, c.address(n), file+".store", sync)
 	if c.Nodes > 1 {
-		config += fmt.Sprintf("cluster { name: own, listen: %q, routes: [%q, %q] }", c.address(3+n), "nats://"+c.address(3+(n+1)%3), "nats://"+c.address(3+(n+2)%3))
+		config += fmt.Sprintf("cluster { name: own, listen: %q, routes: [%q, %q] }", c.address(5+n), "nats://"+c.address(5+(n+1)%c.Nodes), "nats://"+c.address(5+(n+2)%c.Nodes))
 	}
 	c.nodes[n] = exec.Command("nats-server", "-c", file)
 	return errors.Join(os.WriteFile(file, []byte(config), 0o600), c.nodes[n].Start())

@@ -65,3 +65,10 @@ func describeLine(data []byte) string {
 	}
 	return text.Printable(text.Clip(strings.TrimSuffix(string(line), "\r"), maxDescribedLine))
 }
+
+// Mentions reports whether the first line of a frame has a subject with these
+// whole tokens in it.
+func Mentions(frame []byte, tokens string) bool {
+	line, _, _ := bytes.Cut(frame, []byte("\n"))
+	return bytes.Contains(line, []byte("."+tokens+".")) || bytes.Contains(line, []byte("."+tokens+" "))
+}

@@ -36,6 +36,7 @@ const (
 	CodeStreamFailed          ErrCode = 10051
 	CodeInvalidConfig         ErrCode = 10052
 	CodeMessageTooLarge       ErrCode = 10054
+	CodeMirrorNotUpdatable    ErrCode = 10055
 	CodeNameMismatch          ErrCode = 10056
 	CodeDeleteFailed          ErrCode = 10057
 	CodeNameInUse             ErrCode = 10058
@@ -51,6 +52,7 @@ const (
 	CodePurgeFailed           ErrCode = 10110
 	CodeRollupFailed          ErrCode = 10111
 	CodeStreamOffline         ErrCode = 10118
+	CodeConsumerOffline       ErrCode = 10119
 	CodeDuplicateInProcess    ErrCode = 10158
 	CodeLastSequenceInProcess ErrCode = 10164
 	CodeInvalidTTL            ErrCode = 10165
@@ -75,11 +77,12 @@ func StatusOf(code ErrCode) int {
 	switch code {
 	case 0:
 		return 0
-	case CodeMessageNotFound:
+	case CodeMessageNotFound, CodeConsumerNotFound:
 		return 404
 	case CodeDuplicateInProcess:
 		return 409
-	case CodeDeleteFailed, CodePurgeFailed, CodeRollupFailed, CodeInvalidConfig, CodeNoLeader, CodeStreamOffline:
+	case CodeDeleteFailed, CodePurgeFailed, CodeRollupFailed, CodeInvalidConfig, CodeNoLeader, CodeStreamOffline,
+		CodeConsumerOffline, CodeConsumerCreateFailed, CodeReplicasNotSupported:
 		return 500
 	case CodeStoreFailed, CodeClusterRequired, CodeClusterIncomplete, CodeUnavailable:
 		return 503

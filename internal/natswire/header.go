@@ -75,6 +75,12 @@ func (h Header) Without(names ...string) (rest Header) {
 	return rest
 }
 
+// Portable returns a copy of h without the fields that a mirror or a stream with
+// sources may add or strip.
+func (h Header) Portable() Header {
+	return h.Without(HeaderSource, HeaderExpectedStream, HeaderExpectedLastSeq, HeaderExpectedLastSubjectSeq, HeaderExpectedSubject, HeaderExpectedLastMsgID)
+}
+
 // Status returns the block's status, or 0 if it has none.
 func (h Header) Status() int {
 	rest, ok := bytes.CutPrefix(h, []byte(headerVersion+" "))

@@ -24,13 +24,14 @@ const (
 
 // Refusals that only limits give.
 const (
-	codeAccountExceeded  ErrCode = 10002
-	codeMemoryExceeded   ErrCode = 10028
-	codeStorageExceeded  ErrCode = 10047
-	CodeMaxBytesRequired ErrCode = 10113
-	codeNoTier           ErrCode = 10120
-	codeMaxBytesExceeded ErrCode = 10122
-	codeTooManyRequests  ErrCode = 10167
+	codeAccountExceeded    ErrCode = 10002
+	codeMemoryExceeded     ErrCode = 10028
+	codeStorageExceeded    ErrCode = 10047
+	CodeMaxBytesRequired   ErrCode = 10113
+	codeNoTier             ErrCode = 10120
+	codeAckPendingExceeded ErrCode = 10121
+	codeMaxBytesExceeded   ErrCode = 10122
+	codeTooManyRequests    ErrCode = 10167
 )
 
 // Descriptions count too, since a server wraps these causes in general codes.
@@ -43,7 +44,7 @@ var (
 // Limit classifies a refusal by JetStream.
 func (e *APIError) Limit() Limit {
 	switch code := e.Code; {
-	case code == CodeMaxBytesRequired || code == codeNoTier || code == codeMaxBytesExceeded || e.LongestWindow() > 0:
+	case code == CodeMaxBytesRequired || code == codeNoTier || code == codeMaxBytesExceeded || code == codeAckPendingExceeded || code == CodeTooManyConsumers || e.LongestWindow() > 0:
 		return Forbidden
 	// A placement has a "miscellaneous issue" when it meets max_ha_assets.
 	case e.LacksStorage() || strings.Contains(e.Description, "miscellaneous issue"):

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"time"
 
+	"github.com/conform/conform/conformance"
 	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
@@ -12,14 +14,38 @@ import (
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
-func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
-	setup := driver.SetupFor(trial.Scenario)
+// With its freedoms, the reference now and then freezes before it reads a request,
+// unless an expect step counts on how little time has passed.
+var (
+	timed   = conformance.Shape{"stream.max-age|update.max-age|publish.ttl|consumer.ack-wait|consumer.backoff|nak.delay"}
+	freezes = [...]time.Duration{0, 200 * time.Millisecond, 400 * time.Millisecond, 1200 * time.Millisecond, 10 * time.Second, 0}
+)
+
+const freezeOdds = 128
+
+func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) (err error) {
+	for _, setup := range driver.SetupsFor(trial.Scenario) {
+		if err == nil && trial.Err == nil && !trial.History.Failed() {
+			err = playJetStreamOn(ctx, sim, k, setup, trial)
+		}
+	}
+	return err
+}
+
+func playJetStreamOn(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, setup driver.Setup, trial *target.Trial) error {
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes, SyncAlways: setup.SyncAlways}, sim.Now, k)
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	server := &mortal{core: core, mourn: end}
 	sim.Add(server)
-	servers := &driver.Servers{Cluster: jetStreamCluster{sim, core, server}, Setup: setup, Clock: sim, Prefix: "S"}
+	cluster := jetStreamCluster{sim: sim, core: core, server: server}
+	if trial.Scenario.Has(conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}) {
+		cluster.downtime = func() time.Duration { return time.Duration(k.Race(4)) * 500 * time.Millisecond }
+	}
+	if trial.Scenario.Has(timed) && !trial.Scenario.Has(conformance.Shape{"expect"}) {
+		cluster.freeze = func() time.Duration { return freezes[min(k.Race(freezeOdds), len(freezes)-1)] }
+	}
+	servers := &driver.Servers{Cluster: cluster, Setup: setup, Clock: sim, Prefix: "S"}
 	lost := servers.Play(ctx, []*target.Trial{trial})
 	return server.outcome(trial, cmp.Or(lost, trial.Err))
 }
@@ -28,16 +54,44 @@ type jetStreamCluster struct {
 	sim    *wire.Sim
 	core   *jetstream.Cluster
 	server *mortal
+	// downtime, if not nil, says how long a start takes, so that messages expire meanwhile.
+	downtime func() time.Duration
+	// freeze, if not nil, says how long the next request waits.
+	freeze func() time.Duration
 }
 
-func (c jetStreamCluster) Dial(_ context.Context, node int) (net.Conn, error) {
-	return c.server.dial(c.sim, func() (wire.Session, error) { return c.core.Connect(node) })
+func (c jetStreamCluster) Dial(ctx context.Context, node int) (net.Conn, error) {
+	conn, err := c.server.dial(c.sim, func() (wire.Session, error) { return c.core.Connect(node) })
+	if err != nil || c.freeze == nil {
+		return conn, err
+	}
+	return freezingConn{conn, func() error { return c.sim.Sleep(context.WithoutCancel(ctx), c.freeze()) }}, nil
 }
 
-func (c jetStreamCluster) Start(_ context.Context, node int) error { return c.on(node, c.core.Start) }
-func (c jetStreamCluster) Kill(_ context.Context, node int) error  { return c.on(node, c.core.Kill) }
-func (c jetStreamCluster) Stop(_ context.Context, node int) error  { return c.on(node, c.core.Shutdown) }
-func (jetStreamCluster) Close() error                              { return nil }
+type freezingConn struct {
+	net.Conn
+	freeze func() error
+}
+
+func (c freezingConn) Write(p []byte) (int, error) {
+	if err := c.freeze(); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+func (c jetStreamCluster) Start(ctx context.Context, node int) error {
+	if c.downtime != nil {
+		if err := c.sim.Sleep(ctx, c.downtime()); err != nil {
+			return err
+		}
+	}
+	return c.on(node, c.core.Start)
+}
+
+func (c jetStreamCluster) Kill(_ context.Context, node int) error { return c.on(node, c.core.Kill) }
+func (c jetStreamCluster) Stop(_ context.Context, node int) error { return c.on(node, c.core.Shutdown) }
+func (jetStreamCluster) Close() error                             { return nil }
 
 func (c jetStreamCluster) on(node int, act func(int)) error {
 	c.server.whileAlive(func() { act(node) })

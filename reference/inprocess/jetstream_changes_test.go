@@ -28,13 +28,17 @@ var natsReplyTypes = map[string]reflect.Type{
 	"purge reply": reflect.TypeFor[natswire.SuccessReply](), "delete reply": reflect.TypeFor[natswire.SuccessReply](),
 	"stepdown reply": reflect.TypeFor[natswire.SuccessReply](), cleanupReply: reflect.TypeFor[natswire.SuccessReply](),
 	consumerReply: reflect.TypeFor[natswire.ConsumerInfo](), "INFO": reflect.TypeFor[natswire.ServerInfo](),
+	durableReply: reflect.TypeFor[natswire.ConsumerInfo](), auditReply: reflect.TypeFor[natswire.ConsumerInfo](),
+	"delete-consumer reply": reflect.TypeFor[natswire.SuccessReply](),
 }
+
+func (m natsMessage) isDelivery() bool { return m.kind == delivery || m.kind == pulled }
 
 func (m natsMessage) changes() []natsChange {
 	send := func(ops ...natswire.Op) func() natsFate { return func() natsFate { return natsFate{ops: ops} } }
 	about, _ := natswire.ParseDelivery(m.Reply)
 	stray, reorder := natswire.Op{Kind: natswire.Msg, Subject: m.Subject + "000", SID: "1", Payload: m.Payload}, sweep.Reorder
-	if m.kind == delivery {
+	if m.isDelivery() {
 		forged := about
 		forged.StreamSeq, forged.ConsumerSeq = about.StreamSeq+100, about.ConsumerSeq+1
 		if stray.Subject, stray.SID, stray.Reply = m.Subject, m.SID, forged.Subject(); about.Pending == 0 {
@@ -65,7 +69,7 @@ func (m natsMessage) changes() []natsChange {
 	} else if m.Kind == natswire.Msg {
 		m.changeContent(field)
 	}
-	if m.kind == delivery {
+	if m.isDelivery() {
 		field("reply", "gone", func(op *natswire.Op) { op.Reply = "" })
 		eachField(reflect.ValueOf(about), "reply", nil, func(name, how string, path []int, value reflect.Value) {
 			field(name, how, func(op *natswire.Op) {
@@ -88,7 +92,7 @@ func (m natsMessage) changeContent(field fieldChanger) {
 		field("body", "one bit", func(op *natswire.Op) { op.Payload = bytes.Clone(op.Payload); op.Payload[len(op.Payload)/2] ^= 1 })
 	}
 	for _, status := range []int{natswire.StatusNotFound, natswire.StatusBadRequest, 500} {
-		if m.kind != delivery && status != m.Header.Status() {
+		if !m.isDelivery() && status != m.Header.Status() {
 			field("status", strconv.Itoa(status), func(op *natswire.Op) { op.Header, op.Payload = natswire.StatusHeader(status, ""), nil })
 		}
 	}
@@ -120,9 +124,11 @@ func (m natsMessage) changeJSON(typ reflect.Type, field fieldChanger) {
 	reply := decoded()
 	refused := bytes.Contains(m.Payload, []byte(`"error"`))
 	eachField(reply, "", nil, func(name, how string, path []int, value reflect.Value) {
-		if info, isInfo := reply.Interface().(natswire.StreamInfo); isInfo && refused && name != "type" && !strings.HasPrefix(name, "error") {
+		info, isInfo := reply.Interface().(natswire.StreamInfo)
+		if (isInfo || m.kind == durableReply) && refused && name != "type" && !strings.HasPrefix(name, "error") {
 			return
-		} else if isInfo && info.State.Messages == 0 && strings.HasSuffix(name, "_ts") {
+		}
+		if isInfo && info.State.Messages == 0 && strings.HasSuffix(name, "_ts") {
 			name += " (empty)"
 		}
 		field(name, how, func(op *natswire.Op) {
@@ -180,7 +186,9 @@ func changeValue(v reflect.Value) {
 		v.Set(reflect.ValueOf(&natswire.APIError{Status: 500, Code: natswire.CodeStreamFailed}))
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		changeValue(v.Elem().Field(0))
+		changeValue(v.Elem())
+	case kind == reflect.Struct:
+		changeValue(v.Field(0))
 	case v.Type() == reflect.TypeFor[map[string]uint64]():
 		counts := map[string]uint64{}
 		maps.Copy(counts, v.Interface().(map[string]uint64))

@@ -54,7 +54,7 @@ func playBehindRelay(t *testing.T, scenario *conformance.Scenario, meddle func(n
 	sim, setup := wire.NewSim(), driver.SetupFor(scenario)
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes}, sim.Now, &knobs.Knobs{})
 	sim.Add(core)
-	servers := &driver.Servers{Cluster: &natsRelay{jetStreamCluster: jetStreamCluster{sim, core, newMortal(core)}, meddle: meddle}, Setup: setup, Clock: sim, Prefix: "S"}
+	servers := &driver.Servers{Cluster: &natsRelay{jetStreamCluster: jetStreamCluster{sim: sim, core: core, server: newMortal(core)}, meddle: meddle}, Setup: setup, Clock: sim, Prefix: "S"}
 	trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
 	if err := cmp.Or(servers.Play(t.Context(), []*target.Trial{trial}), trial.Err); err != nil && !trial.History.Failed() {
 		return conformance.Judgement{Verdict: conformance.Error, Reason: err.Error()}
@@ -89,7 +89,23 @@ const (
 	delivery      = "delivery"
 )
 
+// What belongs to a scenario's own consumer, which is called c.
+const (
+	durableReply = "durable reply"
+	auditReply   = "audit reply"
+	pullStatus   = "pull status"
+	pulled       = "pulled"
+)
+
 func kindOfReplyTo(request natswire.Op) string {
+	for subject, kind := range map[string]string{
+		natswire.APIDurableCreate: durableReply, natswire.APIConsumerInfo: auditReply, natswire.APIConsumerNext: pullStatus,
+		natswire.APIConsumerDelete: "delete-consumer reply", "$JS.ACK.": "ack reply",
+	} {
+		if strings.HasPrefix(request.Subject, subject) && slices.Contains(strings.Split(request.Subject, "."), "c") {
+			return kind
+		}
+	}
 	for subject, kind := range map[string]string{
 		natswire.APIStreamCreate: "create reply", natswire.APIStreamUpdate: "update reply", natswire.APIStreamPurge: "purge reply",
 		natswire.APIMessageGet: "get reply", natswire.APIDirectGet: "direct reply", natswire.APIMessageDelete: "delete reply",
@@ -113,7 +129,7 @@ func (c *natsRelayConn) Write(p []byte) (int, error) {
 			continue
 		}
 		kind := kindOfReplyTo(op)
-		if c.kinds[op.Reply] = kind; kind != probeReply && kind != consumerReply && kind != cleanupReply {
+		if c.kinds[op.Reply] = kind; !slices.Contains([]string{probeReply, consumerReply, cleanupReply, auditReply}, kind) {
 			c.relay.recovering = kind == "update reply" || kind == "stepdown reply"
 		}
 	}
@@ -131,6 +147,9 @@ func (c *natsRelayConn) Read(p []byte) (int, error) {
 			continue
 		}
 		kind := cmp.Or(map[natswire.Kind]string{natswire.Info: "INFO", natswire.Pong: "PONG"}[op.Kind], c.kinds[op.Subject], delivery)
+		if about, _ := natswire.ParseDelivery(op.Reply); about.Consumer == "c" {
+			kind = pulled
+		}
 		fate := c.relay.meddle(natsMessage{Op: op, kind: kind, recovering: c.relay.recovering})
 		var sent []byte
 		for _, op := range fate.ops {

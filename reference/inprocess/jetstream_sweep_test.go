@@ -27,6 +27,15 @@ const sweptSteps = `allow-direct=true max-msgs=50 max-msgs-per-subject=9 max-byt
 	update max-msgs=40; update storage=memory; stepdown
 	publish b; crash n1; publish b`
 
+// sweptConsumer does so for a consumer.
+const sweptConsumer = `
+	publish a id=x headers=Color:red; publish b count=3
+	consumer c filter=a,b max-deliver=5 max-ack-pending=9 ack-wait=1m; consumer c ack=none
+	pull c batch=3; ack c 1; nak c 2; pull c batch=5 no-wait=true; pull c expires=10ms
+	consumer c max-deliver=6; delete-consumer c; delete-consumer c`
+
+var consumerKinds = []string{durableReply, auditReply, pullStatus, pulled, "ack reply", "delete-consumer reply"}
+
 // natsTry is one change to the message at some place in a scenario's traffic.
 type natsTry struct {
 	sweep.Change
@@ -40,9 +49,12 @@ func TestEveryJetStreamFieldIsJudgedOrFree(t *testing.T) {
 	t.Parallel()
 	var tally sweep.Tally
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, replicas := range []int{1, 3} {
-		scenario := jetStreamScenario(fmt.Sprintf("stream replicas=%d %s", replicas, sweptSteps))
+	for _, steps := range []string{"1 " + sweptSteps, "3 " + sweptSteps, "1" + sweptConsumer, "3" + sweptConsumer} {
+		scenario, replicas := jetStreamScenario("stream replicas="+steps), int(steps[0]-'0')
 		tries := possibleTries(t, scenario, replicas > 1)
+		if strings.HasSuffix(steps, sweptConsumer) {
+			tries = slices.DeleteFunc(tries, func(try natsTry) bool { return !slices.Contains(consumerKinds, try.Message) })
+		}
 		random.Shuffle(len(tries), func(i, j int) { tries[i], tries[j] = tries[j], tries[i] })
 		made := map[natsTry]int{}
 		for i, try := range tries {
@@ -79,12 +91,11 @@ func possibleTries(t *testing.T, scenario *conformance.Scenario, clustered bool)
 			}
 			switch {
 			case clustered && read && m.recovering:
-				// What is free once must not be free for good.
-				if lasting := try; !strings.HasPrefix(change.what, sweep.Reorder) {
-					lasting.What, lasting.lasting = try.What+" (lasting)", true
-					tries = append(tries, lasting)
-				}
+				tries = append(tries, try.forGood()...)
 				try.What += " (recovering)"
+			case m.kind == auditReply:
+				tries = append(tries, try.forGood()...)
+				try.What += " (once)"
 			case clustered:
 				try.What += " (cluster)"
 			}
@@ -96,6 +107,15 @@ func possibleTries(t *testing.T, scenario *conformance.Scenario, clustered bool)
 		t.Fatalf("with nothing changed: %+v", got)
 	}
 	return tries
+}
+
+// forGood is for a change that is free once.
+func (try natsTry) forGood() []natsTry {
+	if strings.HasPrefix(try.what, sweep.Reorder) {
+		return nil
+	}
+	try.What, try.lasting = try.What+" (lasting)", true
+	return []natsTry{try}
 }
 
 func (try natsTry) play(t *testing.T, scenario *conformance.Scenario) conformance.Judgement {

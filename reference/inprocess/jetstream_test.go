@@ -75,7 +75,7 @@ func TestAnOverloadedServerRaisesNoAlarm(t *testing.T) {
 			sim := wire.NewSim()
 			core := jetstream.New(jetstream.Config{Nodes: test.stream.Replicas}, sim.Now, &knobs.Knobs{})
 			sim.Add(core)
-			cluster := &overloaded{jetStreamCluster: jetStreamCluster{sim, core, newMortal(core)}, onPurge: test.onPurge}
+			cluster := &overloaded{jetStreamCluster: jetStreamCluster{sim: sim, core: core, server: newMortal(core)}, onPurge: test.onPurge}
 			trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
 			err := cmp.Or((&driver.Servers{Cluster: cluster, Setup: driver.SetupFor(scenario), Clock: sim, Prefix: "S"}).Play(t.Context(), []*target.Trial{trial}), trial.Err)
 			if judgement := trial.History.Judge(nil); err != nil || !cluster.met || judgement.Verdict != conformance.Pass {

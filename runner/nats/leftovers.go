@@ -13,7 +13,7 @@ import (
 )
 
 // kitStream matches the name of every stream that any run creates.
-var kitStream = regexp.MustCompile(`^(?:KV_|OBJ_)?(conform_([a-z2-7]{10})_\d+_\d+)$`)
+var kitStream = regexp.MustCompile(`^(?:KV_|OBJ_)?(conform_([a-z2-7]{10})_\d+_\d+(?:_\d+)?)$`)
 
 // Leftovers implements target.Cleaner.
 func (t *running) Leftovers(ctx context.Context) (leftovers []target.Leftover, err error) {

@@ -36,7 +36,7 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 	}
 	t := &started{locate: locate, settings: parsed, gate: parsed.gate()}
 	t.Target = driver.NewTarget(driver.Options{
-		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.SyncAlways}, Parallel: parallelBatches,
+		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.FiveNodes, driver.SyncAlways}, Parallel: parallelBatches,
 		Limited: parsed.limitStorage(), Login: t.gate.logIn, New: t.newCluster,
 	})
 	return t, nil
