@@ -63,10 +63,15 @@ func (r request) putConsumer(mustBeDurable bool) *natswire.APIError {
 			return err
 		}
 		c, err := s.putConsumer(config, asked.Action)
-		if err == nil {
-			r.describeConsumer(c)
+		if err != nil {
+			return err
 		}
-		return err
+		info := c.info()
+		if info.Reply = r.typed(); c.recovered != nil {
+			info.Config, c.recovered = *c.recovered, nil
+		}
+		r.answer(&info)
+		return nil
 	})
 }
 

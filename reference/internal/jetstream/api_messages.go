@@ -41,6 +41,7 @@ func purgeStream(r request) *natswire.APIError {
 			}
 		}
 		s.propose(p, func(purged uint64) {
+			s.mishandlePurge(p.Filter, purged)
 			s.skipPurged()
 			r.succeed(purged)
 		})

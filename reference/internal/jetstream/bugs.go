@@ -69,6 +69,23 @@ var Bugs = []*knobs.Bug{
 	nakDelayPlusBackOff,
 	purgeCutShort,
 	loneConsumerReadsStaleCopy,
+	removalAcksEarlier,
+	ackAllSparesExhausted,
+	purgeForgetsNaks,
+	purgeForgetsExhausted,
+	purgeLeavesOutstanding,
+	droppedFilterDeafens,
+	workerMayDropFilter,
+	latestListLost,
+	latestListIgnoresFilter,
+	recoveredConsumerRepliesStale,
+	lateInterestMissesDeliveries,
+	recoveryAgesOutNever,
+	fullStreamRefusesMarker,
+	unmatchedRemovalUntold,
+	recoveryPullsStartBack,
+	emptyCopyResumesFromIndex,
+	newSourceSkipsHistory,
 }
 
 var (

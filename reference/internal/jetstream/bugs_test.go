@@ -10,6 +10,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 	lone, three := Config{}, Config{Nodes: 3}
 	const overPurge = `create; pub a b; purge {"filter":"s.a"}; pub b a; crash 2; copies`
 	const one, interest, source = `create; pub a; consumer c`, `create "retention":"interest"; consumer c`, `@T create "sources":[{"name":"S"}]`
+	const latest = `create; pub a b b; consumer c "deliver_policy":"last_per_subject","filter_subject":`
 	cases := map[*knobs.Bug]struct {
 		config               Config
 		script, right, wrong string
@@ -88,6 +89,24 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		nakDelayPlusBackOff:        {lone, one + ` "backoff":[200000000,3000000000]; pull c 1; wait 300ms; pull c 1; nak c 1 300ms; wait 1s; pull c 1`, "1x3", "404"},
 		purgeCutShort:              {lone, `create; pub a a a; send-purge; crash 1; copies`, "[1 2 3]", "[1 2]"},
 		loneConsumerReadsStaleCopy: {three, one + ` "num_replicas":1; shutdown 1; delete {"seq":1}; start 1; pull c 1`, "404", "1"},
+
+		removalAcksEarlier:            {lone, one + ` "ack_policy":"all"; pub a; pull c 2; delete {"seq":2}; wait 1m; pull c 1`, "1x2", "404"},
+		ackAllSparesExhausted:         {lone, interest + ` "ack_policy":"all","max_deliver":1; pub a a; pull c 1; nak c 1; pull c 1; ack c 2; held`, "[]", "[1]"},
+		purgeForgetsNaks:              {lone, one + `; pub b; pull c 2; nak c 1; purge {"filter":"s.b"}; pull c 1`, "1x2", "404"},
+		purgeForgetsExhausted:         {lone, interest + ` "max_deliver":1; consumer d; pub a; pull c 1; nak c 1; purge {"seq":1}; pull d 1; ack d 1; held`, "[1]", "[]"},
+		purgeLeavesOutstanding:        {lone, one + `; pub b b; pull c 3; ack c 1; purge {"filter":"s.b"}; counters c`, "{3 3} {3 3} 0 0 0", "{3 3} {1 1} 2 0 0"},
+		droppedFilterDeafens:          {lone, interest + ` "filter_subject":"s.a"; consumer c; pub a; held`, "[1]", "[]"},
+		workerMayDropFilter:           {lone, `create "retention":"workqueue"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"; consumer d`, "error 10100", "ok"},
+		latestListLost:                {lone, latest + `"s.*"; restart 1; pull c 2`, "1 3", "1 2"},
+		latestListIgnoresFilter:       {lone, latest + `"s.*"; consumer c "deliver_policy":"last_per_subject","filter_subject":"s.b"; pull c 1`, "3", "1"},
+		recoveredConsumerRepliesStale: {lone, one + `; restart 1; consumer c "max_deliver":3`, "ok", "stale"},
+		lateInterestMissesDeliveries:  {lone, `create; consumer c "ack_policy":"none"; update "retention":"interest"; pub a; pull c 1; held`, "[]", "[1]"},
+		recoveryAgesOutNever:          {lone, `create "allow_msg_ttl":true,"max_age":1000000000; hpub a TTL=never; wait 2s; restart 1; held`, "[1]", "[]"},
+		fullStreamRefusesMarker:       {lone, `create "max_msgs":1,"discard":"new","subject_delete_marker_ttl":1000000000; hpub a TTL=1s; wait 1500ms; held`, "[2]", "[1]"},
+		unmatchedRemovalUntold:        {lone, one + `; pull c 1; consumer c "filter_subject":"s.b"; delete {"seq":1}; counters c`, "{1 1} {1 1} 0 0 0", "{1 1} {0 0} 1 0 0"},
+		recoveryPullsStartBack:        {lone, one + ` "deliver_policy":"by_start_sequence","opt_start_seq":3; restart 1; pub a a; pull c 1`, "3", "2"},
+		emptyCopyResumesFromIndex:     {lone, `create; pub a; ` + source + `; @T copies; @T purge; pub a; @T copies; @T delete {"seq":2}; crash 1; @T copies`, "[]", "[3]"},
+		newSourceSkipsHistory:         {lone, `create; pub a; @T create "subjects":["t"],"first_seq":5; @T update "sources":[{"name":"S"}]; @T copies`, "[5]", "[]"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {

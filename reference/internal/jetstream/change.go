@@ -21,10 +21,10 @@ func (m *message) apply(st *store) uint64 {
 	}
 	if st.add(m); m.unwanted {
 		st.removeAt(len(st.messages)-1, byConsent)
-		return 0
+	} else {
+		st.evictOnSubjectOf(m)
+		st.enforceStreamLimits()
 	}
-	st.evictOnSubjectOf(m)
-	st.enforceStreamLimits()
 	if m.rollup != "" && (st.config.AllowRollup || !st.knobs.Has(updateOvertakesLog)) {
 		st.removeWhere(bySelection, func(older *message) bool {
 			return older != m && (m.rollup == natswire.RollupAll || older.Subject == m.Subject)
@@ -87,6 +87,14 @@ func (p purge) filter() string { return cmp.Or(p.Filter, ">") }
 func (p purge) truncates() bool { return p.filter() == ">" && p.Keep == 0 }
 
 func (p purge) apply(st *store) uint64 {
+	purged := p.removeFrom(st)
+	if purged > 0 && p.truncates() {
+		st.indexedMarks = st.bookmarks
+	}
+	return purged
+}
+
+func (p purge) removeFrom(st *store) uint64 {
 	if p.Seq == 1 && st.knobs.Has(purgeBelowOneRemovesAll) {
 		p.Seq = 0
 	}

@@ -265,7 +265,11 @@ func (r *rig) doOnConsumer(verb, rest string) string {
 	switch verb {
 	case "consumer":
 		const form = `{"stream_name":%q,"config":{"durable_name":%q,"deliver_policy":"all","ack_policy":"explicit"%s}}`
-		return r.ask(natswire.APIDurableCreate+path, nil, fmt.Sprintf(form, r.name, name, strings.TrimSuffix(","+rest, ",")), nil)
+		outcome := r.ask(natswire.APIDurableCreate+path, nil, fmt.Sprintf(form, r.name, name, strings.TrimSuffix(","+rest, ",")), &info)
+		if outcome == "ok" && strings.Contains(rest, "max_deliver") && info.Config.MaxDeliver == unlimited {
+			return "stale"
+		}
+		return outcome
 	case "dismiss":
 		return r.ask(natswire.APIConsumerDelete+path, nil, "", nil)
 	case "handover":

@@ -3,6 +3,8 @@ package jetstream
 import (
 	"slices"
 	"time"
+
+	"github.com/conform/conform/internal/natswire"
 )
 
 // The group follows Raft. Nodes fail only by stopping, so replicas call each
@@ -156,6 +158,7 @@ func (s *stream) beforeStop(n *node, clean bool) {
 		s.finishWork()
 		r.takeSnapshot()
 		r.store.blocks.writeIndex()
+		r.store.indexedMarks = r.store.bookmarks
 	} else if s.leader != nil && (!s.idle() || len(s.queue) > 0) {
 		s.knobs.Reach("jetstream/killed-in-flight")
 		r.cutRollupShort()
@@ -212,6 +215,8 @@ func (s *stream) afterStart(n *node) {
 	}
 	s.wake()
 	r.recover()
+	r.ageOutNever()
+	s.openedPlain = s.config.Retention == natswire.RetainLimits
 	s.stall(r)
 	s.scheduleElection()
 	for _, c := range s.consumers {

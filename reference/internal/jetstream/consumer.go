@@ -36,9 +36,7 @@ type consumer struct {
 	heard                bool
 	lastActive, lastSent time.Time
 
-	// Only switches use these.
-	firstFilters []string
-	unflushed    []datedLedger
+	flaws
 }
 
 // consumerHabits are the freedoms that a consumer takes throughout its life.
@@ -109,7 +107,7 @@ func (c *consumer) start(st *store) {
 			}
 		}
 	case natswire.DeliverLastPerSubject:
-		c.superseded = supersededIn(st.messages)
+		c.superseded, c.pickedUpTo = supersededIn(st.messages), st.lastSeq
 		if at := slices.IndexFunc(st.messages, c.wants); at >= 0 {
 			passed = st.messages[at].Seq - 1
 		}
@@ -148,6 +146,9 @@ func (c *consumer) update(config *natswire.ConsumerConfig) {
 		s.knobs.Reach("jetstream/consumer-filter-changed")
 		if c.filters, c.tally = filters, (tally{}); s.rarely(2) {
 			c.seen = c.delivered.Stream
+		}
+		if c.deaf = len(filters) == 0 && strikes(s.knobs, droppedFilterDeafens); c.deaf {
+			c.deafAfter = s.leader.store.lastSeq
 		}
 		s.reviewInterest()
 	}
@@ -205,6 +206,7 @@ func (c *consumer) info() natswire.ConsumerInfo {
 	if c.working() {
 		c.forgetRemoved()
 		info.Cluster, info.NumPending = c.clusterInfo(), c.pending()
+		info.NumPending -= min(info.NumPending, c.unheard())
 		info.PushBound = c.pushes() && c.audience(c.config.DeliverSubject).present
 	}
 	info.Delivered, info.AckFloor, info.NumWaiting = c.delivered, c.floor, uint64(len(c.pulls))

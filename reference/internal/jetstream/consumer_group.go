@@ -71,12 +71,10 @@ func (c *consumer) elect() {
 func (c *consumer) lead(r *replica) {
 	c.endPulls("Leadership Change")
 	c.host, c.heard, c.lastActive = r, false, c.now()
+	c.takeOver()
 	// A nak with no delay may be forgotten, and its message left to the timer.
 	if len(c.again) > 0 && c.stream.rarely(2) {
-		for i := range c.outstanding {
-			c.outstanding[i].due = false
-		}
-		c.again = nil
+		c.forgetNaks()
 	}
 }
 
@@ -100,8 +98,10 @@ func (c *consumer) afterStop(r *replica, clean bool) {
 		return
 	}
 	if r == c.host {
-		c.pulls = nil
-		if !clean {
+		if c.pulls = nil; s.cluster.lone() && s.knobs.Has(recoveredConsumerRepliesStale) {
+			c.recovered = c.config
+		}
+		if c.pullStartBack(&r.store); !clean {
 			c.loseUnflushed()
 		}
 		if c.unflushed = nil; len(c.outstanding) > 0 {

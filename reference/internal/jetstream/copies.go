@@ -97,6 +97,9 @@ func (s *stream) nextFrom(origin natswire.Origin) change {
 		// A new mirror starts where its origin does.
 		return purge{PurgeRequest: natswire.PurgeRequest{Seq: theirs.firstSeq()}, bound: st.lastSeq}
 	}
+	if last.incarnation == 0 && s.skipsHistory(theirs) {
+		return &bookmark{origin: origin, incarnation: from.incarnation, seq: theirs.lastSeq}
+	}
 	if done >= theirs.lastSeq {
 		return nil
 	}

@@ -59,7 +59,7 @@ func (c *consumer) next() *message {
 		return nil
 	}
 	for _, m := range st.after(c.seen) {
-		if c.wants(m) {
+		if c.wants(m) || c.stillPicked(m) {
 			return m
 		}
 		c.pass(m)
@@ -76,7 +76,7 @@ func (c *consumer) wrap(m *message) natswire.Op {
 	if _, u := c.find(m.Seq); u != nil {
 		about.Attempt += uint64(u.deliveries)
 	} else {
-		about.Pending--
+		about.Pending -= min(about.Pending, 1)
 	}
 	op := natswire.Op{Subject: m.Subject, Header: m.Header, Payload: m.Data, Reply: about.Subject()}
 	if c.config.HeadersOnly {
@@ -104,7 +104,7 @@ func (c *consumer) send(subject string, m *message, op natswire.Op) {
 	} else {
 		c.pass(m)
 		if c.delivered.Stream = m.Seq; c.takesAcks() {
-			c.outstanding = append(c.outstanding, unacked{seq: m.Seq, before: before})
+			c.outstanding = append(c.outstanding, unacked{seq: m.Seq, subject: m.Subject, before: before})
 			u = &c.outstanding[len(c.outstanding)-1]
 		}
 	}
@@ -112,7 +112,9 @@ func (c *consumer) send(subject string, m *message, op natswire.Op) {
 		u.deliveries, u.since, u.nakDue = u.deliveries+1, c.lastSent.Add(s.lateness()), time.Time{}
 	} else {
 		c.floor = c.delivered
-		s.noteSettled(m.Seq)
+		if !s.openedPlain || len(c.peers) > 1 || s.config.Retention == natswire.RetainLimits || !strikes(s.knobs, lateInterestMissesDeliveries) {
+			s.noteSettled(m.Seq)
+		}
 	}
 	s.cluster.deliver(subject, nil, op)
 }

@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -81,7 +82,7 @@ func (s *stream) expire() bool {
 	s.knobs.Reach("jetstream/expired")
 	// The last message of a subject goes when its marker rolls it up.
 	gone, left := removal{why: byStreamLimit}, map[string]int64{}
-	if s.config.AllowTTL {
+	if s.config.MarkerTTL > 0 || slices.ContainsFunc(expired, func(m *message) bool { return m.ttl > 0 }) {
 		gone.why = byConsent
 	}
 	for _, m := range expired {
@@ -92,7 +93,8 @@ func (s *stream) expire() bool {
 	if len(gone.seqs) > 0 {
 		s.propose(gone, nil)
 	} else {
-		s.placeMarker(expired[0].Subject)
+		s.knobs.Reach("jetstream/marker-placed")
+		s.proposeMessage(s.markerFor(expired[0].Subject), nil)
 	}
 	return true
 }
@@ -104,7 +106,9 @@ func (s *stream) expired(now time.Time) (expired []*message, next time.Time) {
 	}
 	for _, m := range s.leader.store.messages {
 		if at := s.expiresAt(m); reached(at, now) {
-			expired = append(expired, m)
+			if !s.refusesMarker(m) {
+				expired = append(expired, m)
+			}
 		} else if next = earlier(next, at); !next.IsZero() && !s.config.AllowTTL {
 			break
 		}
@@ -120,10 +124,9 @@ func (s *stream) leavesMarker(m *message) bool {
 	return s.config.MarkerTTL > 0 && !s.config.Sealed && s.leader.store.hasSequences()
 }
 
-func (s *stream) placeMarker(subject string) {
-	s.knobs.Reach("jetstream/marker-placed")
+func (s *stream) markerFor(subject string) *message {
 	m := &message{rollup: natswire.RollupSubject, ttl: s.config.markerTTL()}
 	m.Subject, m.Seq, m.Time = subject, s.leader.store.lastSeq+1, s.cluster.now().UTC()
 	m.Header = m.Header.With(natswire.HeaderMarkerReason, "MaxAge").With(natswire.HeaderTTL, m.ttl.String()).With(natswire.HeaderRollup, m.rollup)
-	s.proposeMessage(m, nil)
+	return m
 }

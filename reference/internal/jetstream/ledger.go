@@ -24,13 +24,16 @@ type ledger struct {
 }
 
 type unacked struct {
-	seq uint64
+	seq     uint64
+	subject string
 	// before is how far the consumer had got when this was first delivered.
 	before     natswire.SequencePair
 	deliveries int
 	// since is when the wait for its ack began. A nak puts nakDue in place of that wait.
 	since, nakDue time.Time
 	due           bool
+	// ghost says that a bug keeps it outstanding although it is removed.
+	ghost bool
 }
 
 // find returns nil unless the message is outstanding.
@@ -186,8 +189,12 @@ func (c *consumer) forgetRemoved() {
 	c.removalsSeen = removals
 	for _, seq := range c.listed(func(seq uint64) bool { return seq <= st.lastSeq && st.get(seq) == nil }) {
 		k.Reach("jetstream/unacked-message-removed")
-		if exhausted := c.isExhausted(seq); exhausted && k.Has(exhaustedOutlivesRemoval) || !exhausted && seq > st.firstSeq() && k.Has(holeStaysOutstanding) {
+		_, u := c.find(seq)
+		if u == nil && k.Has(exhaustedOutlivesRemoval) || u != nil && (u.ghost || c.missesRemoval(u) || seq > st.firstSeq() && k.Has(holeStaysOutstanding)) {
 			continue
+		}
+		if u != nil {
+			c.ackEarlier(seq)
 		}
 		c.strike(seq)
 	}
@@ -255,7 +262,9 @@ func (c *consumer) settle(seq uint64) bool {
 	}
 	seqs := []uint64{seq}
 	if c.config.AckPolicy == natswire.AckAll {
-		seqs = c.listed(func(other uint64) bool { return other <= seq })
+		seqs = c.listed(func(other uint64) bool {
+			return other <= seq && !c.sparesExhausted(other, seq)
+		})
 	}
 	for _, seq := range seqs {
 		if c.strike(seq) {

@@ -51,7 +51,19 @@ func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
 		s.noteSettled(m.Seq)
 	}
 	s.expectExpiry(s.expiresAt(m))
-	s.propose(m, onCommit)
+	if m.rollup == "" || len(s.consumers) == 0 {
+		s.propose(m, onCommit)
+		return
+	}
+	filter, older := "", int64(len(s.leader.store.messages))
+	if m.rollup == natswire.RollupSubject {
+		filter, older = m.Subject, s.leader.store.subjects[m.Subject]
+	}
+	s.propose(m, func(result uint64) {
+		if s.mishandlePurge(filter, uint64(older)); onCommit != nil {
+			onCommit(result)
+		}
+	})
 }
 
 func (s *stream) ack(inbox string, ack natswire.PubAck) {

@@ -82,7 +82,7 @@ func (c *consumer) refusePull(asked natswire.PullRequest) natswire.Header {
 	for _, p := range c.pulls {
 		promised += uint64(p.Batch)
 	}
-	ready := c.pending() + uint64(len(c.again))
+	ready := c.pending() - min(c.pending(), c.unheard()) + uint64(len(c.again))
 	switch config := c.config; {
 	case c.pushes():
 		return conflict("Consumer is push based")
@@ -165,7 +165,7 @@ func (c *consumer) servePull(p *pull) bool {
 		}
 		if p.NoWait && (p.served || p.expires.IsZero()) && (!c.atCap() || !s.knobs.Has(noWaitPullLingers)) {
 			status := noMessages()
-			if p.served && s.rarely(2) {
+			if p.served && len(c.peers) > 1 && s.rarely(2) {
 				status = p.timeout()
 			}
 			c.end(p, status)

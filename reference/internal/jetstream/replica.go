@@ -165,10 +165,11 @@ func (r *replica) recover() {
 	if len(r.journal) > 0 {
 		s.knobs.Reach("jetstream/store-read-from-journal")
 	}
-	blocks := r.store.blocks
+	blocks, indexed := r.store.blocks, r.store.indexedMarks
 	r.store = openStore(r.journal.readOnto(r.snapshot.image), &r.journal, s.knobs)
 	blocks.reopen(&r.store)
 	r.store.afterReading()
+	r.store.resumeFromIndex(indexed)
 	if len(s.replicas) == 1 {
 		// A lone copy has only its store: what was not applied is lost.
 		r.log = r.log[:r.committed-r.snapshot.index]

@@ -15,6 +15,8 @@ type retention struct {
 	// review says that any message may have lost its last consumer.
 	review    bool
 	releaseAt time.Time
+	// openedPlain says that the stream had limits retention when it was last opened.
+	openedPlain bool
 }
 
 func (s *stream) noteSettled(seq uint64) {
@@ -85,7 +87,7 @@ func (c *consumer) needs(m *message) bool {
 // unwanted reports whether a new message is dropped for want of interest.
 func (s *stream) unwanted(m *message) bool {
 	return s.config.Retention == natswire.RetainInterest && !slices.ContainsFunc(s.consumers, func(c *consumer) bool {
-		return c.covers(m.Subject) || len(c.filters) > 1 && s.knobs.Has(severalFiltersWantAll)
+		return c.covers(m.Subject) && !c.deaf || len(c.filters) > 1 && s.knobs.Has(severalFiltersWantAll)
 	})
 }
 
@@ -104,6 +106,7 @@ func (s *stream) checkWorker(config *natswire.ConsumerConfig, old *consumer) *na
 	}
 	switch {
 	case s.config.Retention != natswire.RetainWorkQueue:
+	case old != nil && len(filters) == 0 && s.knobs.Has(workerMayDropFilter):
 	case old == nil && config.AckPolicy != natswire.AckExplicit:
 		return refusal(400, natswire.CodeQueueNeedsExplicitAcks, "a work queue needs explicit acks")
 	case old == nil && config.DeliverPolicy != natswire.DeliverAll:

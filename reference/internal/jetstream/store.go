@@ -119,6 +119,8 @@ type store struct {
 	// noneBefore has for a subject a sequence below which it holds nothing.
 	noneBefore map[string]uint64
 	ids        recentIDs
+	// indexedMarks are the bookmarks as of the latest purge or clean stop. Only a switch reads them.
+	indexedMarks []bookmark
 }
 
 func openStore(contents image, j *journal, k *knobs.Knobs) store {

@@ -45,6 +45,7 @@ type stream struct {
 func newStream(c *Cluster, config *settings, nodes []*node) *stream {
 	c.streamsCreated++
 	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC(), incarnation: c.streamsCreated}
+	s.openedPlain = config.Retention == natswire.RetainLimits
 	s.snapshots = snapshotHabit(s.knobs.Choose(int(snapshotHabits)))
 	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
 	s.leader = s.replicas[s.knobs.Choose(len(nodes))]

@@ -1,0 +1,264 @@
+package jetstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/conform/conform/internal/natswire"
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+// Like those in bugs_current.go, these re-enact bugs that the linked nats-server has.
+var (
+	removalAcksEarlier = &knobs.Bug{
+		ID:       "jetstream-removal-acks-earlier",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "The removal of an outstanding message is handled as a term, which under ack policy all settles every message before it.",
+	}
+	ackAllSparesExhausted = &knobs.Bug{
+		ID:       "jetstream-ack-all-spares-exhausted",
+		Rule:     "jetstream/removals-happen",
+		Upstream: "nats-server 2.15",
+		Summary:  "An ack under policy all passes over the earlier messages that have run out of deliveries.",
+	}
+	purgeForgetsNaks = &knobs.Bug{
+		ID:       "jetstream-purge-forgets-naks",
+		Rule:     "jetstream/deliveries-arrive",
+		Upstream: "nats-server 2.15",
+		Summary:  "A purge empties a consumer's queue of due redeliveries, whatever it removed.",
+	}
+	purgeForgetsExhausted = &knobs.Bug{
+		ID:       "jetstream-purge-forgets-exhausted",
+		Rule:     "jetstream/no-over-purge",
+		Upstream: "nats-server 2.15",
+		Summary:  "A purge makes a consumer with nothing outstanding forget the messages that ran out of deliveries.",
+	}
+	purgeLeavesOutstanding = &knobs.Bug{
+		ID:       "jetstream-purge-leaves-outstanding",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer looks for several messages that a purge by subject removed only if its ack floor is below the stream's first sequence.",
+	}
+	droppedFilterDeafens = &knobs.Bug{
+		ID:       "jetstream-dropped-filter-deafens",
+		Rule:     "jetstream/no-early-removal",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer whose filter is taken away is signalled for no subject, where it should be for all.",
+	}
+	workerMayDropFilter = &knobs.Bug{
+		ID:       "jetstream-worker-may-drop-filter",
+		Rule:     "jetstream/correct-reply",
+		Upstream: "nats-server 2.15",
+		Summary:  "A work queue checks an updated consumer's filters one by one, so it passes one that has none.",
+	}
+	latestListLost = &knobs.Bug{
+		ID:       "jetstream-latest-list-lost",
+		Rule:     "jetstream/deliveries-right",
+		Upstream: "nats-server 2.15",
+		Summary:  "The messages that last_per_subject has picked are listed only in the memory of the consumer's leader.",
+	}
+	latestListIgnoresFilter = &knobs.Bug{
+		ID:       "jetstream-latest-list-ignores-filter",
+		Rule:     "jetstream/deliveries-right",
+		Upstream: "nats-server 2.15",
+		Summary:  "The messages that last_per_subject has picked are delivered although the filter has changed.",
+	}
+	recoveredConsumerRepliesStale = &knobs.Bug{
+		ID:       "jetstream-recovered-consumer-replies-stale",
+		Rule:     "jetstream/settings-hold",
+		Upstream: "nats-server 2.15",
+		Summary:  "A lone server answers the first update of a recovered consumer with the info that it took on recovery.",
+	}
+	lateInterestMissesDeliveries = &knobs.Bug{
+		ID:       "jetstream-late-interest-misses-deliveries",
+		Rule:     "jetstream/removals-happen",
+		Upstream: "nats-server 2.15",
+		Summary:  "A stream that an update gave interest retention has no queue for the deliveries that need no ack.",
+	}
+	recoveryAgesOutNever = &knobs.Bug{
+		ID:       "jetstream-recovery-ages-out-never",
+		Rule:     "jetstream/no-early-removal",
+		Upstream: "nats-server 2.15",
+		Summary:  "Recovery drops what is older than max_age without looking for a TTL of never.",
+	}
+	fullStreamRefusesMarker = &knobs.Bug{
+		ID:       "jetstream-full-stream-refuses-marker",
+		Rule:     "jetstream/removals-happen",
+		Upstream: "nats-server 2.15",
+		Summary:  "A full stream that discards new messages refuses the marker that would remove an expired one.",
+	}
+	unmatchedRemovalUntold = &knobs.Bug{
+		ID:       "jetstream-unmatched-removal-untold",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer hears of a removal only if its filter matches, so a message that it delivered under an earlier filter stays outstanding.",
+	}
+	recoveryPullsStartBack = &knobs.Bug{
+		ID:       "jetstream-recovery-pulls-start-back",
+		Rule:     "jetstream/deliveries-right",
+		Upstream: "nats-server 2.15",
+		Summary:  "A recovering consumer with one replica takes a start beyond the stream's end for lost data, and goes back to that end.",
+	}
+	emptyCopyResumesFromIndex = &knobs.Bug{
+		ID:       "jetstream-empty-copy-resumes-from-index",
+		Rule:     "jetstream/copies-match",
+		Upstream: "nats-server 2.15",
+		Summary:  "After a kill, a stream with sources that holds nothing goes on from where it was when its index was last written.",
+	}
+	newSourceSkipsHistory = &knobs.Bug{
+		ID:       "jetstream-new-source-skips-history",
+		Rule:     "jetstream/copies-catch-up",
+		Upstream: "nats-server 2.15",
+		Summary:  "A stream that has removed its first message starts a source with no known position at the time of its own last message.",
+	}
+)
+
+// flaws is what only switches keep about a consumer.
+type flaws struct {
+	firstFilters []string
+	unflushed    []datedLedger
+	// pickedUpTo is the stream's last sequence when last_per_subject picked.
+	pickedUpTo uint64
+	// deafAfter is the last sequence that it heard of, if it is deaf.
+	deaf      bool
+	deafAfter uint64
+	// recovered is the configuration that its next reply will show.
+	recovered *natswire.ConsumerConfig
+}
+
+// strikes says whether a bug is on, and notes the damage that it then does.
+func strikes(k *knobs.Knobs, bug *knobs.Bug) bool {
+	if !k.Has(bug) {
+		return false
+	}
+	k.Corrupt(bug)
+	return true
+}
+
+// mishandlePurge follows a purge or a rollup. An empty filter covers everything.
+func (s *stream) mishandlePurge(filter string, purged uint64) {
+	st, k := &s.leader.store, s.knobs
+	for _, c := range s.consumers {
+		if !c.working() || c.showsOwnCopy() {
+			continue
+		}
+		within := func(own string) bool { return natswire.Matches(filter, own) }
+		heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
+		coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
+		// Only the removal of one message by a filter is told to the consumers by itself.
+		for _, seq := range c.listed(func(seq uint64) bool { return (purged != 1 || filter == "") && st.get(seq) == nil }) {
+			overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
+			if _, u := c.find(seq); u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
+				u.ghost = true
+			} else if k.Has(removalAcksEarlier) {
+				c.strike(seq)
+			}
+		}
+		if c.forgetRemoved(); !heeds {
+			continue
+		}
+		if len(c.again) > 0 && strikes(k, purgeForgetsNaks) {
+			c.forgetNaks()
+		}
+		if len(c.outstanding) == 0 && len(c.exhausted) > 0 && strikes(k, purgeForgetsExhausted) {
+			c.exhausted = nil
+		}
+	}
+}
+
+// forgetNaks leaves the messages that are due to their timers, which start anew if
+// they have run out.
+func (c *consumer) forgetNaks() {
+	for i := range c.outstanding {
+		if u := &c.outstanding[i]; u.due {
+			if u.due = false; reached(c.dueAt(u), c.now()) {
+				u.since, u.nakDue = c.now(), time.Time{}
+			}
+		}
+	}
+	c.again = nil
+}
+
+// ackEarlier is for an outstanding message that has been removed.
+func (c *consumer) ackEarlier(seq uint64) {
+	stored := func(other uint64) bool { return other < seq && c.store().get(other) != nil }
+	if c.config.AckPolicy == natswire.AckAll && c.stream.knobs.Has(removalAcksEarlier) && len(c.listed(stored)) > 0 {
+		c.stream.knobs.Corrupt(removalAcksEarlier)
+		c.settle(seq)
+	}
+}
+
+// unheard counts the pending messages that a deaf consumer was not told of.
+func (c *consumer) unheard() uint64 {
+	if !c.deaf {
+		return 0
+	}
+	return uint64(len(c.store().after(max(c.seen, c.deafAfter))))
+}
+
+// takeOver is for a process that starts to lead the consumer.
+func (c *consumer) takeOver() {
+	c.deaf = false
+	if c.seen < c.pickedUpTo && strikes(c.stream.knobs, latestListLost) {
+		c.superseded, c.pickedUpTo = nil, 0
+	}
+}
+
+// stillPicked is for a message that the consumer does not want.
+func (c *consumer) stillPicked(m *message) bool {
+	return m.Seq <= c.pickedUpTo && !c.superseded[m.Seq] && covers(c.firstFilters, m.Subject) && strikes(c.stream.knobs, latestListIgnoresFilter)
+}
+
+// ageOutNever is for a replica that has been read from disk.
+func (r *replica) ageOutNever() {
+	s := r.stream
+	if !s.knobs.Has(recoveryAgesOutNever) || s.config.MaxAge == 0 || s.config.MarkerTTL > 0 {
+		return
+	}
+	r.store.removeWhere(byConsent, func(m *message) bool {
+		return m.ttl == never && strikes(s.knobs, recoveryAgesOutNever) && reached(m.Time.Add(s.config.MaxAge), s.cluster.now())
+	})
+}
+
+// refusesMarker is for a message that has expired.
+func (s *stream) refusesMarker(m *message) bool {
+	st := &s.leader.store
+	return s.knobs.Has(fullStreamRefusesMarker) && s.leavesMarker(m) && st.subjects[m.Subject] == 1 &&
+		(st.checkRoom(s.markerFor(m.Subject)) != nil || s.refuseReplacement(s.markerFor(m.Subject)) != nil) && strikes(s.knobs, fullStreamRefusesMarker)
+}
+
+// missesRemoval is for an outstanding message that has been removed.
+func (c *consumer) missesRemoval(u *unacked) bool {
+	return !c.covers(u.subject) && strikes(c.stream.knobs, unmatchedRemovalUntold)
+}
+
+// pullStartBack is for a consumer whose host has stopped.
+func (c *consumer) pullStartBack(st *store) {
+	if len(c.peers) == 1 && c.seen > st.lastSeq && strikes(st.knobs, recoveryPullsStartBack) {
+		c.seen, c.delivered.Stream, c.floor.Stream, c.tally = st.lastSeq, st.lastSeq, st.lastSeq, tally{}
+	}
+}
+
+// resumeFromIndex is for a store that has been read from disk.
+func (st *store) resumeFromIndex(indexed []bookmark) {
+	st.indexedMarks = indexed
+	if len(st.messages) == 0 && len(indexed) > 0 && st.config.Mirror == nil && !slices.Equal(indexed, st.bookmarks) && strikes(st.knobs, emptyCopyResumesFromIndex) {
+		st.bookmarks = indexed
+	}
+}
+
+// skipsHistory is for an origin in which the stream has no bookmark.
+func (s *stream) skipsHistory(theirs *store) bool {
+	if s.config.Mirror != nil || !s.knobs.Has(newSourceSkipsHistory) {
+		return false
+	}
+	return theirs.lastSeq == 0 || s.leader.store.firstSeq() > 1 && strikes(s.knobs, newSourceSkipsHistory)
+}
+
+// sparesExhausted is for a message that an ack under policy all covers. The ack does
+// nothing at all once the floor has passed its own message.
+func (c *consumer) sparesExhausted(seq, acked uint64) bool {
+	belowFloor := len(c.outstanding) == 0 || c.outstanding[0].seq > acked
+	return c.isExhausted(seq) && (seq < acked || belowFloor) && strikes(c.stream.knobs, ackAllSparesExhausted)
+}
