@@ -2,53 +2,69 @@
 package jetstreamgen
 
 import (
+	"cmp"
+
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/fuzz/internal/generate"
 )
 
 // Generator draws from every JetStream step but expect.
-var Generator = generate.New(generate.Grammar[*model]{
+var Generator = generate.New(generate.Grammar[*scene]{
 	Protocol: jetstream.Protocol,
 	Start:    start,
-	Moves: []generate.Move[*model]{
-		{Play: (*model).publish, Weight: 8, Always: true},
-		{Play: (*model).publishAgain, Weight: 2},
-		{Play: (*model).publishIfLast, Weight: 2},
-		{Play: (*model).rollUp, Weight: 2},
-		{Play: (*model).purgeAll},
-		{Play: (*model).purgeSubject, Weight: 2},
-		{Play: (*model).purgeBelow, Weight: 2},
-		{Play: (*model).purgeKeeping, Weight: 2},
-		{Play: (*model).delete, Weight: 3},
-		{Play: (*model).get, Weight: 2},
-		{Play: (*model).updateLimits, Weight: 2},
-		{Play: (*model).updateOther},
-		{Play: (*model).stepDown},
-		{Play: (*model).publishContent, Weight: 2},
-		{Play: (*model).publishIfNamed},
-		{Play: (*model).outwait},
-		{Play: (*model).info},
-		{Play: (*model).updateOptions},
+	Moves: []generate.Move[*scene]{
+		{Play: orThemed((*model).publish), Weight: 8, Always: true},
+		{Play: orThemed((*model).publishAgain), Weight: 2},
+		{Play: orThemed((*model).publishIfLast), Weight: 2},
+		{Play: orThemed((*model).rollUp), Weight: 2},
+		{Play: orThemed((*model).purgeAll)},
+		{Play: orThemed((*model).purgeSubject), Weight: 2},
+		{Play: orThemed((*model).purgeBelow), Weight: 2},
+		{Play: orThemed((*model).purgeKeeping), Weight: 2},
+		{Play: orThemed((*model).delete), Weight: 3},
+		{Play: orThemed((*model).get), Weight: 2},
+		{Play: orThemed((*model).updateLimits), Weight: 2},
+		{Play: orThemed((*model).updateOther)},
+		{Play: orThemed((*model).stepDown)},
+		{Play: orThemed((*model).publishContent), Weight: 2},
+		{Play: orThemed((*model).publishIfNamed)},
+		{Play: orThemed((*model).outwait)},
+		{Play: orThemed((*model).info)},
+		{Play: orThemed((*model).updateOptions)},
 	},
 	MaxMoves: 24,
 })
 
-func start(d *generate.Draft) *model {
-	if d.Shared.OneIn(5) {
-		d.Add(jetstream.Server{SyncInterval: "always"})
-	}
-	scheduleFaults(d)
+func start(d *generate.Draft) *scene {
+	server := jetstream.Server{SyncInterval: generate.Maybe(d.Shared, 5, "always")}
+	faults := drawFaults(d)
 	stream := drawStream(d)
-	if stream != (jetstream.Stream{}) {
-		d.Add(stream)
-	}
-	m := &model{stream: stream, last: max(stream.FirstSeq, 1) - 1, subjects: allSubjects[:d.Between(1, len(allSubjects))]}
+	m := newModel(d, stream)
 	// A cluster that stalls on a last id holds up its whole batch for minutes.
 	m.expectsIDs = !d.Cluster || d.Shared.OneIn(12)
 	if stream.Kind == "" && d.OneIn(12) {
 		m.subjects = oddSubjects
 	}
-	return m
+	s := &scene{streams: []*model{m}, recreatesOrigins: d.Shared.OneIn(8)}
+	if m.nodes = 1; d.Cluster {
+		m.nodes = 3
+	}
+	if d.Cluster && d.Shared.OneIn(8) && faults != nil {
+		m.nodes, server.Nodes, m.stream.Replicas = 5, 5, generate.Pick(d, 3, 5, 5)
+		faults = spreadOverFive(d.Shared, faults)
+	}
+	d.Schedule(faults...)
+	if d.Uses("windows") {
+		s.drawTheme(d, &server)
+	}
+	if server != (jetstream.Server{}) {
+		d.Add(server)
+	}
+	if m.stream != (jetstream.Stream{}) {
+		d.Add(m.stream)
+	}
+	return s
 }
 
 func drawStream(d *generate.Draft) jetstream.Stream {
@@ -69,33 +85,61 @@ func drawStream(d *generate.Draft) jetstream.Stream {
 	return stream
 }
 
-// scheduleFaults rolls the shared dice alone, since a batch meets at its faults.
-func scheduleFaults(d *generate.Draft) {
+// drawFaults rolls the shared dice alone, since a batch meets at its faults. It
+// returns nil if it has scheduled them itself.
+func drawFaults(d *generate.Draft) []conformance.Step {
 	dice := d.Shared
 	if d.Cluster && dice.OneIn(8) {
 		scheduleLostQuorum(d)
-		return
+		return nil
 	}
 	// A batch splits up at a role, since each stream has its own leader.
 	nodes := []string{"n1", "n1", "n1", jetstream.Leader, jetstream.All}
 	if d.Cluster {
 		nodes = []string{"n1", "n1", "n2", "n2", "n3", "n3", jetstream.All, jetstream.All, jetstream.Leader, jetstream.Follower}
 	}
+	faults := []conformance.Step{}
 	for range generate.Pick(dice, 0, 1, 1, 1, 1, 2, 2, 3) {
 		node, inflight := generate.Pick(dice, nodes...), dice.OneIn(4)
 		switch roll := dice.Below(8); {
 		case roll < 4:
-			d.Schedule(jetstream.Crash{Node: node, Inflight: inflight})
+			faults = append(faults, jetstream.Crash{Node: node, Inflight: inflight})
 		case roll < 6:
-			d.Schedule(jetstream.Restart{Node: node, Inflight: inflight})
+			faults = append(faults, jetstream.Restart{Node: node, Inflight: inflight})
 		default:
-			d.Schedule(jetstream.Stop{Node: node, Kill: dice.NextBool(), Inflight: inflight})
+			faults = append(faults, jetstream.Stop{Node: node, Kill: dice.NextBool(), Inflight: inflight})
 			if d.Cluster && dice.OneIn(4) {
-				d.Schedule(jetstream.Crash{Node: generate.Pick(dice, "n1", "n2", "n3")})
+				faults = append(faults, jetstream.Crash{Node: generate.Pick(dice, "n1", "n2", "n3")})
 			}
-			d.Schedule(jetstream.Start{Node: generate.Maybe(dice, 2, node)})
+			start := jetstream.Start{Node: generate.Maybe(dice, 2, node)}
+			start.Hasty = start.Node == "" && inflight
+			faults = append(faults, start)
 		}
 	}
+	return faults
+}
+
+// spreadOverFive renames the nodes that the faults strike.
+func spreadOverFive(dice generate.Dice, faults []conformance.Step) []conformance.Step {
+	names := map[string]string{"n1": generate.Pick(dice, "n1", "n4", "n4"), "n2": generate.Pick(dice, "n2", "n5", "n5")}
+	rename := func(node *string) { *node = cmp.Or(names[*node], *node) }
+	for i, fault := range faults {
+		switch fault := fault.(type) {
+		case jetstream.Crash:
+			rename(&fault.Node)
+			faults[i] = fault
+		case jetstream.Restart:
+			rename(&fault.Node)
+			faults[i] = fault
+		case jetstream.Stop:
+			rename(&fault.Node)
+			faults[i] = fault
+		case jetstream.Start:
+			rename(&fault.Node)
+			faults[i] = fault
+		}
+	}
+	return faults
 }
 
 // scheduleLostQuorum publishes to the last node that runs, and then has the other

@@ -31,7 +31,7 @@ func (m *model) publishContent(d *generate.Draft) {
 		step = jetstream.Publish{Subject: step.Subject, Binary: step.Binary, Size: new(uint32(1 << 20))}
 	}
 	fits := m.stream.MaxMsgSize == 0 || step.Size == nil || *step.Size <= m.stream.MaxMsgSize
-	if d.Add(step) && fits && step.HeaderSize < 65536 && m.isNew(step.ID) {
+	if m.add(d, step) && fits && step.HeaderSize < 65536 && m.isNew(step.ID) {
 		m.store(step.Subject, 1)
 	}
 }
@@ -78,7 +78,7 @@ func (m *model) publishIfNamed(d *generate.Draft) {
 		step.ExpectLastID = generate.Pick(d, latest, latest, "y")
 		holds = len(m.ids) > 0 && step.ExpectLastID == latest
 	}
-	if d.Add(step) && holds && m.isNew(step.ID) {
+	if m.add(d, step) && holds && m.isNew(step.ID) {
 		m.store(step.Subject, 1)
 	}
 }
@@ -86,13 +86,13 @@ func (m *model) publishIfNamed(d *generate.Draft) {
 // outwait repeats an id before or after the end of its window.
 func (m *model) outwait(d *generate.Draft) {
 	if m.stream.DuplicateWindow == 0 {
-		if !d.OneIn(3) || !d.Add(jetstream.Update{DuplicateWindow: window(d)}) {
+		if !d.OneIn(3) || !m.add(d, jetstream.Update{DuplicateWindow: window(d)}) {
 			return
 		}
 		m.stream.DuplicateWindow = 100 * time.Millisecond
 	}
 	m.publishAgain(d)
-	if pause := generate.Pick[time.Duration](d, 20, 110, 210) * time.Millisecond; d.Add(jetstream.Wait{Duration: pause}) && pause > m.stream.DuplicateWindow {
+	if pause := generate.Pick[time.Duration](d, 20, 110, 210) * time.Millisecond; m.add(d, jetstream.Wait{Duration: pause}) && pause > m.stream.DuplicateWindow {
 		m.ids = nil
 	}
 	m.publishAgain(d)
@@ -116,7 +116,7 @@ func (m *model) get(d *generate.Draft) {
 	default:
 		step.Last = m.filter(d)
 	}
-	d.Add(step)
+	m.add(d, step)
 }
 
 func (m *model) info(d *generate.Draft) {
@@ -124,5 +124,5 @@ func (m *model) info(d *generate.Draft) {
 	if !d.OneIn(4) {
 		step.Subjects, step.Offset = generate.Pick(d, ">", m.filter(d)), generate.Maybe(d, 3, uint32(d.Between(1, len(m.subjects)+1)))
 	}
-	d.Add(step)
+	m.add(d, step)
 }

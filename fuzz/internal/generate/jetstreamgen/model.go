@@ -1,9 +1,11 @@
 package jetstreamgen
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/internal/natswire"
@@ -22,11 +24,34 @@ type model struct {
 	stream     jetstream.Stream
 	subjects   []string
 	expectsIDs bool
+	nodes      int
+	consumers  []*consumer
+	// vague says that its sequences cannot be foretold.
+	vague bool
 
 	stored []message
 	holes  []uint64
 	last   uint64
 	ids    []string
+}
+
+func newModel(d *generate.Draft, stream jetstream.Stream) *model {
+	return &model{stream: stream, last: max(stream.FirstSeq, 1) - 1, subjects: allSubjects[:d.Between(1, len(allSubjects))]}
+}
+
+// add addresses a step to the stream.
+func (m *model) add(d *generate.Draft, step conformance.Step) bool {
+	if m.stream.Name == "" {
+		return d.Add(step)
+	}
+	addressed := reflect.New(reflect.TypeOf(step)).Elem()
+	addressed.Set(reflect.ValueOf(step))
+	if _, isUpdate := step.(jetstream.Update); isUpdate && d.NextBool() {
+		addressed.FieldByName("Name").SetString(m.stream.Name)
+	} else if field := addressed.FieldByName("Stream"); field.IsValid() {
+		field.SetString(m.stream.Name)
+	}
+	return d.Add(addressed.Interface().(conformance.Step))
 }
 
 type message struct {
@@ -80,8 +105,10 @@ func (m *model) store(subject string, count int) {
 		if m.stream.Sealed || m.stream.Discard == "new" && m.stream.MaxMsgs > 0 && len(m.stored) >= int(m.stream.MaxMsgs) {
 			break
 		}
-		m.last++
-		m.stored = append(m.stored, message{m.last, subject})
+		wants := func(c *consumer) bool { return c.matches(subject) }
+		if m.last++; m.stream.Retention != natswire.RetainInterest || slices.ContainsFunc(m.consumers, wants) {
+			m.stored = append(m.stored, message{m.last, subject})
+		}
 	}
 	m.trim(subject, int(m.stream.MaxMsgsPerSubject))
 	m.trim("", int(m.stream.MaxMsgs))

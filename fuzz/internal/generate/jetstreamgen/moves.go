@@ -22,20 +22,25 @@ func (m *model) publish(d *generate.Draft) {
 	if m.stream.MaxBytes == smallBlockBytes {
 		step.Count, step.Size = min(step.Count, 8), new(generate.Pick[uint32](d, 3000, 7900, 7900, 15_900, 15_921, 32_000))
 	}
-	if d.Add(step) {
+	if m.add(d, step) {
 		m.store(step.Subject, step.Count)
 	}
 }
 
 func (m *model) callClient(d *generate.Draft) {
 	name := m.subject(d)
-	switch call := generate.Pick(d, "put", "put", "put", "delete", "delete", "purge", "purge-deletes"); {
+	switch call := generate.Pick(d, "put", "put", "put", "delete", "delete", "purge", "purge-deletes", "create", "update", "history", "watch"); {
 	case m.stream.Kind == "object":
-		d.Add(jetstream.Object{Call: generate.Pick(d, "put", "put", "delete"), Name: name})
+		m.add(d, jetstream.Object{Call: generate.Pick(d, "put", "put", "delete"), Name: name})
 	case call == "purge-deletes":
-		d.Add(jetstream.KV{Call: call, KeepMarkers: d.NextBool()})
+		m.add(d, jetstream.KV{Call: call, KeepMarkers: d.NextBool()})
+	case call == "update":
+		m.add(d, jetstream.KV{Call: call, Key: name, Revision: generate.Pick(d, m.seq(d), slices.Max(append(m.matching(name), 0)))})
+	case call == "history":
+		m.add(d, jetstream.KV{Call: call, Key: name})
+		return
 	default:
-		d.Add(jetstream.KV{Call: call, Key: name})
+		m.add(d, jetstream.KV{Call: call, Key: name})
 	}
 	m.store(name, 1)
 }
@@ -43,7 +48,7 @@ func (m *model) callClient(d *generate.Draft) {
 // publishAgain has so few ids that they repeat.
 func (m *model) publishAgain(d *generate.Draft) {
 	step := jetstream.Publish{Subject: m.subject(d), ID: generate.Pick(d, "x", "x", "y"), Count: generate.Maybe(d, 8, 2)}
-	if d.Add(step) && m.isNew(step.ID) {
+	if m.add(d, step) && m.isNew(step.ID) {
 		m.store(step.Subject, 1)
 	}
 }
@@ -55,14 +60,14 @@ func (m *model) publishIfLast(d *generate.Draft) {
 		actual, claim = slices.Max(append(m.matching(step.Subject), 0)), &step.ExpectLastSubjectSeq
 	}
 	*claim = new(generate.Pick(d, actual, actual, m.seq(d)))
-	if d.Add(step) && **claim == actual {
+	if m.add(d, step) && **claim == actual {
 		m.store(step.Subject, 1)
 	}
 }
 
 func (m *model) rollUp(d *generate.Draft) {
 	step := jetstream.Publish{Subject: m.subject(d), Rollup: generate.Pick(d, "sub", "sub", "all"), ID: generate.Maybe(d, 8, "y")}
-	if !d.Add(step) || m.stream.DenyRollup || m.stream.DenyPurge {
+	if !m.add(d, step) || m.stream.DenyRollup || m.stream.DenyPurge {
 		return
 	}
 	m.store(step.Subject, 1)
@@ -77,7 +82,7 @@ func (m *model) purgeAll(d *generate.Draft) { m.purge(d, jetstream.Purge{EmptyJS
 
 func (m *model) purgeSubject(d *generate.Draft) {
 	if d.Uses("odd filters") && d.OneIn(8) {
-		d.Add(jetstream.Purge{Filter: m.subject(d), Outside: true})
+		m.add(d, jetstream.Purge{Filter: m.subject(d), Outside: true})
 		return
 	}
 	m.purge(d, jetstream.Purge{Filter: m.filter(d)})
@@ -95,7 +100,7 @@ func (m *model) purgeKeeping(d *generate.Draft) {
 
 func (m *model) purge(d *generate.Draft, step jetstream.Purge) {
 	switch {
-	case !d.Add(step) || m.stream.DenyPurge || step.Seq > 0 && step.Keep > 0:
+	case !m.add(d, step) || m.stream.DenyPurge || step.Seq > 0 && step.Keep > 0:
 	case step.Keep > 0:
 		m.trim(step.Filter, int(step.Keep))
 	default:
@@ -108,7 +113,7 @@ func (m *model) purge(d *generate.Draft, step jetstream.Purge) {
 
 func (m *model) delete(d *generate.Draft) {
 	step := jetstream.Delete{Seq: max(1, m.seq(d)), Erase: d.Uses("erase") && d.NextBool()}
-	if d.Add(step) && !m.stream.DenyDelete {
+	if m.add(d, step) && !m.stream.DenyDelete {
 		m.remove(step.Seq)
 	}
 }
@@ -125,7 +130,7 @@ func (m *model) updateLimits(d *generate.Draft) {
 		updated.MaxMsgsPerSubject = limit(len(m.matching(m.subject(d))))
 		step.MaxMsgsPerSubject = &updated.MaxMsgsPerSubject
 	}
-	if !d.Add(step) {
+	if !m.add(d, step) {
 		return
 	}
 	m.stream = updated
@@ -138,13 +143,13 @@ func (m *model) updateLimits(d *generate.Draft) {
 func (m *model) updateOther(d *generate.Draft) {
 	switch roll := d.Below(8); {
 	case roll == 0:
-		d.Add(jetstream.Update{Storage: generate.Pick(d, "file", "memory")})
+		m.add(d, jetstream.Update{Storage: generate.Pick(d, "file", "memory")})
 	case roll == 1:
-		d.Add(jetstream.Update{FirstSeq: max(1, m.seq(d))})
+		m.add(d, jetstream.Update{FirstSeq: max(1, m.seq(d))})
 	case roll < 5 && d.Cluster:
-		d.Add(jetstream.Update{Replicas: generate.Pick(d, 1, 3)})
+		m.add(d, jetstream.Update{Replicas: generate.Pick(d, []int{1, 3, 5}[:m.nodes/2+1]...)})
 	default:
-		if step := (jetstream.Update{Discard: generate.Pick(d, "old", "new")}); d.Add(step) {
+		if step := (jetstream.Update{Discard: generate.Pick(d, "old", "new")}); m.add(d, step) {
 			m.stream.Discard = step.Discard
 		}
 	}
@@ -153,6 +158,6 @@ func (m *model) updateOther(d *generate.Draft) {
 // A lone server only ever refuses it.
 func (m *model) stepDown(d *generate.Draft) {
 	if d.Cluster || d.OneIn(8) {
-		d.Add(jetstream.Stepdown{Inflight: d.OneIn(4)})
+		m.add(d, jetstream.Stepdown{Inflight: d.OneIn(4)})
 	}
 }

@@ -46,7 +46,7 @@ func (m *model) updateOptions(d *generate.Draft) {
 	default:
 		step.Sealed = on
 	}
-	if d.Add(step) {
+	if m.add(d, step) {
 		m.stream = step.Applied(m.stream)
 	}
 }
