@@ -125,7 +125,7 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 		o.ShrinkTime = DefaultShrinkTime
 	}
 	for _, entry := range o.Known {
-		if entry.Bug != "" && protocolOfBug[entry.Bug] == "" {
+		if entry.Bug != "" && ruleOfBug[entry.Bug] == "" {
 			return nil, fmt.Errorf("%s: %w", entry.Source, text.Unknown("bug", entry.Bug, everyBug))
 		}
 	}

@@ -23,6 +23,8 @@ const freeTries = 96
 // of them on, another often ends the scenario before the one that is sought.
 const timedTriesPerSwitch = 32
 
+const triesOfLikelySwitch = 16
+
 // cast is a set of bug switches that may be to blame for a target's failures.
 type cast struct {
 	bugs []string
@@ -73,20 +75,19 @@ func nearlySame(a, b conformance.Finding) bool {
 // of keeps the switches that are of a failure's protocol.
 func (c cast) of(f failure) (bugs []string) {
 	for _, bug := range c.bugs {
-		if f.rule != unplayable && protocolOfBug[bug] == f.scenario.Protocol.Name && !slices.Contains(bugs, bug) {
+		if f.rule != unplayable && strings.HasPrefix(ruleOfBug[bug], f.scenario.Protocol.Name+"/") && !slices.Contains(bugs, bug) {
 			bugs = append(bugs, bug)
 		}
 	}
 	return bugs
 }
 
-var everyBug, protocolOfBug = func() (ids []string, protocols map[string]string) {
-	protocols = map[string]string{}
+var everyBug, ruleOfBug = func() (ids []string, rules map[string]string) {
+	rules = map[string]string{}
 	for _, bug := range reference.Bugs() {
-		ids = append(ids, bug.ID)
-		protocols[bug.ID], _, _ = strings.Cut(bug.Rule, "/")
+		ids, rules[bug.ID] = append(ids, bug.ID), bug.Rule
 	}
-	return ids, protocols
+	return ids, rules
 }()
 
 // alone returns the switches that each repeat a failure on their own.
@@ -134,7 +135,8 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 }
 
 // tries gives the seed and the switches of each free try. Every other has one
-// switch only, since a target may lack some of them.
+// switch only, since a target may lack some of them. Those whose own rule broke
+// come last, alone.
 func tries(all []string, rule string) iter.Seq2[uint64, []string] {
 	count := freeTries
 	if timed(rule) {
@@ -148,6 +150,13 @@ func tries(all []string, rule string) iter.Seq2[uint64, []string] {
 			}
 			if !yield(uint64(try+1), bugs) {
 				return
+			}
+		}
+		for _, bug := range all {
+			for try := 0; try < triesOfLikelySwitch && ruleOfBug[bug] == rule; try++ {
+				if !yield(uint64(count+try+1), []string{bug}) {
+					return
+				}
 			}
 		}
 	}

@@ -57,11 +57,11 @@ func (w *world) release(from uint64, by string) {
 	}
 	for place, e := range w.from(from) {
 		switch claim := w.strongestClaim(e); {
+		// A new claim may come too late for a message that was free to go.
 		case claim == firmClaim:
-			e.spare = false
 		case claim == noClaim && !e.spare:
 			w.retire(place, by)
-		case !e.spare:
+		default:
 			e.spare, w.trailing = true, true
 		}
 	}

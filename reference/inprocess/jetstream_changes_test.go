@@ -100,6 +100,9 @@ func (m natsMessage) changeContent(field fieldChanger) {
 		return
 	}
 	field("header", "one more", func(op *natswire.Op) { op.Header = op.Header.With("Extra", "1") })
+	if len(m.Header) > 0 {
+		field("header", "an empty line", func(op *natswire.Op) { op.Header = bytes.Replace(op.Header, []byte("\r\n"), []byte("\r\n\r\n"), 1) })
+	}
 	for line := range bytes.Lines(m.Header) {
 		if name, value, isField := strings.Cut(strings.TrimSpace(string(line)), ": "); isField {
 			field("header "+name, "gone", func(op *natswire.Op) { op.Header = op.Header.Without(name) })

@@ -40,8 +40,9 @@ func purgeStream(r request) *natswire.APIError {
 				return errPurgeFailed
 			}
 		}
+		s.beforePurge()
 		s.propose(p, func(purged uint64) {
-			s.mishandlePurge(p.Filter, purged)
+			s.mishandlePurge(p, purged)
 			s.skipPurged()
 			r.succeed(purged)
 		})

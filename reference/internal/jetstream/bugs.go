@@ -86,6 +86,11 @@ var Bugs = []*knobs.Bug{
 	recoveryPullsStartBack,
 	emptyCopyResumesFromIndex,
 	newSourceSkipsHistory,
+	singlePurgeUncounted,
+	purgeRaisesFloor,
+	latestCountedOnce,
+	longHeaderStallsSource,
+	recoveringOriginLooksNew,
 }
 
 var (

@@ -112,6 +112,36 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A stream that has removed its first message starts a source with no known position at the time of its own last message.",
 	}
+	singlePurgeUncounted = &knobs.Bug{
+		ID:       "jetstream-single-purge-uncounted",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "A purge of one message names its own filter as the subject, so a consumer whose filter does not match that goes on counting the message.",
+	}
+	purgeRaisesFloor = &knobs.Bug{
+		ID:       "jetstream-purge-raises-floor",
+		Rule:     "jetstream/deliveries-arrive",
+		Upstream: "nats-server 2.15",
+		Summary:  "A purge by subject raises a consumer's count of settled deliveries past a message that is still outstanding.",
+	}
+	latestCountedOnce = &knobs.Bug{
+		ID:       "jetstream-latest-counted-once",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "Counting anew, a last_per_subject consumer takes one message for each subject, although it will deliver all the later ones.",
+	}
+	longHeaderStallsSource = &knobs.Bug{
+		ID:       "jetstream-long-header-stalls-source",
+		Rule:     "jetstream/copies-catch-up",
+		Upstream: "nats-server 2.15",
+		Summary:  "A source refuses a message whose headers its own makes too long, and tries again for ever.",
+	}
+	recoveringOriginLooksNew = &knobs.Bug{
+		ID:       "jetstream-recovering-origin-looks-new",
+		Rule:     "jetstream/copies-match",
+		Upstream: "nats-server 2.15",
+		Summary:  "A source that reaches its origin before recovery has restored that stream's time of creation takes it for a new one.",
+	}
 )
 
 // flaws is what only switches keep about a consumer.
@@ -123,6 +153,11 @@ type flaws struct {
 	// deafAfter is the last sequence that it heard of, if it is deaf.
 	deaf      bool
 	deafAfter uint64
+	// miscount is added to the pending messages that it reports.
+	miscount           int
+	pendingBeforePurge uint64
+	// floorRaisedTo is the newest sequence that a purge has taken for settled.
+	floorRaisedTo uint64
 	// recovered is the configuration that its next reply will show.
 	recovered *natswire.ConsumerConfig
 }
@@ -136,34 +171,70 @@ func strikes(k *knobs.Knobs, bug *knobs.Bug) bool {
 	return true
 }
 
-// mishandlePurge follows a purge or a rollup. An empty filter covers everything.
-func (s *stream) mishandlePurge(filter string, purged uint64) {
-	st, k := &s.leader.store, s.knobs
+// beforePurge precedes a purge or a rollup.
+func (s *stream) beforePurge() {
+	for _, c := range s.consumers {
+		if s.knobs.Has(singlePurgeUncounted) && c.host != nil {
+			c.pendingBeforePurge = c.pending()
+		}
+	}
+}
+
+// mishandlePurge follows them. An empty filter covers everything.
+func (s *stream) mishandlePurge(p purge, purged uint64) {
 	for _, c := range s.consumers {
 		if !c.working() || c.showsOwnCopy() {
 			continue
 		}
-		within := func(own string) bool { return natswire.Matches(filter, own) }
-		heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
-		coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
-		// Only the removal of one message by a filter is told to the consumers by itself.
-		for _, seq := range c.listed(func(seq uint64) bool { return (purged != 1 || filter == "") && st.get(seq) == nil }) {
-			overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
-			if _, u := c.find(seq); u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
-				u.ghost = true
-			} else if k.Has(removalAcksEarlier) {
-				c.strike(seq)
-			}
+		if purged == 1 && !p.truncates() && !c.covers(p.filter()) && c.pendingBeforePurge > c.pending() && strikes(s.knobs, singlePurgeUncounted) {
+			c.miscount++
 		}
-		if c.forgetRemoved(); !heeds {
-			continue
+		c.mishandlePurge(p.Filter, purged)
+	}
+}
+
+func (c *consumer) mishandlePurge(filter string, purged uint64) {
+	st, k := c.store(), c.stream.knobs
+	within := func(own string) bool { return natswire.Matches(filter, own) }
+	heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
+	coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
+	// Only the removal of one message by a filter is told to the consumers by itself.
+	for _, seq := range c.listed(func(seq uint64) bool { return (purged != 1 || filter == "") && st.get(seq) == nil }) {
+		overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
+		at, u := c.find(seq)
+		if u != nil && !overlooked && at > 0 && st.get(c.outstanding[0].seq) != nil && strikes(k, purgeRaisesFloor) {
+			c.floorRaisedTo = seq
 		}
-		if len(c.again) > 0 && strikes(k, purgeForgetsNaks) {
-			c.forgetNaks()
+		if u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
+			u.ghost = true
+		} else if k.Has(removalAcksEarlier) {
+			c.strike(seq)
 		}
-		if len(c.outstanding) == 0 && len(c.exhausted) > 0 && strikes(k, purgeForgetsExhausted) {
-			c.exhausted = nil
+	}
+	if c.forgetRemoved(); !heeds {
+		return
+	}
+	if len(c.again) > 0 && strikes(k, purgeForgetsNaks) {
+		c.forgetNaks()
+	}
+	if len(c.outstanding) == 0 && len(c.exhausted) > 0 && strikes(k, purgeForgetsExhausted) {
+		c.exhausted = nil
+	}
+	c.countAnew()
+}
+
+// countAnew is for a consumer that has lost its running count of pending messages.
+func (c *consumer) countAnew() {
+	if c.config.DeliverPolicy != natswire.DeliverLastPerSubject || c.host == nil || !c.stream.knobs.Has(latestCountedOnce) {
+		return
+	}
+	c.miscount = 0
+	seen := map[string]bool{}
+	for _, m := range c.host.store.after(c.seen) {
+		if c.wants(m) && seen[m.Subject] && strikes(c.stream.knobs, latestCountedOnce) {
+			c.miscount--
 		}
+		seen[m.Subject] = seen[m.Subject] || c.wants(m)
 	}
 }
 
@@ -190,11 +261,11 @@ func (c *consumer) ackEarlier(seq uint64) {
 }
 
 // unheard counts the pending messages that a deaf consumer was not told of.
-func (c *consumer) unheard() uint64 {
+func (c *consumer) unheard() int {
 	if !c.deaf {
 		return 0
 	}
-	return uint64(len(c.store().after(max(c.seen, c.deafAfter))))
+	return len(c.store().after(max(c.seen, c.deafAfter)))
 }
 
 // takeOver is for a process that starts to lead the consumer.
@@ -202,6 +273,9 @@ func (c *consumer) takeOver() {
 	c.deaf = false
 	if c.seen < c.pickedUpTo && strikes(c.stream.knobs, latestListLost) {
 		c.superseded, c.pickedUpTo = nil, 0
+	}
+	if c.peers != nil {
+		c.countAnew()
 	}
 }
 
@@ -243,6 +317,13 @@ func (c *consumer) pullStartBack(st *store) {
 // resumeFromIndex is for a store that has been read from disk.
 func (st *store) resumeFromIndex(indexed []bookmark) {
 	st.indexedMarks = indexed
+	if len(st.config.Sources) > 0 && st.knobs.Has(recoveringOriginLooksNew) && st.knobs.Race(8) == 0 {
+		st.bookmarks = nil
+	}
+	// What interest retention drops at once leaves no trace, even in the index.
+	if len(st.config.Sources) > 0 && st.config.Retention == natswire.RetainInterest {
+		strikes(st.knobs, emptyCopyResumesFromIndex)
+	}
 	if len(st.messages) == 0 && len(indexed) > 0 && st.config.Mirror == nil && !slices.Equal(indexed, st.bookmarks) && strikes(st.knobs, emptyCopyResumesFromIndex) {
 		st.bookmarks = indexed
 	}

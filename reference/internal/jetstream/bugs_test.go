@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/conform/conform/reference/internal/knobs"
@@ -107,6 +108,11 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		recoveryPullsStartBack:        {lone, one + ` "deliver_policy":"by_start_sequence","opt_start_seq":3; restart 1; pub a a; pull c 1`, "3", "2"},
 		emptyCopyResumesFromIndex:     {lone, `create; pub a; ` + source + `; @T copies; @T purge; pub a; @T copies; @T delete {"seq":2}; crash 1; @T copies`, "[]", "[3]"},
 		newSourceSkipsHistory:         {lone, `create; pub a; @T create "subjects":["t"],"first_seq":5; @T update "sources":[{"name":"S"}]; @T copies`, "[5]", "[]"},
+		singlePurgeUncounted:          {lone, one + ` "filter_subject":"s.a"; pub b; purge {"keep":1}; counters c`, "{0 1} {0 1} 0 0 0", "{0 1} {0 1} 0 0 1"},
+		purgeRaisesFloor:              {lone, one + `; pub b b; pull c 3; purge {"filter":"s.b"}; nak c 1; pull c 1`, "1x2", "404"},
+		latestCountedOnce:             {lone, latest + `"s.c"; pub c c; restart 1; counters c`, "{0 0} {0 0} 0 0 2", "{0 0} {0 0} 0 0 1"},
+		longHeaderStallsSource:        {lone, `create; hpub a Long=` + strings.Repeat("x", 65500) + `; ` + source + `; @T copies`, "[1]", "[]"},
+		recoveringOriginLooksNew:      {lone, `create; pub a; ` + source + `; @T copies; crash 1; @T copies`, "[1]", "[1 2]"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {

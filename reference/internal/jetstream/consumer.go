@@ -206,7 +206,7 @@ func (c *consumer) info() natswire.ConsumerInfo {
 	if c.working() {
 		c.forgetRemoved()
 		info.Cluster, info.NumPending = c.clusterInfo(), c.pending()
-		info.NumPending -= min(info.NumPending, c.unheard())
+		info.NumPending = uint64(max(0, int(info.NumPending)-c.unheard()+c.miscount))
 		info.PushBound = c.pushes() && c.audience(c.config.DeliverSubject).present
 	}
 	info.Delivered, info.AckFloor, info.NumWaiting = c.delivered, c.floor, uint64(len(c.pulls))

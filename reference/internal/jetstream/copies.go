@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/conform/conform/internal/natswire"
@@ -114,7 +115,7 @@ func (s *stream) nextFrom(origin natswire.Origin) change {
 	b.seq = original.Seq
 	m := s.copyOf(original, b)
 	switch repeats := s.config.Mirror == nil && st.original(m) != 0; {
-	case s.refusesCopy(original, repeats):
+	case s.refusesCopy(original, repeats), len(m.Header) > math.MaxUint16 && s.knobs.Has(longHeaderStallsSource):
 		return nil
 	case repeats, exceeds(int64(len(m.Header)+len(m.Data)), int64(s.config.MaxMsgSize)):
 		s.knobs.Reach("jetstream/copy-dropped")

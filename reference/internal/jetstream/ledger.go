@@ -151,7 +151,7 @@ func (c *consumer) strike(seq uint64) bool {
 		return u != nil
 	}
 	c.unqueue(u)
-	stalls := u.deliveries > 1 && c.stream.knobs.Has(floorStallsAfterRedelivery)
+	stalls := u.deliveries > 1 && c.stream.knobs.Has(floorStallsAfterRedelivery) || seq < c.floorRaisedTo
 	if at == 0 {
 		c.outstanding = c.outstanding[1:]
 	} else {
@@ -285,7 +285,7 @@ func nakDelay(argument []byte) time.Duration {
 
 func (c *consumer) nak(seq uint64, delay time.Duration) {
 	_, u := c.find(seq)
-	if u == nil {
+	if u == nil || seq < c.floorRaisedTo && u.deliveries == 1 {
 		return
 	}
 	s := c.stream

@@ -59,8 +59,9 @@ func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
 	if m.rollup == natswire.RollupSubject {
 		filter, older = m.Subject, s.leader.store.subjects[m.Subject]
 	}
+	s.beforePurge()
 	s.propose(m, func(result uint64) {
-		if s.mishandlePurge(filter, uint64(older)); onCommit != nil {
+		if s.mishandlePurge(purge{PurgeRequest: natswire.PurgeRequest{Filter: filter, Keep: 1}}, uint64(older)); onCommit != nil {
 			onCommit(result)
 		}
 	})

@@ -82,7 +82,7 @@ func (c *consumer) refusePull(asked natswire.PullRequest) natswire.Header {
 	for _, p := range c.pulls {
 		promised += uint64(p.Batch)
 	}
-	ready := c.pending() - min(c.pending(), c.unheard()) + uint64(len(c.again))
+	ready := c.pending() - min(c.pending(), uint64(c.unheard())) + uint64(len(c.again))
 	switch config := c.config; {
 	case c.pushes():
 		return conflict("Consumer is push based")
