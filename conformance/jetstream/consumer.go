@@ -109,7 +109,7 @@ func (c *consumer) isLast(d debt) bool {
 // isOutstanding reports whether a message must count as awaiting its ack.
 func (w *world) isOutstanding(c *consumer, seq uint64, now int64) bool {
 	e, d := w.entryOf(seq), c.open[seq]
-	return e != nil && !w.mayGo(e, now) && c.matches(e.Subject) && !(c.isLast(d) && now >= d.earliest)
+	return e != nil && !w.mayGo(e, now) && c.matches(e.Subject) && (!c.isLast(d) || now < d.earliest)
 }
 
 // shake notes that another process may have taken over one consumer, or all.

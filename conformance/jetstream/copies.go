@@ -109,7 +109,7 @@ func (w *world) interleave(queues [][]arrival) []*world {
 		w.source(queues[from][0])
 		queues[from] = queues[from][1:]
 	}
-	for i := 0; i < len(orders); i++ { //nolint:intrange // The list grows as it is walked.
+	for i := 0; i < len(orders); i++ {
 		order, rest := orders[i], rests[i]
 		for next := order.nextSource(rest); next >= 0; next = order.nextSource(rest) {
 			for other, queue := range rest {
