@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -167,6 +168,7 @@ func (w *world) nextSource(queues [][]arrival) int {
 func (w *world) source(a arrival) {
 	id, repeats := w.ids[a.Step.(Publish).ID]
 	if repeats && !w.mayForget(id, a.Request) {
+		w.droppedBefore = cmp.Or(w.droppedBefore, w.faults+1)
 		return
 	}
 	if (repeats || a.optional) && a.shownAs == 0 {
@@ -175,6 +177,10 @@ func (w *world) source(a arrival) {
 	}
 	w.store(a.Request)
 }
+
+// mayCopyRepeat allows that a fault makes a stream forget both an id and that it
+// dropped a message for it.
+func (w *world) mayCopyRepeat() bool { return w.droppedBefore > 0 && w.faults >= w.droppedBefore }
 
 func (w *world) mirror(shown map[uint64]Message, lastShown uint64, now int64) {
 	l := &w.links[0]

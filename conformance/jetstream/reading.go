@@ -78,6 +78,10 @@ func (j *Judge) Conclude(reading Reading) {
 		j.loseTrack("too many messages were gone too soon")
 		return
 	}
+	if len(faults) > 0 && w.mayCopyRepeat() && reading.Counters.LastSeq > w.lastSeq {
+		j.loseTrack("a source may have taken a repeated id on its second try, which leaves too much open")
+		return
+	}
 	if late := w.overdueFault(j.now); len(faults) == 0 && late != nil {
 		faults = []verdict{*late}
 	}

@@ -37,6 +37,8 @@ type world struct {
 	links    []link
 	// guessed says that it rests on a guess at what a copy got before its origin lost it.
 	guessed bool
+	// droppedBefore numbers the first fault that comes after a source dropped a repeated id.
+	droppedBefore int
 }
 
 type pastPurge struct {

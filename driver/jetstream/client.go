@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -204,7 +205,7 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 			if op.Subject == c.watched && c.caught == nil && op.Header.Status() != natswire.StatusNoResponders {
 				c.caught = &natswire.Op{Header: bytes.Clone(op.Header), Payload: bytes.Clone(op.Payload)}
 			}
-			return op, c.checkEnvelope(op)
+			return op, cmp.Or(c.checkEnvelope(op), checkHeader(op.Header))
 		case natswire.Pong:
 			return op, nil
 		case natswire.Ping:
@@ -218,6 +219,14 @@ func (c *client) next(deadline time.Time) (natswire.Op, error) {
 		}
 	}
 	return natswire.Op{}, errSilence
+}
+
+// checkHeader goes by what clients do, which read no further than an empty line.
+func checkHeader(header natswire.Header) error {
+	if _, unread, _ := bytes.Cut(header, []byte("\r\n\r\n")); len(unread) > 0 {
+		return malformedError{fmt.Errorf("a block of headers goes on after its empty line: %.200q", []byte(header))}
+	}
+	return nil
 }
 
 // checkEnvelope refuses a message that nobody asked for. The inbox is subscription

@@ -18,6 +18,8 @@ const (
 	// glance is how long it waits for what is there, or should not be.
 	glance       = 10 * time.Millisecond
 	largestBatch = 256
+
+	missedDelivery = "a delivery was sent while the kit was not listening"
 )
 
 var (
@@ -249,6 +251,10 @@ func (in *intake) take(op natswire.Op) error {
 	if len(in.got.Messages) == mostDeliveries {
 		return malformedError{fmt.Errorf("a consumer delivered more than %d messages", mostDeliveries)}
 	}
+	// Nodes learn late of a subscription, and of its end.
+	if c.settings.Push && in.clustered() && about.ConsumerSeq > c.deliveries+1 {
+		return in.disturbed(missedDelivery)
+	}
 	in.got.Messages = append(in.got.Messages, js.Handed{
 		Message: in.stream.message(about.StreamSeq, op.Subject, op.Header, op.Payload), Delivery: deliveryOf(about), Received: in.now(),
 	})
@@ -336,7 +342,7 @@ func (in *intake) hangUpOn() (info natswire.ConsumerInfo, err error) {
 
 func (in *intake) nothingMissed(info natswire.ConsumerInfo) error {
 	if info.Delivered.Consumer > in.consumer.deliveries {
-		return in.disturbed("a delivery was sent while the kit was not listening")
+		return in.disturbed(missedDelivery)
 	}
 	return nil
 }

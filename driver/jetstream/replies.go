@@ -1,7 +1,6 @@
 package jetstream
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -108,10 +107,6 @@ func (p *player) decodeReply(request outgoing, op natswire.Op) (js.Reply, error)
 // decodeDirect gives a status the err_code that the leader would have sent.
 func (p *player) decodeDirect(op natswire.Op) (js.Reply, error) {
 	header := op.Header
-	// A client reads no further than the first empty line.
-	if _, unread, _ := bytes.Cut(header, []byte("\r\n\r\n")); len(unread) > 0 {
-		return js.Reply{}, malformedError{fmt.Errorf("the headers of a direct get go on after an empty line: %.200q", []byte(header))}
-	}
 	switch status := header.Status(); {
 	case status == natswire.StatusNotFound && len(op.Payload) == 0:
 		return js.Reply{Error: uint16(natswire.CodeMessageNotFound), Status: 404}, nil

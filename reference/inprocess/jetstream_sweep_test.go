@@ -31,7 +31,7 @@ const sweptSteps = `allow-direct=true max-msgs=50 max-msgs-per-subject=9 max-byt
 const sweptConsumer = `
 	publish a id=x headers=Color:red; publish b count=3
 	consumer c filter=a,b max-deliver=5 max-ack-pending=9 ack-wait=1m; consumer c ack=none
-	pull c batch=3; ack c 1; nak c 2; pull c batch=5 no-wait=true; pull c expires=10ms
+	pull c batch=4; ack c 1; nak c 2; pull c batch=5 no-wait=true; pull c expires=10ms
 	consumer c max-deliver=6; delete-consumer c; delete-consumer c`
 
 var consumerKinds = []string{durableReply, auditReply, pullStatus, pulled, "ack reply", "delete-consumer reply"}
@@ -89,6 +89,9 @@ func possibleTries(t *testing.T, scenario *conformance.Scenario, clustered bool)
 			if bytes.Contains(m.Payload, []byte(`"error"`)) || m.Header.Status() == natswire.StatusNotFound {
 				try.how += ", in a refusal"
 			}
+			if about, _ := natswire.ParseDelivery(m.Reply); m.isDelivery() && about.Pending == 0 {
+				try.how += ", in the last"
+			}
 			switch {
 			case clustered && read && m.recovering:
 				tries = append(tries, try.forGood()...)
@@ -122,7 +125,8 @@ func (try natsTry) play(t *testing.T, scenario *conformance.Scenario) conformanc
 	place := 0
 	return playBehindRelay(t, scenario, func(m natsMessage) natsFate {
 		if place++; place == try.place || try.lasting && place > try.place && m.kind == try.Message {
-			changes, how := m.changes(), strings.TrimSuffix(try.how, ", in a refusal")
+			changes := m.changes()
+			how, _, _ := strings.Cut(try.how, ", in ")
 			if at := slices.IndexFunc(changes, func(c natsChange) bool { return c.what == try.what && c.how == how }); at >= 0 {
 				return changes[at].fate()
 			}

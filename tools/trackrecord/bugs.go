@@ -2,7 +2,7 @@ package main
 
 import "github.com/conform/conform/conformance"
 
-var releases = []string{"2.8.4", "2.9.25", "2.10.7", "2.10.22", "2.11.4", "2.12.1", "2.15.3"}
+var releases = []string{"2.8.4", "2.9.25", "2.10.7", "2.10.22", "2.11.0", "2.12.1", "2.14.0", "2.15.3"}
 
 // realBug is a bug in nats-server that was known before the kit looked for it.
 type realBug struct {
@@ -21,7 +21,7 @@ func between(from, to string) conformance.Versions {
 	return conformance.Versions{From: from, To: to}
 }
 
-var realBugs = []realBug{
+var streamBugs = []realBug{
 	{
 		title: "A crashed replica replays a partial purge as a full one", upstream: "issue 4196, PRs 4212 and 4213",
 		cases: "{purge/by-subject,crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*}", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
@@ -68,7 +68,7 @@ var realBugs = []realBug{
 	},
 	{
 		title: "A newly set limit per subject is not applied", upstream: "PR 8254",
-		cases: "bugs/new-subject-limit", rule: "jetstream/limits-hold", affected: between("", "2.12.1"),
+		cases: "bugs/new-subject-limit", rule: "jetstream/limits-hold", affected: between("", "2.14.0"),
 	},
 	{
 		title: "A lowered limit evicts although the stream discards new messages", upstream: "PR 4802",
