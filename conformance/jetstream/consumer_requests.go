@@ -18,6 +18,8 @@ func (w *world) consumerOutcomes(request Request, clustered bool) []outcome {
 			w.reconfigure(c, request)
 		} else {
 			w.consumers[step.Name] = w.newConsumer(request)
+			// A leader tells its followers how far it has searched.
+			w.consumers[step.Name].moved = clustered || step.Deliver == "last-per-subject"
 		}
 		w.release(0, quoted(step))
 	}}}
@@ -118,7 +120,6 @@ func (w *world) newConsumer(request Request) *consumer {
 			}
 		}
 	case step.Deliver == "last-per-subject":
-		c.moved = true
 		for subject, places := range w.bySubject {
 			for _, place := range allButNewest(places, 1) {
 				if c.matches(subject) {

@@ -91,6 +91,9 @@ var Bugs = []*knobs.Bug{
 	latestCountedOnce,
 	longHeaderStallsSource,
 	recoveringOriginLooksNew,
+	mirrorMovesUpAlone,
+	replicatedWorkerUnchecked,
+	interestJudgedOnReplay,
 }
 
 var (

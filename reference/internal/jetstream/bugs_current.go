@@ -135,9 +135,12 @@ func (r *replica) letUpdateOvertake(leader *replica) {
 
 // haltOnWrongLastID is for a publish that the leader has refused for that.
 func (s *stream) haltOnWrongLastID() {
-	if len(s.replicas) == 1 || !s.knobs.Has(wrongLastIDHalts) {
-		return
+	if len(s.replicas) > 1 && s.knobs.Has(wrongLastIDHalts) {
+		s.halt()
 	}
+}
+
+func (s *stream) halt() {
 	for _, r := range s.replicas {
 		r.halted = true
 	}

@@ -100,18 +100,6 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A recovering consumer with one replica takes a start beyond the stream's end for lost data, and goes back to that end.",
 	}
-	emptyCopyResumesFromIndex = &knobs.Bug{
-		ID:       "jetstream-empty-copy-resumes-from-index",
-		Rule:     "jetstream/copies-match",
-		Upstream: "nats-server 2.15",
-		Summary:  "After a kill, a stream with sources that holds nothing goes on from where it was when its index was last written.",
-	}
-	newSourceSkipsHistory = &knobs.Bug{
-		ID:       "jetstream-new-source-skips-history",
-		Rule:     "jetstream/copies-catch-up",
-		Upstream: "nats-server 2.15",
-		Summary:  "A stream that has removed its first message starts a source with no known position at the time of its own last message.",
-	}
 	singlePurgeUncounted = &knobs.Bug{
 		ID:       "jetstream-single-purge-uncounted",
 		Rule:     "jetstream/consumer-counters-agree",
@@ -130,17 +118,17 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "Counting anew, a last_per_subject consumer takes one message for each subject, although it will deliver all the later ones.",
 	}
-	longHeaderStallsSource = &knobs.Bug{
-		ID:       "jetstream-long-header-stalls-source",
-		Rule:     "jetstream/copies-catch-up",
+	replicatedWorkerUnchecked = &knobs.Bug{
+		ID:       "jetstream-replicated-worker-unchecked",
+		Rule:     "jetstream/correct-reply",
 		Upstream: "nats-server 2.15",
-		Summary:  "A source refuses a message whose headers its own makes too long, and tries again for ever.",
+		Summary:  "A cluster does not check an updated consumer's filters against the others of a work queue.",
 	}
-	recoveringOriginLooksNew = &knobs.Bug{
-		ID:       "jetstream-recovering-origin-looks-new",
-		Rule:     "jetstream/copies-match",
+	interestJudgedOnReplay = &knobs.Bug{
+		ID:       "jetstream-interest-judged-on-replay",
+		Rule:     "jetstream/no-resurrection",
 		Upstream: "nats-server 2.15",
-		Summary:  "A source that reaches its origin before recovery has restored that stream's time of creation takes it for a new one.",
+		Summary:  "A replica that catches up from the log keeps or drops each message by the consumers that it knows then.",
 	}
 )
 
@@ -314,32 +302,39 @@ func (c *consumer) pullStartBack(st *store) {
 	}
 }
 
-// resumeFromIndex is for a store that has been read from disk.
-func (st *store) resumeFromIndex(indexed []bookmark) {
-	st.indexedMarks = indexed
-	if len(st.config.Sources) > 0 && st.knobs.Has(recoveringOriginLooksNew) && st.knobs.Race(8) == 0 {
-		st.bookmarks = nil
-	}
-	// What interest retention drops at once leaves no trace, even in the index.
-	if len(st.config.Sources) > 0 && st.config.Retention == natswire.RetainInterest {
-		strikes(st.knobs, emptyCopyResumesFromIndex)
-	}
-	if len(st.messages) == 0 && len(indexed) > 0 && st.config.Mirror == nil && !slices.Equal(indexed, st.bookmarks) && strikes(st.knobs, emptyCopyResumesFromIndex) {
-		st.bookmarks = indexed
-	}
-}
-
-// skipsHistory is for an origin in which the stream has no bookmark.
-func (s *stream) skipsHistory(theirs *store) bool {
-	if s.config.Mirror != nil || !s.knobs.Has(newSourceSkipsHistory) {
-		return false
-	}
-	return theirs.lastSeq == 0 || s.leader.store.firstSeq() > 1 && strikes(s.knobs, newSourceSkipsHistory)
-}
-
 // sparesExhausted is for a message that an ack under policy all covers. The ack does
 // nothing at all once the floor has passed its own message.
 func (c *consumer) sparesExhausted(seq, acked uint64) bool {
 	belowFloor := len(c.outstanding) == 0 || c.outstanding[0].seq > acked
 	return c.isExhausted(seq) && (seq < acked || belowFloor) && strikes(c.stream.knobs, ackAllSparesExhausted)
+}
+
+// judgeInterestAnew is for a replica that is about to follow the leader. It may not
+// have heard of any consumer yet.
+func (r *replica) judgeInterestAnew(leader *replica) {
+	s := r.stream
+	if !s.knobs.Has(interestJudgedOnReplay) || s.config.Retention != natswire.RetainInterest || !r.blank && !r.missedEntries {
+		return
+	}
+	if r.blank {
+		r.install(leader.snapshot)
+	}
+	if r.committed < leader.snapshot.index || r.committed > leader.committed {
+		return
+	}
+	s.knobs.Corrupt(interestJudgedOnReplay)
+	r.copyLog(leader)
+	knowsNone := s.knobs.Race(4) == 1
+	for at := r.committed - r.snapshot.index; at < leader.committed-r.snapshot.index; at++ {
+		switch logged := r.log[at].change.(type) {
+		case *message:
+			own := *logged
+			own.unwanted, r.log[at].change = logged.rollup == "" && (knowsNone || s.unwanted(logged)), &own
+		case removal:
+			if logged.afterReview {
+				r.log[at].change = nil
+			}
+		}
+	}
+	r.commit(leader.committed)
 }

@@ -113,6 +113,9 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		latestCountedOnce:             {lone, latest + `"s.c"; pub c c; restart 1; counters c`, "{0 0} {0 0} 0 0 2", "{0 0} {0 0} 0 0 1"},
 		longHeaderStallsSource:        {lone, `create; hpub a Long=` + strings.Repeat("x", 65500) + `; ` + source + `; @T copies`, "[1]", "[]"},
 		recoveringOriginLooksNew:      {lone, `create; pub a; ` + source + `; @T copies; crash 1; @T copies`, "[1]", "[1 2]"},
+		mirrorMovesUpAlone:            {three, `create; pub b; purge; pub b a; @T create "mirror":{"name":"S","filter_subject":"s.a"}; wait 1s; @T state`, "1/3/3", "error 10008"},
+		replicatedWorkerUnchecked:     {three, `create "retention":"workqueue"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"; consumer d "filter_subject":"s.a"`, "error 10100", "ok"},
+		interestJudgedOnReplay:        {three, `create "retention":"interest"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 // log onto a store that may already reflect it, and later changes too, so
 // applying a change again must do nothing.
 type change interface {
-	// apply returns how many messages a purge removed, and otherwise 0.
+	// apply returns how many messages a purge or a rollup removed, and otherwise 0.
 	apply(st *store) uint64
 }
 
@@ -26,7 +26,7 @@ func (m *message) apply(st *store) uint64 {
 		st.enforceStreamLimits()
 	}
 	if m.rollup != "" && (st.config.AllowRollup || !st.knobs.Has(updateOvertakesLog)) {
-		st.removeWhere(bySelection, func(older *message) bool {
+		return st.removeWhere(bySelection, func(older *message) bool {
 			return older != m && (m.rollup == natswire.RollupAll || older.Subject == m.Subject)
 		})
 	}
@@ -40,6 +40,10 @@ func (s *settings) apply(st *store) uint64 {
 	}
 	st.config = s
 	st.keepSweep(old)
+	// Whether a replica expires messages by itself changes at another moment on each.
+	if s.Replicas > 1 && old.MarkerTTL == 0 && s.MarkerTTL > 0 && len(st.messages) > 0 {
+		strikes(st.knobs, updateOvertakesLog)
+	}
 	if !st.knobs.Has(updateUndoneByCrash) {
 		st.write(record{configured: s})
 	}
@@ -64,6 +68,8 @@ func (d deletion) apply(st *store) uint64 {
 type removal struct {
 	seqs []uint64
 	why  cause
+	// afterReview says that a consumer was deleted or narrowed. Only a switch reads it.
+	afterReview bool
 }
 
 func (r removal) apply(st *store) uint64 {

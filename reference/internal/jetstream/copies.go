@@ -58,12 +58,18 @@ func (s *settings) copies() bool { return s.Mirror != nil || len(s.Sources) > 0 
 func (s *stream) copyNext() bool {
 	var next change
 	origins := s.config.origins()
+	if s.startsSourcesLate {
+		s.nextOrigin = -1
+	}
 	for i := 0; i < len(origins) && next == nil && !s.config.Sealed; i++ {
 		s.nextOrigin++
 		next = s.nextFrom(origins[s.nextOrigin%len(origins)])
 	}
 	if !s.mayProceed(&s.copyAt, next != nil) {
 		return false
+	}
+	if s.haltsOnGap(next) {
+		return true
 	}
 	if m, ok := next.(*message); ok {
 		s.knobs.Reach("jetstream/copied")

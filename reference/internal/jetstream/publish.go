@@ -55,13 +55,13 @@ func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
 		s.propose(m, onCommit)
 		return
 	}
-	filter, older := "", int64(len(s.leader.store.messages))
+	filter := ""
 	if m.rollup == natswire.RollupSubject {
-		filter, older = m.Subject, s.leader.store.subjects[m.Subject]
+		filter = m.Subject
 	}
 	s.beforePurge()
 	s.propose(m, func(result uint64) {
-		if s.mishandlePurge(purge{PurgeRequest: natswire.PurgeRequest{Filter: filter, Keep: 1}}, uint64(older)); onCommit != nil {
+		if s.mishandlePurge(purge{PurgeRequest: natswire.PurgeRequest{Filter: filter, Keep: 1}}, result); onCommit != nil {
 			onCommit(result)
 		}
 	})

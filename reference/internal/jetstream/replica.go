@@ -135,6 +135,7 @@ func (r *replica) install(s snapshot) {
 func (r *replica) follow(leader *replica) {
 	k := r.stream.knobs
 	r.letUpdateOvertake(leader)
+	r.judgeInterestAnew(leader)
 	if r.blank || r.committed < leader.snapshot.index || r.committed > leader.lastIndex() {
 		k.Reach("jetstream/caught-up-by-snapshot")
 		r.catchUp(leader.currentSnapshot())

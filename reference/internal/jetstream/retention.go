@@ -12,9 +12,10 @@ import (
 type retention struct {
 	// settled lists messages that some consumer is done with.
 	settled []uint64
-	// review says that any message may have lost its last consumer.
-	review    bool
-	releaseAt time.Time
+	// review says that any message may have lost its last consumer, and reviewed
+	// that this is why some are listed.
+	review, reviewed bool
+	releaseAt        time.Time
 	// openedPlain says that the stream had limits retention when it was last opened.
 	openedPlain bool
 }
@@ -51,7 +52,7 @@ func (s *stream) hurryRelease() {
 func (s *stream) release() bool {
 	st := &s.leader.store
 	if s.review {
-		s.review, s.settled = false, nil
+		s.review, s.settled, s.reviewed = false, nil, true
 		for _, m := range st.messages {
 			s.settled = append(s.settled, m.Seq)
 		}
@@ -60,11 +61,11 @@ func (s *stream) release() bool {
 		m := st.get(seq)
 		return m == nil || s.retains(m)
 	})
-	if !s.mayProceed(&s.releaseAt, len(s.settled) > 0) {
+	if s.reviewed = s.reviewed && len(s.settled) > 0; !s.mayProceed(&s.releaseAt, len(s.settled) > 0) {
 		return false
 	}
 	s.knobs.Reach("jetstream/released-by-" + s.config.Retention)
-	s.propose(removal{slices.Clone(s.settled), byConsent}, nil)
+	s.propose(removal{seqs: slices.Clone(s.settled), why: byConsent, afterReview: s.reviewed}, nil)
 	return true
 }
 
@@ -107,6 +108,7 @@ func (s *stream) checkWorker(config *natswire.ConsumerConfig, old *consumer) *na
 	switch {
 	case s.config.Retention != natswire.RetainWorkQueue:
 	case old != nil && len(filters) == 0 && s.knobs.Has(workerMayDropFilter):
+	case old != nil && !s.cluster.lone() && s.knobs.Has(replicatedWorkerUnchecked):
 	case old == nil && config.AckPolicy != natswire.AckExplicit:
 		return refusal(400, natswire.CodeQueueNeedsExplicitAcks, "a work queue needs explicit acks")
 	case old == nil && config.DeliverPolicy != natswire.DeliverAll:

@@ -36,6 +36,7 @@ type stream struct {
 	// nextHost is the replica whose turn it is to get a consumer.
 	nextHost int
 	retention
+	copyFlaws
 
 	// The leader looks for expired messages at expiryAt, and goes on copying at copyAt.
 	expiryAt, copyAt time.Time
@@ -46,6 +47,7 @@ func newStream(c *Cluster, config *settings, nodes []*node) *stream {
 	c.streamsCreated++
 	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC(), incarnation: c.streamsCreated}
 	s.openedPlain = config.Retention == natswire.RetainLimits
+	s.startsSourcesLate = config.copies() && s.knobs.Has(newSourceSkipsHistory) && s.knobs.Race(2) == 1
 	s.snapshots = snapshotHabit(s.knobs.Choose(int(snapshotHabits)))
 	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
 	s.leader = s.replicas[s.knobs.Choose(len(nodes))]
