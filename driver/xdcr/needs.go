@@ -21,6 +21,9 @@ const (
 	ExplicitMapping target.Need = "explicit mapping"
 	Tuning          target.Need = "compression or a bandwidth limit"
 
+	// ForeignVectors is met by every replicator that was released with Versioning.
+	ForeignVectors target.Need = "version vectors in the format of 7.6.6"
+
 	// These take a Site with Internals.
 	choices          target.Need = "a choice that the replicator makes for itself"
 	backfillCounters target.Need = "the counters of a finished backfill"
@@ -47,7 +50,8 @@ func NeedsOf(scenario *conformance.Scenario) (needs target.Needs) {
 			needs = needs.With(Versioning, step.Versioning).With(OwnBuckets, step.FirstID != 0)
 		case xdcr.Set:
 			// To an older replicator a vector is an xattr like any other.
-			needs = needs.With(Versioning, slices.Contains(step.Xattrs, "vector") || slices.Contains(step.Xattrs, "merged"))
+			vector := slices.Contains(step.Xattrs, "vector") || slices.Contains(step.Xattrs, "merged")
+			needs = needs.With(Versioning, vector).With(ForeignVectors, vector)
 		case xdcr.EnableVersioning:
 			needs = needs.With(Versioning, true)
 		case xdcr.Replicate:
@@ -75,7 +79,7 @@ func NeedsOf(scenario *conformance.Scenario) (needs target.Needs) {
 
 func offersOf(site Site, tapped bool) target.Needs {
 	_, open := site.(Internals)
-	offers := target.Needs{Versioning, Filters, FilterBinary, ExplicitMapping, Tuning}.With(Frames, tapped).
+	offers := target.Needs{Versioning, ForeignVectors, Filters, FilterBinary, ExplicitMapping, Tuning}.With(Frames, tapped).
 		With(choices, open).With(backfillCounters, open).With(conflictLog, open).With(streamFrames, open)
 	for _, f := range faults {
 		offers = offers.With(f.need, f.offeredBy(site))

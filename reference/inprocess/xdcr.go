@@ -60,6 +60,17 @@ func (s *xdcrSite) jostle() {
 	}
 }
 
+// dawdle may let the replicators do all that they can around a change to them,
+// which on a real cluster takes long enough for that.
+func (s *xdcrSite) dawdle() {
+	const mostSteps = 1000
+	for range s.knobs.Race(2) * mostSteps {
+		if !s.cores.Step() {
+			return
+		}
+	}
+}
+
 func (*xdcrSite) Timing() driver.Timing {
 	return driver.Timing{Refresh: 200 * time.Millisecond, Lag: 5 * time.Second, ManifestPoll: 2 * time.Second, Patience: 2 * time.Minute}
 }
@@ -82,6 +93,7 @@ func (s *xdcrSite) Replicate(_ context.Context, from xdcr.Side, settings xdcr.Re
 	}
 	s.replications[from] = replication
 	s.add(replication)
+	s.dawdle()
 	return nil
 }
 
@@ -119,12 +131,13 @@ func (s *xdcrSite) Release() {
 }
 
 func (s *xdcrSite) Change(_ context.Context, from xdcr.Side, settings xdcr.Replicate) error {
+	s.dawdle()
 	replication := s.replications[from]
 	return replication.Change(withSettings(replication.Settings(), settings), settings.SkipRestream)
 }
 
 func (s *xdcrSite) SetPaused(_ context.Context, from xdcr.Side, paused bool) error {
-	if paused {
+	if s.dawdle(); paused {
 		s.replications[from].Pause()
 	} else {
 		s.replications[from].Resume()
@@ -156,6 +169,7 @@ func countersOf(stats replicator.Stats) (counters xdcr.Counters) {
 }
 
 func (s *xdcrSite) Restart(_ context.Context, key string) error {
+	s.dawdle()
 	s.replications[xdcr.Source].RestartNode(s.buckets[xdcr.Source].owner(key))
 	return nil
 }

@@ -30,7 +30,7 @@ type xdcrView func(driver.Site, *driver.Tap) (driver.Site, *driver.Tap)
 
 func everything(site driver.Site, tap *driver.Tap) (driver.Site, *driver.Tap) { return site, tap }
 
-var public = target.Needs{driver.Versioning, driver.Filters, driver.FilterBinary, driver.ExplicitMapping, driver.Tuning}
+var public = target.Needs{driver.Versioning, driver.ForeignVectors, driver.Filters, driver.FilterBinary, driver.ExplicitMapping, driver.Tuning}
 
 // publicOnly leaves what any cluster offers: contents and stats.
 func publicOnly(site driver.Site, _ *driver.Tap) (driver.Site, *driver.Tap) {

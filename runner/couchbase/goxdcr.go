@@ -75,7 +75,10 @@ func (t *replicator) Open(ctx context.Context) (info target.Info, err error) {
 	if t.program, err = goxdcr.Examine(ctx, t.path, t.settings, t.firstStart); err != nil {
 		return info, err
 	}
-	t.offer = offer{xdcrVersion: cluster.Version(t.program.ClusterVersion), enterprise: true, nodes: mostNodes, ownsReplicator: true}
+	t.offer = offer{
+		xdcrVersion: cluster.Version(t.program.ClusterVersion), enterprise: true, nodes: mostNodes, ownsReplicator: true,
+		draftVectors: t.program.ClusterVersion != string(t.program.Version),
+	}
 	t.processes = semaphore.NewWeighted(int64(processesPerCore * runtime.GOMAXPROCS(0)))
 	info = target.Info{Product: "couchbase", Version: string(t.program.Version), Protocols: []string{xdcr.Protocol.Name}, Parallel: parallelScenarios}
 	for _, name := range slices.Sorted(maps.Keys(t.settings)) {

@@ -34,6 +34,8 @@ type offer struct {
 	ownsEngine bool
 	// ownsReplicator says that the kit has started XDCR's processes.
 	ownsReplicator bool
+	// draftVectors says that the replicator's versioning predates its release.
+	draftVectors bool
 	// noProxy, if not empty, says why XDCR's frames are out of reach, and noLink
 	// why no replication can start from a side.
 	noProxy string
@@ -61,7 +63,8 @@ func (o offer) whyNotXDCR(scenario *conformance.Scenario) string {
 	needs, buckets, version := xdcrdriver.NeedsOf(scenario), xdcrdriver.BucketsOf(scenario), o.xdcrVersion
 	hasFilterBinary := version.AtLeast("7.2.1") || version.AtLeast("7.1.5") && !version.AtLeast("7.2")
 	// The cases after the first say why this cluster lacks one of these.
-	offers := target.Needs{xdcrdriver.Frames, xdcrdriver.Versioning, xdcrdriver.Filters, xdcrdriver.FilterBinary, xdcrdriver.ExplicitMapping, xdcrdriver.Tuning}
+	offers := target.Needs{xdcrdriver.Frames, xdcrdriver.Versioning, xdcrdriver.Filters, xdcrdriver.FilterBinary, xdcrdriver.ExplicitMapping, xdcrdriver.Tuning}.
+		With(xdcrdriver.ForeignVectors, !o.draftVectors)
 	if o.ownsReplicator {
 		offers = append(offers, xdcrdriver.Restarts, xdcrdriver.Failovers, xdcrdriver.OwnBuckets)
 	}

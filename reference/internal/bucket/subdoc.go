@@ -35,6 +35,10 @@ func lookUpPaths(s *session, request *mcbp.Frame) mcbp.Frame {
 	if it == nil || it.deleted && !seesTombstones {
 		return request.Reply(memd.StatusKeyNotFound)
 	}
+	// MB-66015 let a lookup read a locked document.
+	if vb.locked(it) && !s.cluster.since(V80) {
+		return request.Reply(memd.StatusLocked)
+	}
 	allFound, someMissing := memd.StatusSuccess, memd.StatusSubDocBadMulti
 	if it.deleted {
 		allFound, someMissing = memd.StatusSubDocSuccessDeleted, memd.StatusSubDocMultiPathFailureDeleted

@@ -20,6 +20,10 @@ var (
 		ID: "xdcr-add-over-tombstone", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "After a lookup that found nothing, an add skips conflict resolution although a tombstone does not stop it.",
 	}
+	retriedAddUnguarded = &knobs.Bug{
+		ID: "xdcr-retried-add-unguarded", Rule: "xdcr/winner-survives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
+		Summary: "A write whose lock failed is retried as a set that skips conflict resolution, even if the new lookup finds nothing to lock.",
+	}
 	checkpointsIgnoreBackfill = &knobs.Bug{
 		ID: "xdcr-checkpoints-ignore-backfill", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "The main pipeline's checkpoints stay valid although the target has lost what a later backfill wrote.",
@@ -27,6 +31,14 @@ var (
 	scalarWithXattrsDropped = &knobs.Bug{
 		ID: "xdcr-scalar-with-xattrs-dropped", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase XDCR up to 8.0, no fix found",
 		Summary: "The search for a txn xattr takes a JSON body that is no object or array for invalid, and the document is dropped.",
+	}
+	trailingSpaceDropped = &knobs.Bug{
+		ID: "xdcr-trailing-space-dropped", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-60674",
+		Summary: "An expression, or the search for a txn xattr, takes a JSON body that ends in white space for invalid, and the document is dropped.",
+	}
+	emptyBackfillNeverEnds = &knobs.Bug{
+		ID: "xdcr-empty-backfill-never-ends", Rule: "xdcr/changes-left-is-true", Upstream: "Couchbase MB-66499",
+		Summary: "A backfill's end is noticed by a periodic scan, which only a stream that brought an event starts.",
 	}
 	binaryFilterDropsDeletes = &knobs.Bug{
 		ID: "xdcr-binary-filter-drops-deletes", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-62294",
@@ -175,7 +187,7 @@ var Bugs = []*knobs.Bug{
 	flagsDropped, expirySentAsDelete, forceAcceptOmitted, crLossCountedTwice, changesLeftIgnoresUnsettled,
 	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
 	resumeFromZero, pauseIgnored, historyDropped, echo, syncXattrLost, equalVersionUnseen, checkpointsIgnoreBackfill, snappyUnasked,
-	scalarWithXattrsDropped,
+	scalarWithXattrsDropped, retriedAddUnguarded, trailingSpaceDropped, emptyBackfillNeverEnds,
 }
 
 // NeedsPeers reports whether a switch changes nothing on a cluster of one node.

@@ -47,6 +47,8 @@ type change struct {
 	phase phase
 	// locking is a property of the latest write, never of the settings.
 	locking bool
+	// retried says that an earlier write's lock has failed.
+	retried bool
 	opcode  memd.CmdCode
 	opaque  uint32
 	request []byte
@@ -151,6 +153,9 @@ func (p *pipeline) guardAbsent(c *change) guard {
 	if c.doc.deleted {
 		k.Reach("xdcr/delete-of-absent-key")
 		return guard{resolved: k.Has(unlockedDelete)}
+	}
+	if c.retried && k.Has(retriedAddUnguarded) {
+		return guard{resolved: true}
 	}
 	if how := p.r.AbsentKey; how == PlainSet || how == AnyWrite && k.Choose(2) == 1 {
 		return unconditional

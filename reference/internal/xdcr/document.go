@@ -67,6 +67,10 @@ func (d *document) isScalar() bool {
 	return d.isJSON && !bytes.HasSuffix(body, []byte("}")) && !bytes.HasSuffix(body, []byte("]"))
 }
 
+func (d *document) endsInSpace() bool {
+	return d.isJSON && len(bytes.TrimRight(d.body, " \t\r\n")) < len(d.body)
+}
+
 // xattr returns "" if the document lacks the attribute.
 func (d *document) xattr(key string) string {
 	for _, x := range d.xattrs {

@@ -62,6 +62,14 @@ func (e expression) drops(doc *document) bool {
 	return slices.ContainsFunc(e, func(meets func(*document) bool) bool { return !meets(doc) })
 }
 
+// misreads reports whether a sound body is taken for invalid JSON.
+func (r *Replication) misreads(doc *document) bool {
+	if r.Knobs.Has(trailingSpaceDropped) && doc.endsInSpace() {
+		return doc.hasXattrs && doc.compressed || strings.Contains(r.settings.FilterExpression, "EXISTS(")
+	}
+	return r.Knobs.Has(scalarWithXattrsDropped) && doc.hasXattrs && doc.isScalar()
+}
+
 // filter reports whether a document is to be dropped, and the most exact of the
 // counters that say why.
 func (r *Replication) filter(doc *document) (why Stat, dropped bool) {

@@ -245,7 +245,7 @@ func (n *node) nextTimer() time.Time {
 	next := earliest(n.restartAt, earliest(n.checkpointAt, n.pushAt))
 	for _, p := range n.pipelines {
 		if p != nil {
-			next = earliest(next, earliest(p.wakeAt, p.reopenAt))
+			next = earliest(earliest(next, p.scanAt), earliest(p.wakeAt, p.reopenAt))
 		}
 	}
 	return next

@@ -41,6 +41,8 @@ type pipeline struct {
 	// refused holds the streams to request again at reopenAt.
 	refused  []*stream
 	reopenAt time.Time
+	// scanAt is when streams that are done will be noticed, if that is not at once.
+	scanAt time.Time
 }
 
 // feedPrefixes start the names of DCP connections, which differ for every run of
@@ -94,6 +96,8 @@ func (p *pipeline) step(now time.Time) bool {
 		p.wake(now)
 	case due(p.reopenAt, now):
 		p.reopenRefused()
+	case due(p.scanAt, now):
+		p.scan()
 	default:
 		return false
 	}

@@ -96,6 +96,7 @@ func (p *pipeline) lockFailed(c *change) {
 		p.counters[SetDocsCASChanged]++
 	}
 	c.setbacks++
+	c.retried = true
 	p.lookUp(c, lookingUp)
 }
 

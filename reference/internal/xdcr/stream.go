@@ -10,8 +10,12 @@ import (
 	"github.com/conform/conform/internal/mcbp"
 )
 
-// reopenPause is how long a stream waits after a temporary refusal.
-const reopenPause = 50 * time.Millisecond
+const (
+	// reopenPause is how long a stream waits after a temporary refusal.
+	reopenPause = 50 * time.Millisecond
+	// scanInterval is how often goxdcr looks for backfill streams that are done.
+	scanInterval = 5 * time.Second
+)
 
 // stream is one vbucket's DCP stream and the fate of its events.
 type stream struct {
@@ -176,7 +180,7 @@ func (p *pipeline) onDocument(s *stream, frame *mcbp.Frame) bool {
 		return false
 	}
 	p.counters[DocsReceivedFromDCP]++
-	if doc.readValue(frame) != nil || p.r.Knobs.Has(scalarWithXattrsDropped) && doc.hasXattrs && doc.isScalar() {
+	if doc.readValue(frame) != nil || p.r.misreads(&doc) {
 		p.countFiltered(s, DocsUnableToFilter)
 	} else if c := p.admit(s, &doc); c != nil {
 		c.seqno = seqno
@@ -232,6 +236,24 @@ func (p *pipeline) settle(s *stream, seqno uint64) {
 }
 
 func (p *pipeline) finishIfDone(s *stream) {
+	if !p.r.Knobs.Has(emptyBackfillNeverEnds) {
+		p.finish(s)
+	} else if s.ended && s.tracker.received.seqno > s.from.seqno {
+		p.scanAt = earliest(p.scanAt, p.r.Now().Add(scanInterval))
+	}
+}
+
+func (p *pipeline) scan() {
+	p.scanAt = never
+	for _, vbucket := range p.node.owned {
+		if s := p.streams[vbucket]; s != nil {
+			p.finish(s)
+		}
+	}
+}
+
+// finish ends a stream's task, if all of it has been settled.
+func (p *pipeline) finish(s *stream) {
 	if !s.ended || len(s.tracker.pending) > 0 || !p.trustsTarget(s.vbucket) {
 		return
 	}
