@@ -100,6 +100,20 @@ func TestAGoxdcrIsDatedByItsSettings(t *testing.T) {
 	}
 }
 
+func TestVectorsOfOtherBucketsNeedTheReleasedFormat(t *testing.T) {
+	t.Parallel()
+	foreign := xdcrScenario("set k xattrs=vector\n")[0]
+	for marks, skipped := range map[int]bool{3: true, 4: false} {
+		session, err := runner.Open(t.Context(), standInGoxdcr(t, marks, 1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if why := session.Plan(foreign).Skip; strings.Contains(why, "format of 7.6.6") != skipped {
+			t.Errorf("%s: the reason to skip is %q", session.Info().Version, why)
+		}
+	}
+}
+
 func TestABadSettingOfAGoxdcrIsNamed(t *testing.T) {
 	t.Parallel()
 	for setting, want := range map[string]string{"filterBinary=true": "the kit makes itself", "checkpointInterval=600": "the kit makes itself", "pull off": "NAME=VALUE"} {

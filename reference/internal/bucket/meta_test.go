@@ -182,6 +182,17 @@ func (k oneKey) lookUp(flags memd.SubdocDocFlag, paths ...string) string {
 	return shown
 }
 
+func TestALockRefusesLookupsBefore80(t *testing.T) {
+	for version, want := range map[bucket.Version]string{bucket.V766: "9", bucket.V80: `0 0:"5"`} {
+		key := newOneKey(t, false, version)
+		key.write(writeOf(memd.CmdSetMeta, 5, 50))
+		key.call(mcbp.Frame{Opcode: memd.CmdGetLocked, Extras: mcbp.Uint32(uint32(2))})
+		if got := key.lookUp(0, "$document.revid"); got != want {
+			t.Errorf("as %v: got %s, want %s", version, got, want)
+		}
+	}
+}
+
 func TestSubdocLookup(t *testing.T) {
 	const deletedToo = memd.SubdocDocFlagAccessDeleted
 	check := func(got, want string) {
