@@ -26,6 +26,8 @@ type xdcrSite struct {
 	cores        wire.Cores
 	buckets      [2]*xdcrBucket
 	replications [2]*replicator.Replication
+	// eager replicators are faster than the client, as idle real ones often are.
+	eager bool
 }
 
 func playXDCR(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error {
@@ -37,7 +39,7 @@ func playXDCR(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.
 }
 
 func newXDCRSite(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, buckets xdcr.Buckets) (*xdcrSite, error) {
-	site := &xdcrSite{Sim: sim, knobs: k}
+	site := &xdcrSite{Sim: sim, knobs: k, eager: k.Race(3) == 1}
 	for _, side := range []xdcr.Side{xdcr.Source, xdcr.Target} {
 		var err error
 		if site.buckets[side], err = newXDCRBucket(ctx, site, side, buckets); err != nil {
@@ -55,6 +57,9 @@ func (s *xdcrSite) add(core wire.Core) {
 // jostle lets the replicators get anywhere between two requests of the client,
 // as they do on a real cluster. Without a seed they stand still.
 func (s *xdcrSite) jostle() {
+	if s.eager {
+		s.catchUp()
+	}
 	for range s.knobs.Choose(2) * s.knobs.Choose(12) {
 		s.cores.Step()
 	}
@@ -63,8 +68,15 @@ func (s *xdcrSite) jostle() {
 // dawdle may let the replicators do all that they can around a change to them,
 // which on a real cluster takes long enough for that.
 func (s *xdcrSite) dawdle() {
+	if s.knobs.Race(2) == 1 {
+		s.catchUp()
+	}
+}
+
+// catchUp lets the replicators do all that they can while the clock stands still.
+func (s *xdcrSite) catchUp() {
 	const mostSteps = 1000
-	for range s.knobs.Race(2) * mostSteps {
+	for range mostSteps {
 		if !s.cores.Step() {
 			return
 		}

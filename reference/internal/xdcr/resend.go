@@ -51,10 +51,11 @@ func (p *pipeline) send(c *change) {
 	c.sentOn.send(c.request)
 }
 
-// backOff has a request sent again, unchanged, after a pause.
+// backOff has a request sent again, unchanged, after a pause. Its length is free,
+// so retries may overtake each other.
 func (p *pipeline) backOff(c *change) {
 	c.sentOn, c.silences = nil, 0
-	p.wakeIn(c, firstBackOff<<min(c.setbacks, maxDoublings))
+	p.wakeIn(c, firstBackOff<<min(c.setbacks+p.r.Knobs.Choose(4), maxDoublings))
 	c.setbacks++
 }
 
