@@ -1,7 +1,10 @@
 package dcp
 
 import (
+	"fmt"
 	"slices"
+
+	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/mcbp"
@@ -68,6 +71,25 @@ func (j *Judge) Changed(change Change) {
 	delivered := j.high
 	j.eachOpenFeed(func(f *Feed) { delivered = min(delivered, f.checked) })
 	j.trim(delivered)
+}
+
+// WasPrepared judges a durable write that has succeeded, by the vbucket's high
+// seqno after it. It comes before the write's changes are recorded.
+func (j *Judge) WasPrepared(change Change, high uint64) bool {
+	defer conformance.Log(j.history, succeeded{change, high})()
+	j.history.Exercise(durableWritePrepared)
+	if high != j.high+1 {
+		return true
+	}
+	j.history.Fail(durableWritePrepared, conformance.Finding{
+		Message:  fmt.Sprintf("a durable %s succeeded without a prepare", change.Kind),
+		Expected: fmt.Sprintf("a prepare of %s at seqno %d, and then its commit or abort", change.Name, high),
+		Actual:   fmt.Sprintf("the %s itself at seqno %d", change.Kind, high),
+		Frames: j.history.LatestFrames(2, func(frame conformance.Frame) bool {
+			return len(frame.Bytes) > 1 && memd.CmdCode(frame.Bytes[1]) != memd.CmdStat
+		}),
+	})
+	return false
 }
 
 // Purged records the vbucket's purge seqno.

@@ -250,6 +250,9 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 		"sent no noop":  func(r *rig) { r.control("set_noop_interval", "1"); r.StillOpen(33 * time.Second) },
 		"kept a silent": func(r *rig) { r.StillOpen(391 * time.Second) },
 	},
+	durableWritePrepared: {
+		"without a prepare": func(r *rig) { r.write("k"); r.judge.WasPrepared(Change{Kind: Deleted, Name: "k"}, 2) },
+	},
 }
 
 // rollBack accepts and ends a caught-up consumer of collection a, so many times.

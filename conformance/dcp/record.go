@@ -16,7 +16,11 @@ type (
 		Number  uint16
 		VBucket VBucket
 	}
-	changed  struct{ Change Change }
+	changed   struct{ Change Change }
+	succeeded struct {
+		Change Change
+		High   uint64
+	}
 	purged   struct{ Through uint64 }
 	branched struct{ VBucket VBucket }
 
@@ -57,6 +61,7 @@ func replay(history *conformance.History) []conformance.Handler {
 			j = NewJudge(history, op.Profile, op.Number, op.VBucket, func() uint64 { return j.purge })
 		}),
 		conformance.On(func(op changed) { j.Changed(op.Change) }),
+		conformance.On(func(op succeeded) { j.WasPrepared(op.Change, op.High) }),
 		conformance.On(func(op purged) { j.Purged(op.Through) }),
 		conformance.On(func(op branched) { j.Branched(op.VBucket) }),
 		conformance.On(func(op connected) { c = append(c, j.Connect(op.Party)) }),

@@ -7,7 +7,7 @@ var rules = []*conformance.Rule{
 	seqnoOrder, markerOrder, keyOncePerSnapshot, consistentSnapshot,
 	snapshotEndReached, collectionFilter, noSilentPurge, streamEndArrives,
 	cleanEnding, noRollbackLoop, flowControl, noop,
-	staysAlive,
+	durableWritePrepared, staysAlive,
 }
 
 var (
@@ -98,5 +98,10 @@ var (
 		ID:          "dcp/noop",
 		Requirement: "Noops come when enabled, only then and one at a time, and a consumer that is silent for 360 seconds is disconnected.",
 		Detail:      "The disconnection may come from 10 seconds early to 30 seconds late. A noop is missed after twice its interval and 30 seconds.",
+	}
+	durableWritePrepared = &conformance.Rule{
+		ID:          "dcp/durable-write-prepared",
+		Requirement: "A durable write is prepared, and is reported as done only after its commit.",
+		Detail:      "The prepare and the commit take a seqno each. A write that has taken only one when it succeeds has waited for no replica.",
 	}
 )

@@ -58,12 +58,31 @@ func (p *player) purge(dcp.Purge) error {
 	if err := p.site.Target.Purge(p.ctx); err != nil {
 		return err
 	}
-	tombstone := p.judge.Purgeable()
-	_, err := p.await(fmt.Sprintf("purge_seqno did not reach the tombstone at %d", tombstone), func() (bool, error) {
-		return p.readPurge() >= tombstone, p.trouble
-	})
+	err := p.awaitPurge(p.judge.Purgeable())
 	p.judge.Purged(p.vbucket.Purge)
 	p.history.Note(serverName, fmt.Sprintf("purged tombstones through seqno %d", p.vbucket.Purge))
+	return err
+}
+
+// awaitPurge soon gives up during an ephemeral backfill. That keeps the purger off
+// what it has yet to read, and does not end while the consumer is not reading.
+func (p *player) awaitPurge(tombstone uint64) error {
+	const shareDuringBackfill = 10
+	purged := func() (bool, error) { return p.readPurge() >= tombstone, p.trouble }
+	if done, err := purged(); done || err != nil {
+		return err
+	}
+	missing, limit := fmt.Sprintf("purge_seqno did not reach the tombstone at %d", tombstone), p.site.Patience.Provocation
+	if p.bucket.Ephemeral() {
+		streams, err := p.readStreams()
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(streams, streamStats.backfills) {
+			missing, limit = "during a backfill, "+missing, limit/shareDuringBackfill
+		}
+	}
+	_, err := p.awaitWithin(limit, missing, purged)
 	return err
 }
 
@@ -119,7 +138,7 @@ func (p *player) dropCursors(step dcp.DropCursors) error {
 	after, err := p.readStreams()
 	switch {
 	case err != nil:
-	case duringBackfill && !slices.ContainsFunc(streams, func(s streamStats) bool { return s.backfilling }):
+	case duringBackfill && !slices.ContainsFunc(streams, streamStats.backfills):
 		p.history.Doubt("no stream was backfilling")
 	case duringBackfill && !slices.ContainsFunc(after, streamStats.backfillsWithoutCursor):
 		p.history.Doubt("no backfilling stream lost its cursor")
@@ -138,6 +157,7 @@ func cursors(streams []streamStats) (count int) {
 	return count
 }
 
+func (s streamStats) backfills() bool              { return s.backfilling }
 func (s streamStats) backfillsWithoutCursor() bool { return s.backfilling && !s.hasCursor }
 
 func (p *player) hold(dcp.HoldBackfills) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
@@ -184,9 +185,13 @@ func (p *player) login(collections bool, features ...memd.HelloFeature) kv.Login
 
 // await polls for a proof, and doubts the scenario if none comes.
 func (p *player) await(missing string, proven func() (bool, error)) (bool, error) {
-	ok, err := wire.Poll(p.ctx, p.site.Clock, p.site.Patience.Provocation, proven)
+	return p.awaitWithin(p.site.Patience.Provocation, missing, proven)
+}
+
+func (p *player) awaitWithin(limit time.Duration, missing string, proven func() (bool, error)) (bool, error) {
+	ok, err := wire.Poll(p.ctx, p.site.Clock, limit, proven)
 	if !ok && err == nil {
-		p.history.Doubt(fmt.Sprintf("%s within %v", missing, p.site.Patience.Provocation))
+		p.history.Doubt(fmt.Sprintf("%s within %v", missing, limit))
 	}
 	return ok, err
 }

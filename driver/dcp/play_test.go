@@ -251,3 +251,29 @@ func TestASlowStreamIsStuckOnlyIfNewOnesAreQuick(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeIsSoonGivenUpDuringAnEphemeralBackfill(t *testing.T) {
+	const usual = "inconclusive: purge_seqno did not reach the tombstone at 2 within 5s"
+	for _, test := range []struct{ bucket, state, want string }{
+		{"ephemeral", "backfilling", "inconclusive: during a backfill, purge_seqno did not reach the tombstone at 2 within 500ms"},
+		{"ephemeral", "in-memory", usual},
+		{"persistent", "backfilling", usual},
+	} {
+		server, consumer := &fakeServer{}, ""
+		server.tamper = func(_ *fake.Session, request *mcbp.Frame, answer []mcbp.Frame) []mcbp.Frame {
+			switch {
+			case request.Opcode == memd.CmdDcpOpenConnection:
+				consumer = string(request.Key)
+			case request.Opcode == memd.CmdDelete:
+				server.mutations = append(server.mutations, mcbp.Frame{})
+			case request.Opcode == memd.CmdStat && string(request.Key) == "dcp":
+				answer[0].Key, answer[0].Value = []byte("eq_dcpq:"+consumer+":stream_0_state"), []byte(test.state)
+			}
+			return answer
+		}
+		got := server.play(t, scenarioOf("bucket type="+test.bucket+"; connect; set k; delete k; set j; purge"))
+		if got != test.want {
+			t.Errorf("%s and %s: got %q, want %q", test.bucket, test.state, got, test.want)
+		}
+	}
+}

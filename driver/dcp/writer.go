@@ -214,6 +214,15 @@ func (w *writer) send(op write) error {
 	}
 	change := op.change
 	change.Seqno, change.CAS = result.Seqno, result.CAS
+	if op.durable != "" && result.Status == memd.StatusSuccess {
+		now, err := w.readSeqnos()
+		if err != nil {
+			return err
+		}
+		if !w.judge.WasPrepared(change, now.high) {
+			op.durable = ""
+		}
+	}
 	if aborted := result.Status == memd.StatusSyncWriteAmbiguous; aborted != (op.durable == "abort") {
 		return w.abandon("a write that was to %s was answered with %s", cmp.Or(op.durable, "succeed"), mcbp.StatusName(result.Status))
 	}

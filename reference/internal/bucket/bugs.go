@@ -17,7 +17,7 @@ var Bugs = []*knobs.Bug{
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
 	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop, bugResumedSnapshotSkipped,
 	bugExpiryWithXattrsUndated, bugXattrTombstoneForgotten, bugStaleHeadBackfilled, bugSnapshotEndsOnPurged, bugBranchPastHigh,
-	bugDurableWriteDropsXattrs,
+	bugDurableWriteDropsXattrs, bugDeletionNotDurable,
 }
 
 var (
@@ -200,6 +200,10 @@ var (
 	bugDurableWriteDropsXattrs = &knobs.Bug{
 		ID: "dcp-durable-write-drops-xattrs", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine vbucket.cc (seen on 7.0.5 and 7.6.4)",
 		Summary: "A durable write to an ephemeral bucket asks the key's last prepare, not its document, whether there are xattrs to keep.",
+	}
+	bugDeletionNotDurable = &knobs.Bug{
+		ID: "dcp-deletion-not-durable", Rule: "dcp/durable-write-prepared", Upstream: "Couchbase kv_engine remove_context.cc (seen on 7.0.5 and 7.6.4)",
+		Summary: "A deletion that keeps a system xattr is stored without the request's durability requirement.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

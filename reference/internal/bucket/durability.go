@@ -27,10 +27,14 @@ func isDurable(request *mcbp.Frame) bool {
 // apply stores a local write and answers it. A durable one is prepared first, and
 // is decided at once.
 func (s *session) apply(request *mcbp.Frame, vb *vbucket, it *item) mcbp.Frame {
-	if it.deleted && (vb.bucket.spec.Ephemeral || isDurable(request) && vb.awaitsReplica) {
+	durable := isDurable(request)
+	if durable && it.deleted && it.datatype.Has(mcbp.Xattrs) && s.cluster.knobs.Has(bugDeletionNotDurable) {
+		durable = false
+	}
+	if it.deleted && (vb.bucket.spec.Ephemeral || durable && vb.awaitsReplica) {
 		defer vb.raise(vb.documents[it.key])
 	}
-	if isDurable(request) {
+	if durable {
 		vb.pend(&item{key: it.key, replacedAt: vb.high + 2})
 		vb.garbage++
 		if vb.bucket.spec.Ephemeral && s.cluster.knobs.Has(bugDurableWriteDropsXattrs) {
