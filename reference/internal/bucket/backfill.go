@@ -124,6 +124,10 @@ func (vb *vbucket) awaitsBackfill(it *item) bool {
 	return slices.ContainsFunc(vb.streams, func(st *stream) bool { return st.backfill != nil && slices.Contains(st.backfill.rest.items, it) })
 }
 
+func (vb *vbucket) isBeingScanned() bool {
+	return slices.ContainsFunc(vb.streams, func(st *stream) bool { return st.backfill != nil && st.backfill.phase == scanning })
+}
+
 // staleHead returns the first item of an ephemeral list if it is stale, or nil.
 func (st *stream) staleHead() *item {
 	if !st.knobs.Has(bugStaleHeadBackfilled) {

@@ -99,7 +99,7 @@ var (
 	}
 	bugPurgedTombstoneUnlinked = &knobs.Bug{
 		ID: "dcp-purged-tombstone-unlinked", Rule: "dcp/key-once-per-snapshot", Upstream: "Couchbase kv_engine ephemeral_tombstone_purger.cc (seen on 6.0.5 and 7.0.5)",
-		Summary: "An ephemeral purge forgets the key of the newest tombstone but keeps the item, so the key's next write does not replace it.",
+		Summary: "An ephemeral purge forgets the key of the newest tombstone, or of any during a backfill, but keeps the item, so the key's next write does not replace it.",
 	}
 	bugKeyScanRevivesTombstones = &knobs.Bug{
 		ID: "dcp-key-scan-revives-tombstones", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase kv_engine backfill_disk.cc (seen on 7.6.4)",

@@ -89,10 +89,10 @@ type vbucket struct {
 	// collectionHighs counts every change, and scopeHighs only system events.
 	collectionHighs, scopeHighs map[uint32]uint64
 	pendingTails                map[uint32]pendingTail
-	// Only bugs fill these: the keys whose last prepare had no xattrs, and a tombstone
-	// that a purge has spared but taken from its key.
+	// Only bugs fill these: the keys whose last prepare had no xattrs, and the tombstones
+	// that a purge has spared but taken from their keys.
 	barePrepares map[docKey]bool
-	unlinked     *item
+	unlinked     []*item
 
 	// log is in seqno order. It has every change after memoryStart, and before
 	// that at least what is stored. Streams share it, so it is only added to or
@@ -296,9 +296,11 @@ func (vb *vbucket) purge(deletedBy uint32) {
 		// The key's next write will not know of this version, so the two must
 		// not share a snapshot.
 		vb.closeCheckpoint()
-		if it.seqno == vb.high {
-			delete(vb.documents, it.key)
-			vb.unlinked = it
+		if unlinks && (it.seqno == vb.high || vb.isBeingScanned()) {
+			if vb.documents[it.key] == it {
+				delete(vb.documents, it.key)
+			}
+			vb.unlinked = append(vb.unlinked, it)
 			return false
 		}
 		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
@@ -311,10 +313,14 @@ func (vb *vbucket) purge(deletedBy uint32) {
 
 // purgeUnlinked is the purger's next pass, which may come after any write.
 func (vb *vbucket) purgeUnlinked() {
-	if it := vb.unlinked; it != nil && vb.bucket.cluster.sometimes(2) {
-		vb.eraseAll(func(other *item) bool { return other == it })
-		vb.purgeSeqno, vb.unlinked = max(vb.purgeSeqno, it.seqno), nil
+	if vb.unlinked == nil || vb.isBeingScanned() || !vb.bucket.cluster.sometimes(2) {
+		return
 	}
+	vb.eraseAll(func(it *item) bool { return slices.Contains(vb.unlinked, it) })
+	for _, it := range vb.unlinked {
+		vb.purgeSeqno = max(vb.purgeSeqno, it.seqno)
+	}
+	vb.unlinked = nil
 }
 
 // loseWrites undoes up to count of the latest writes, and reports whether there
