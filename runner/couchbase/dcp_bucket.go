@@ -40,13 +40,15 @@ type sharedBucket struct {
 	spares, ballasts map[string]uint16
 	// free are the vbuckets for scenarios, and used those that have one.
 	free, used []uint16
+	// weights counts the documents written on each node to raise its used memory.
+	weights map[string]int
 	// newestID is that of the scope or collection last created.
 	newestID uint32
 }
 
 func (t *live) openShared(ctx context.Context, lease *lease, kind dcpBucket) (_ *sharedBucket, err error) {
 	s := &sharedBucket{cluster: t.clusters[xdcr.Source], kind: kind, patience: t.patience.Provocation, nodes: map[string]*kv.Client{}}
-	s.streams = map[string]*cluster.SharedReading[kv.Stats]{}
+	s.streams, s.weights = map[string]*cluster.SharedReading[kv.Stats]{}, map[string]int{}
 	spec := cluster.BucketSpec{Name: t.names.next(dcpRole), Ephemeral: kind.ephemeral}
 	if !resizesBackfillBuffer(s.cluster.Version) {
 		spec.BackfillBuffer = kind.backfillBuffer

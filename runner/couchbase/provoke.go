@@ -129,6 +129,9 @@ func (s *sharedBucket) dropCursors(ctx context.Context) error {
 	}
 	filler := make([]byte, 4<<10)
 	_, err = s.under(ctx, s.memoryPressure(), s.patience, func() (_ bool, err error) {
+		if err := s.makeMemoryCount(ctx); err != nil {
+			return false, err
+		}
 		// From 7.1, a server looks at its memory when it is written to.
 		for _, vbucket := range s.spares {
 			if err := s.Set(ctx, s.KeyIn(vbucket, "filler"), filler); err != nil {
@@ -139,6 +142,32 @@ func (s *sharedBucket) dropCursors(ctx context.Context) error {
 		return len(lagging) == 0, err
 	})
 	return err
+}
+
+// makeMemoryCount adds a document on each node whose count of used memory has
+// drifted below 0, as it does in an ephemeral bucket of 5.5. No mark is that low.
+func (s *sharedBucket) makeMemoryCount(ctx context.Context) error {
+	const weightBytes, mostWeights = 1 << 20, 16
+	if s.cluster.Version.AtLeast("7.1") {
+		return nil
+	}
+	for address, vbucket := range s.spares {
+		stats, err := s.nodes[address].Stats(ctx, "")
+		if err != nil {
+			return err
+		}
+		if stats["mem_used"] != "0" || s.weights[address] == mostWeights {
+			continue
+		}
+		s.weights[address]++
+		// A value that could be compressed would be.
+		weight := make([]byte, weightBytes)
+		_, _ = rand.Read(weight) // It never fails.
+		if err := s.Set(ctx, s.KeyIn(vbucket, fmt.Sprint("weight", s.weights[address])), weight); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *sharedBucket) whichLag(ctx context.Context, vbuckets []uint16) (lagging []uint16, err error) {

@@ -17,7 +17,7 @@ var Bugs = []*knobs.Bug{
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
 	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop, bugResumedSnapshotSkipped,
 	bugExpiryWithXattrsUndated, bugXattrTombstoneForgotten, bugStaleHeadBackfilled, bugSnapshotEndsOnPurged, bugBranchPastHigh,
-	bugDurableWriteDropsXattrs, bugDeletionNotDurable,
+	bugDurableWriteDropsXattrs, bugDeletionNotDurable, bugExpiryKeepsValue,
 }
 
 var (
@@ -204,6 +204,10 @@ var (
 	bugDeletionNotDurable = &knobs.Bug{
 		ID: "dcp-deletion-not-durable", Rule: "dcp/durable-write-prepared", Upstream: "Couchbase kv_engine remove_context.cc (seen on 7.0.5 and 7.6.4)",
 		Summary: "A deletion that keeps a system xattr is stored without the request's durability requirement.",
+	}
+	bugExpiryKeepsValue = &knobs.Bug{
+		ID: "dcp-expiry-keeps-value", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-40467",
+		Summary: "An expiry prunes a document only if it has a system xattr, so one with user xattrs alone leaves a tombstone with its whole value.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",

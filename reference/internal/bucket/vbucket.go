@@ -167,6 +167,9 @@ func (vb *vbucket) lookup(key docKey) *item {
 				tombstone.misdated = -tombstone.expiry
 			}
 		}
+		if len(tombstone.value) == 0 && it.datatype.Has(mcbp.Xattrs) && vb.bucket.cluster.knobs.Has(bugExpiryKeepsValue) {
+			tombstone.value, tombstone.datatype = it.value, it.datatype
+		}
 		return vb.revise(tombstone)
 	}
 	return it
