@@ -47,12 +47,17 @@ func init() {
 // When these are written the stand-in crashes, is killed, or deletes no more buckets.
 const fatalKey, killedKey, clingingKey = "fatal", "killed", "clinging"
 
+// When this is written, the stand-in counts no used memory and feels no pressure
+// until it has been sent that many more bytes.
+const driftingKey, driftBytes = "drifting", 3 << 20
+
 type memcachedStandIn struct {
 	*reference.Server
 	scram *scram.Server
 	// configs has each bucket's map, and created each of its collections.
 	configs, created sync.Map
 	clings           atomic.Bool
+	drift            atomic.Int64
 }
 
 func standInForMemcached(version string, bugs []string) (err error) {
@@ -228,6 +233,10 @@ func (s *standInSession) answer(request *mcbp.Frame) []byte {
 
 func (s *standInSession) watch(request *mcbp.Frame, key string) []byte {
 	stats := map[string][2]string{"warmup": {"ep_warmup_thread", "complete"}, "config": {"ep_chk_remover_stime", "5"}}
+	drifted := s.drift.Load() > 0
+	if drifted {
+		stats[""] = [2]string{"mem_used", "0"}
+	}
 	switch stat, ours := stats[key]; {
 	case request.Opcode == memd.CmdSelectBucket:
 		s.bucket = key
@@ -238,6 +247,12 @@ func (s *standInSession) watch(request *mcbp.Frame, key string) []byte {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case request.Opcode == memd.CmdSet && strings.Contains(key, clingingKey):
 		s.clings.Store(true)
+	case request.Opcode == memd.CmdSet && strings.Contains(key, driftingKey):
+		s.drift.Store(driftBytes)
+	case request.Opcode == memd.CmdSet && drifted && strings.Contains(key, "weight"):
+		s.drift.Add(-int64(len(request.Value)))
+	case request.Opcode == mcbp.CmdSetParam && drifted:
+		return new(request.Reply(memd.StatusSuccess)).Append(nil)
 	case request.Opcode == memd.CmdDcpOpenConnection && strings.HasPrefix(key, "replica-"):
 		return new(request.Reply(memd.StatusNotSupported)).Append(nil)
 	case request.Opcode == memd.CmdStat && ours:

@@ -213,6 +213,16 @@ func TestNoReplicaIsKeptAfterAFailoverThatHadNothingToLose(t *testing.T) {
 	}
 }
 
+func TestCursorsAreDroppedInABucketThatCountsNoMemory(t *testing.T) {
+	t.Parallel()
+	const steps = "protocol dcp\nset " + driftingKey + "\nconnect buffer=1\nstream\nstall\nset k count=3\ndrop-cursors\n"
+	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "6.0")))
+	outcomes, lost := session.Play(t.Context(), []*conformance.Scenario{must.Get(conformance.Parse("", []byte(steps), runner.Protocols()...))}, runner.Hooks{})
+	if err := errors.Join(lost, session.Close()); err != nil || outcomes[0].Verdict != conformance.Pass {
+		t.Errorf("got %+v, %v", outcomes[0], err)
+	}
+}
+
 // CONFORM_MEMCACHED lists real builds, as PATH lists folders.
 func TestARealMemcachedFailsOnlyAsIsKnown(t *testing.T) {
 	paths := filepath.SplitList(os.Getenv("CONFORM_MEMCACHED"))
