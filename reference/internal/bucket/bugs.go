@@ -135,7 +135,7 @@ var (
 	}
 	bugLockCASBackfilled = &knobs.Bug{
 		ID: "dcp-lock-cas-backfilled", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-59746",
-		Summary: "A backfill takes a document from the cache with the CAS of its lock.",
+		Summary: "A backfill takes a document from the cache with the CAS of its last lock, even after the unlock.",
 	}
 	bugLegacySkipsTombstones = &knobs.Bug{
 		ID: "dcp-legacy-skips-tombstones", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-49630",

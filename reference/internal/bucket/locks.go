@@ -64,7 +64,12 @@ func unlock(s *session, request *mcbp.Frame) mcbp.Frame {
 		}
 		return request.Reply(memd.StatusTmpFail)
 	}
-	if status = vb.mayChange(it, request.CAS); status == memd.StatusSuccess {
+	if status = vb.mayChange(it, request.CAS); status != memd.StatusSuccess {
+		return request.Reply(status)
+	}
+	if s.cluster.knobs.Has(bugLockCASBackfilled) {
+		it.lock.until = time.Time{}
+	} else {
 		it.lock = nil
 	}
 	return request.Reply(status)

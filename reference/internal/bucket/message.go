@@ -61,7 +61,7 @@ func (st *stream) encodeDocument(frame *mcbp.Frame, m message) {
 		scratch.key = append(scratch.key[:0], it.key.name...)
 	}
 	frame.Key, frame.CAS = scratch.key, it.cas
-	if m.fromBackfill && it.lock != nil && it.stored() && st.knobs.Has(bugLockCASBackfilled) {
+	if m.fromBackfill && it.lock != nil && (it.stored() || st.vb.bucket.spec.Ephemeral) && st.knobs.Has(bugLockCASBackfilled) {
 		frame.CAS = it.lock.cas
 	}
 	frame.Value, frame.Datatype = p.valueOf(it)
