@@ -172,7 +172,7 @@ func (w *world) source(a arrival) {
 		return
 	}
 	if (repeats || a.optional) && a.shownAs == 0 {
-		w.guessed = true
+		w.guessed, w.repeatAwaited = true, w.repeatAwaited || repeats
 		return
 	}
 	w.store(a.Request)
@@ -180,7 +180,9 @@ func (w *world) source(a arrival) {
 
 // mayCopyRepeat allows that a fault makes a stream forget both an id and that it
 // dropped a message for it.
-func (w *world) mayCopyRepeat() bool { return w.droppedBefore > 0 && w.faults >= w.droppedBefore }
+func (w *world) mayCopyRepeat() bool {
+	return w.repeatAwaited || w.droppedBefore > 0 && w.faults >= w.droppedBefore
+}
 
 func (w *world) mirror(shown map[uint64]Message, lastShown uint64, now int64) {
 	l := &w.links[0]

@@ -79,7 +79,7 @@ func (j *Judge) Conclude(reading Reading) {
 		return
 	}
 	if len(faults) > 0 && w.mayCopyRepeat() && reading.Counters.LastSeq > w.lastSeq {
-		j.loseTrack("a source may have taken a repeated id on its second try, which leaves too much open")
+		j.loseTrack("too much depends on whether a source still knew a repeated id")
 		return
 	}
 	if late := w.overdueFault(j.now); len(faults) == 0 && late != nil {

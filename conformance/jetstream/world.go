@@ -39,6 +39,8 @@ type world struct {
 	guessed bool
 	// droppedBefore numbers the first fault that comes after a source dropped a repeated id.
 	droppedBefore int
+	// repeatAwaited says that one which it was free to drop may only have been late.
+	repeatAwaited bool
 }
 
 type pastPurge struct {

@@ -94,6 +94,7 @@ var Bugs = []*knobs.Bug{
 	mirrorMovesUpAlone,
 	replicatedWorkerUnchecked,
 	interestJudgedOnReplay,
+	latestPickRequeued,
 }
 
 var (

@@ -130,6 +130,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A replica that catches up from the log keeps or drops each message by the consumers that it knows then.",
 	}
+	latestPickRequeued = &knobs.Bug{
+		ID:       "jetstream-latest-pick-requeued",
+		Rule:     "jetstream/deliveries-right",
+		Upstream: "nats-server 2.15",
+		Summary:  "The last message that last_per_subject picked is queued as a redelivery if the pull that it was taken for has just expired.",
+	}
 )
 
 // flaws is what only switches keep about a consumer.
@@ -186,12 +192,15 @@ func (c *consumer) mishandlePurge(filter string, purged uint64) {
 	within := func(own string) bool { return natswire.Matches(filter, own) }
 	heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
 	coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
-	// Only the removal of one message by a filter is told to the consumers by itself.
-	for _, seq := range c.listed(func(seq uint64) bool { return (purged != 1 || filter == "") && st.get(seq) == nil }) {
+	for _, seq := range c.listed(func(seq uint64) bool { return st.get(seq) == nil }) {
 		overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
 		at, u := c.find(seq)
 		if u != nil && !overlooked && at > 0 && st.get(c.outstanding[0].seq) != nil && strikes(k, purgeRaisesFloor) {
 			c.floorRaisedTo = seq
+		}
+		// Only the removal of one message by a filter is told to the consumers by itself.
+		if purged == 1 && filter != "" {
+			continue
 		}
 		if u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
 			u.ghost = true
@@ -337,4 +346,14 @@ func (r *replica) judgeInterestAnew(leader *replica) {
 		}
 	}
 	r.commit(leader.committed)
+}
+
+// requeuesPick is for a message's first delivery.
+func (c *consumer) requeuesPick(m *message) bool {
+	k := c.stream.knobs
+	if m.Seq >= c.pickedUpTo || c.pushes() || !k.Has(latestPickRequeued) {
+		return false
+	}
+	pickedLater := func(later *message) bool { return later.Seq <= c.pickedUpTo && c.wants(later) }
+	return !slices.ContainsFunc(c.store().after(m.Seq), pickedLater) && k.Race(4) == 0
 }

@@ -66,8 +66,10 @@ func (s *stream) skipsHistory(theirs *store) bool {
 
 // copyFlaws is what only switches keep about a copy.
 type copyFlaws struct {
-	// startsSourcesLate says that each source begins when the one before has caught up.
+	// startsSourcesLate says that each source, from firstSource on, begins when the one
+	// before has caught up.
 	startsSourcesLate bool
+	firstSource       int
 	// movedUpAlone says that a mirror has skipped to its origin's start, and stored nothing since.
 	movedUpAlone bool
 }

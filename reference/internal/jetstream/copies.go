@@ -59,7 +59,7 @@ func (s *stream) copyNext() bool {
 	var next change
 	origins := s.config.origins()
 	if s.startsSourcesLate {
-		s.nextOrigin = -1
+		s.nextOrigin = s.firstSource - 1
 	}
 	for i := 0; i < len(origins) && next == nil && !s.config.Sealed; i++ {
 		s.nextOrigin++

@@ -77,6 +77,9 @@ func (c *consumer) wrap(m *message) natswire.Op {
 		about.Attempt += uint64(u.deliveries)
 	} else {
 		about.Pending -= min(about.Pending, 1)
+		if c.requeuesPick(m) {
+			about.Attempt++
+		}
 	}
 	op := natswire.Op{Subject: m.Subject, Header: m.Header, Payload: m.Data, Reply: about.Subject()}
 	if c.config.HeadersOnly {

@@ -47,7 +47,9 @@ func newStream(c *Cluster, config *settings, nodes []*node) *stream {
 	c.streamsCreated++
 	s := &stream{cluster: c, knobs: c.knobs, config: config, created: c.now().UTC(), incarnation: c.streamsCreated}
 	s.openedPlain = config.Retention == natswire.RetainLimits
-	s.startsSourcesLate = config.copies() && s.knobs.Has(newSourceSkipsHistory) && s.knobs.Race(2) == 1
+	if config.copies() && s.knobs.Has(newSourceSkipsHistory) {
+		s.startsSourcesLate, s.firstSource = s.knobs.Race(4) > 0, s.knobs.Race(len(config.origins()))
+	}
 	s.snapshots = snapshotHabit(s.knobs.Choose(int(snapshotHabits)))
 	s.addReplicas(nodes, snapshot{image: emptyImage(config)})
 	s.leader = s.replicas[s.knobs.Choose(len(nodes))]
