@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
@@ -98,20 +97,37 @@ func TestTheBuiltInListHidesNoOtherSwitch(t *testing.T) {
 	if testing.Short() {
 		others = others[:2]
 	}
-	const noShrinking = time.Nanosecond
-	rare := map[string]conformance.Shape{"jetstream-purge-to-hole-refused": {"stream.storage:memory", "purge.seq", "delete"}}
+	suite := slices.DeleteFunc(must.Get(fixtures.Scenarios()), func(s *conformance.Scenario) bool { return s.Protocol.Name != "jetstream" })
 	for _, bug := range others {
 		t.Run(bug.ID, func(t *testing.T) {
-			on := newTarget(t, "reference", append(slices.Clone(listed), bug.ID)...)
-			options := fuzz.Options{Seed: 1, MaxFindings: 1, Known: known, Protocols: jetStreamOnly, With: rare[bug.ID], ShrinkTime: noShrinking}
-			// Most show long before the end of a wave.
-			for _, options.Count = range []int{24, 3000} {
-				if run(t, on, options).Count(conformance.Fail) == 1 {
-					return
+			alone := open(t, newTarget(t, "reference", bug.ID))
+			for scenario := range slices.Chunk(suite, 1) {
+				if !must.Get(alone.Play(t.Context(), scenario, runner.Hooks{}))[0].Breaks(bug.Rule) {
+					continue
+				}
+				// Without freedoms, a known race always lands first.
+				for seed := range uint64(4) {
+					among := open(t, must.Get(runner.NewTarget("reference", runner.TargetOptions{Bugs: append(slices.Clone(listed), bug.ID), Freedoms: seed})))
+					outcome := must.Get(among.Play(t.Context(), scenario, runner.Hooks{}))[0]
+					cases := must.Get(fuzz.Examine(t.Context(), among, scenario[0], outcome, known))
+					if slices.ContainsFunc(cases, func(c results.Case) bool { return c.Verdict == conformance.Fail }) {
+						return
+					}
 				}
 			}
 			t.Error("no finding")
 		})
+	}
+}
+
+func TestACampaignFindsAnOffByOneAmongTheKnownBugs(t *testing.T) {
+	fuzz.ForgetSwitches(t)
+	known, listed := natsList(t)
+	on := newTarget(t, "reference", append(listed, "jetstream-filtered-purge-one-too-far")...)
+	report := run(t, on, fuzz.Options{Seed: 1, Count: 3000, MaxFindings: 1, Known: known, Protocols: jetStreamOnly})
+	at := slices.IndexFunc(report.Cases, func(c results.Case) bool { return c.Verdict == conformance.Fail })
+	if at < 0 || !saved(t, report.Cases[at]).Has(conformance.Shape{"purge.filter", "purge.seq"}) {
+		t.Errorf("found %s", summary(report))
 	}
 }
 

@@ -211,7 +211,7 @@ func (p *player) createAgain() error {
 func (p *player) awaitReadersGone() error {
 	errReaderLeft := errors.New("a consumer that read the stream was not removed")
 	err := p.retry(recoveryLimit, func(err error) bool { return errors.Is(err, errReaderLeft) }, func() error {
-		info, err := p.info(replyLimit)
+		info, err := p.awaitLeader(false)
 		if err == nil && info.State.Consumers > len(p.consumers) {
 			return errReaderLeft
 		}

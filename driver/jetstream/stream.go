@@ -87,13 +87,14 @@ func (s stream) message(seq uint64, subject string, header natswire.Header, body
 
 func bodyDigest(body []byte) string { return digest(body, 32) }
 
-// headerDigest keeps the short fields, which the judge reads.
+// headerDigest keeps the names and the short fields, which the judge reads.
 func headerDigest(header natswire.Header) string {
 	const longestField, longestBlock = 256, 4096
 	var kept []byte
 	for line := range bytes.Lines(header) {
 		if len(line) > longestField {
-			line = []byte("Long: " + digest(line, 0) + "\r\n")
+			name, _, _ := bytes.Cut(line[:longestField], []byte(":"))
+			line = []byte(string(name) + ": " + digest(line, 0) + "\r\n")
 		}
 		kept = append(kept, line...)
 	}

@@ -33,7 +33,11 @@ func TestAStallOfElevenSecondsChangesNoVerdict(t *testing.T) {
 	}
 	t.Parallel()
 	hostile := must.Get(conformance.Parse("test", []byte("protocol nats-frames\nsend \"FATAL\\r\\n\"\n"), runner.Protocols()...))
-	for word, scenario := range map[string]*conformance.Scenario{"UNSUB": written("stream kind=kv; kv put a")[0], "FATAL": hostile} {
+	for word, scenario := range map[string]*conformance.Scenario{
+		"UNSUB": written("stream kind=kv; kv put a")[0], "FATAL": hostile,
+		"PUB $JS.ACK": written("publish a count=2; consumer c ack-wait=500ms; pull c batch=2; nak c 1 delay=200ms; pull c batch=2")[0],
+		"HPUB":        written("stream allow-ttl=true marker-ttl=1s; publish a ttl=1s; publish b")[0],
+	} {
 		t.Run(word, func(t *testing.T) {
 			t.Parallel()
 			pidFile := filepath.Join(t.TempDir(), "pid")
