@@ -7,6 +7,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz/internal/generate"
@@ -121,6 +122,33 @@ func TestAFailureIsReenactedByTheTargetsRelease(t *testing.T) {
 		c := cast{info: target.Info{Product: "couchbase", Version: version}}
 		if found := c.reenact(scenario, rule, []string{bug}, 0); len(found) != want {
 			t.Errorf("%s: got %+v", version, found)
+		}
+	}
+}
+
+// The findings are what two builds of goxdcr gave. They need a replicator that
+// keeps up with the client, and a retry that a later write overtakes.
+func TestARetryThatWasOvertakenIsReenacted(t *testing.T) {
+	const bug, rule, steps = "xdcr-retried-add-unguarded", "xdcr/latest-version-arrives", `protocol xdcr
+		buckets resolution=seqno versioning=true collections=orders
+		replicate threshold=0
+		settle
+		refuse b status=not-found times=3
+		set b value=v1 large=true tagged=true rev=4294967295
+		refuse b times=3
+		set b value=v2
+		set b on=target value=v3 size=209 tagged=true
+		set b value=v4 large=true tagged=true
+		settle`
+	f := failure{scenario: must.Get(conformance.Parse("", []byte(steps), xdcr.Protocol)), rule: rule}
+	f.outcome.Findings = []conformance.Finding{{
+		Rule: rule, PrintedLine: f.scenario.PrintedLine(len(f.scenario.Steps) - 1),
+		Message: `the source's version "v4" of b never reached the target, and changes_left is 0`,
+	}}
+	for _, version := range []string{"7.6.4", "8.0.0"} {
+		list := newKnownList(must.Get(fixtures.Known()).For("", "couchbase", version), target.Info{Product: "couchbase", Version: version})
+		if blamed := list.anyhow(f, sameOutcome); len(blamed) != 1 || blamed[0] != bug {
+			t.Errorf("%s: got %v", version, blamed)
 		}
 	}
 }
