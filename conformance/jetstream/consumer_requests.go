@@ -154,7 +154,7 @@ func (w *world) reconfigure(c *consumer, request Request) {
 		}
 	}
 	for seq, d := range c.open {
-		d.unsure = before.isLast(d) && before.settings.maxDeliver() != c.settings.maxDeliver() || d.unsure
+		d.unsure = (before.isLast(d) || c.isLast(d)) && before.settings.maxDeliver() != c.settings.maxDeliver() || d.unsure
 		if before.wait(1) != c.wait(1) || before.wait(d.attempts) != c.wait(d.attempts) {
 			d.earliest, d.latest = 0, max(d.latest, request.Returned)+c.wait(d.attempts)
 		}

@@ -183,10 +183,11 @@ func (p *player) answer(ack js.Ack, word string, stating func(js.Ack) conformanc
 			}
 		}
 		if !isDelivered() {
-			if ack.Seq != 0 {
-				p.history.Doubt(fmt.Sprintf("%q found no delivery that takes an answer", conformance.FormatStep(stating(ack))))
+			if ack.Seq == 0 {
+				return nil
 			}
-			return nil
+			// A redelivery may have taken its place in a pull.
+			return p.disturbed(fmt.Sprintf("%q found no delivery that takes an answer", conformance.FormatStep(stating(ack))))
 		}
 		if ack.Seq == 0 {
 			ack.Seq = slices.Min(slices.Collect(maps.Keys(c.unacked)))

@@ -13,6 +13,8 @@ var (
 	directGets        = feature{"allow_direct", "2.9"}
 	nextBySubject     = feature{"next_by_subj", "2.9"}
 	subjectPages      = feature{"an offset into a stream's subjects", "2.9"}
+	mirrorFilter      = feature{"a filter on a mirror", "2.9"}
+	pullWithoutAcks   = feature{"a pull consumer with no acks", "2.9"}
 	discardPerSubject = feature{"discard_new_per_subject", "2.9.1"}
 	firstSeq          = feature{"first_seq", "2.10"}
 	compression       = feature{"compression", "2.10"}
@@ -20,6 +22,7 @@ var (
 	severalFilters    = feature{"filter_subjects", "2.10"}
 	retentionUpdates  = feature{"an update of retention", "2.10"}
 	messageTTL        = feature{"message TTLs", "2.11"}
+	ttlUpdates        = feature{"an update of allow_msg_ttl", "2.12"}
 	expectedSubject   = feature{"Nats-Expected-Last-Subject-Sequence-Subject", "2.11"}
 )
 
@@ -40,17 +43,21 @@ func (p *player) lacking() (reason string) {
 		if update, ok := step.(js.Update); ok {
 			step = update.Applied(js.Stream{})
 			need(retentionUpdates, update.Retention != "")
+			need(ttlUpdates, update.AllowTTL != nil)
+			need(mirrorFilter, update.Filter != "")
 		}
 		switch step := step.(type) {
 		case js.Stream:
 			need(directGets, step.AllowDirect)
 			need(discardPerSubject, step.DiscardPerSubject)
+			need(mirrorFilter, step.Mirror != "" && step.Filter != "")
 			need(firstSeq, step.FirstSeq != 0)
 			need(compression, step.Compression != "")
 			need(retention, step.Retention != "" && step.Retention != natswire.RetainLimits)
 			need(messageTTL, step.AllowsTTL())
 		case js.Consumer:
 			need(severalFilters, len(step.Filter) > 1)
+			need(pullWithoutAcks, step.Ack == natswire.AckNone && !step.Push)
 		case js.Publish:
 			need(messageTTL, step.TTL != "")
 			need(expectedSubject, step.ExpectSubject != "")

@@ -155,7 +155,12 @@ func (in *intake) round(step js.Pull, left int, wait time.Duration) (js.Round, e
 	err := in.open()
 	if err == nil {
 		returned := in.history.Call(clientName)
-		err = in.member.Idle(func() error { return in.exchange(left, wait) })
+		// Whoever gives up its turn waits for the whole batch to have one.
+		if exchange := func() error { return in.exchange(left, wait) }; wait > glance {
+			err = in.member.Idle(exchange)
+		} else {
+			err = exchange()
+		}
 		returned()
 	}
 	round := in.got

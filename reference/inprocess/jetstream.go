@@ -14,14 +14,22 @@ import (
 	"github.com/conform/conform/reference/internal/knobs"
 )
 
-// With its freedoms, the reference now and then freezes before it reads a request,
-// unless an expect step counts on how little time has passed.
-var (
-	timed   = conformance.Shape{"stream.max-age|update.max-age|publish.ttl|consumer.ack-wait|consumer.backoff|nak.delay"}
-	freezes = [...]time.Duration{0, 200 * time.Millisecond, 400 * time.Millisecond, 1200 * time.Millisecond, 10 * time.Second, 0}
-)
+var timed = conformance.Shape{"stream.max-age|update.max-age|publish.ttl|consumer.ack-wait|consumer.backoff|nak.delay"}
 
-const freezeOdds = 128
+// freezer lets the reference freeze now and then before it reads a request, and once
+// for ten seconds.
+func freezer(k *knobs.Knobs) func() time.Duration {
+	const odds = 128
+	freezes := []time.Duration{0, 200 * time.Millisecond, 400 * time.Millisecond, 1200 * time.Millisecond, 10 * time.Second}
+	return func() (freeze time.Duration) {
+		if at := k.Race(odds); at < len(freezes) {
+			if freeze = freezes[at]; freeze == 10*time.Second {
+				freezes = freezes[:at]
+			}
+		}
+		return freeze
+	}
+}
 
 func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) (err error) {
 	for _, setup := range driver.SetupsFor(trial.Scenario) {
@@ -42,8 +50,9 @@ func playJetStreamOn(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, setup d
 	if trial.Scenario.Has(conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}) {
 		cluster.downtime = func() time.Duration { return time.Duration(k.Race(4)) * 500 * time.Millisecond }
 	}
+	// An expect step counts on how little time passes.
 	if trial.Scenario.Has(timed) && !trial.Scenario.Has(conformance.Shape{"expect"}) {
-		cluster.freeze = func() time.Duration { return freezes[min(k.Race(freezeOdds), len(freezes)-1)] }
+		cluster.freeze = freezer(k)
 	}
 	servers := &driver.Servers{Cluster: cluster, Setup: setup, Clock: sim, Prefix: "S"}
 	lost := servers.Play(ctx, []*target.Trial{trial})

@@ -12,6 +12,8 @@ type realBug struct {
 	// rule is the one that it breaks. If another bug breaks that too in the same
 	// cases, says is a part of the message that tells them apart.
 	rule, says string
+	// orRule is one that it may break instead.
+	orRule string
 	// affected holds the releases that were known to have it. The page lists
 	// every measurement that disagrees.
 	affected conformance.Versions
@@ -100,17 +102,17 @@ var streamBugs = []realBug{
 // has a write-up under results/findings.
 var discovered = []string{"jetstream/found/*", "nats-frames/headers/ends-at-colon", "nats-frames/json/negative-offset"}
 
-var explanations = []explanation{
+var streamExplanations = []explanation{
 	{
-		cases: "content/compressed", rule: "jetstream/no-lost-message", releases: between("2.10.0", "2.10.22"),
+		cases: "content/compressed", rule: "jetstream/no-lost-message", releases: between("2.10.0", "2.11.0"),
 		why: "[Erasing a message ruins a compressed block](findings/nats-fixed-upstream.md).",
 	},
 	{
-		cases: "limits/discard-per-subject", rule: "jetstream/correct-reply", releases: between("2.9.1", "2.11.0"),
+		cases: "limits/discard-per-subject", rule: "jetstream/correct-reply", releases: between("2.9.1", "2.12.1"),
 		why: "[A rollup to a full subject is refused](findings/nats-fixed-upstream.md).",
 	},
 	{
-		cases: "limits/max-bytes-discard-new", rule: "jetstream/limits-hold", releases: between("", "2.9.10"),
+		cases: "limits/max-bytes-discard-new", rule: "jetstream/limits-hold", releases: between("", "2.9.25"),
 		why: "[The check for room leaves out a message's subject and overhead](findings/nats-fixed-upstream.md).",
 	},
 	{
@@ -130,7 +132,7 @@ var explanations = []explanation{
 		why: "The cases fail as was known, but by another bug. The crash undoes the purge itself (PR 6685), so the purged message comes back and leaves no room for the evicted one.",
 	},
 	{
-		cases: "{stores,election,sync-always}/*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.22"),
+		cases: "{stores,election,sync-always}/*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.11.0"),
 		why: "On these releases a crash undoes a partial purge or a rollup under any setting (PR 6685), and these cases have one before a crash. That says nothing about the later bug with `sync_interval: always`.",
 	},
 	{
@@ -138,8 +140,16 @@ var explanations = []explanation{
 		why: "A bug of this release: after a restart it forgets the ids of stored messages if a later one was deleted. Its binary search for the start of the duplicate window (`GetSeqFromTime` in `server/filestore.go`) takes a deleted message for an old one.",
 	},
 	{
-		cases: "bugs/delete-past-end", rule: "jetstream/replicas-catch-up", releases: between("2.11.4", "2.11.4"),
-		why: "The unanswered delete of issue 7308. A replica takes it for a damaged store and resets its state, and the stream then turned requests away for 90 seconds.",
+		cases: "{bugs/{crash-undoes-*,restart-empties-first-seq},crash/*keep-purge-then-writes-*}", releases: between("2.11.0", "2.11.0"),
+		why: "These bugs were known up to 2.10.22. The next release that had been tried was 2.11.4.",
+	},
+	{
+		cases: "bugs/purge*-below-one", rule: "jetstream/no-over-purge", releases: between("2.14.0", "2.14.0"),
+		why: "The bug was known up to 2.12.1, and had not been tried on 2.14.0.",
+	},
+	{
+		cases: "*/*", rule: "jetstream/settings-hold", releases: between("", "2.14.0"),
+		why: "A race: after a node of a cluster has started again, a stream reports that start as its time of creation.",
 	},
 	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),

@@ -66,7 +66,7 @@ func (b realBug) covers(name string) bool { return doublestar.MatchUnvalidated(b
 
 func (b realBug) showsIn(c results.Case) bool {
 	return b.covers(c.Name) && slices.ContainsFunc(c.Findings, func(f conformance.Finding) bool {
-		return f.Rule == b.rule && strings.Contains(f.Message, b.says)
+		return (f.Rule == b.rule || f.Rule == b.orRule) && strings.Contains(f.Message, b.says)
 	})
 }
 

@@ -21,11 +21,11 @@ every failure that no row above accounts for.
 
 `
 
-const unexplained = "**Not explained.**"
+const unexplained = "**Not traced.**"
 
 // explanation says why some cases go otherwise than was known on some releases.
 type explanation struct {
-	// cases is a glob below jetstream/, and rule the one that they break.
+	// cases is a glob below jetstream/, and rule the one that they break, or "" for any.
 	cases, rule string
 	releases    conformance.Versions
 	why         string
@@ -58,7 +58,7 @@ func (r release) surprises() []surprise {
 func (r release) explain(rule string, covers func(name string) bool) string {
 	for _, e := range explanations {
 		concerns := func(c results.Case) bool { return covers(c.Name) && e.covers(c.Name) }
-		if e.rule == rule && e.releases.Contains(r.version) && slices.ContainsFunc(r.cases, concerns) {
+		if (e.rule == "" || e.rule == rule) && e.releases.Contains(r.version) && slices.ContainsFunc(r.cases, concerns) {
 			return e.why
 		}
 	}
