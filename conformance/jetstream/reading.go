@@ -98,10 +98,11 @@ func (j *Judge) Conclude(reading Reading) {
 	if j.history.Failed() {
 		return
 	}
-	j.adopt(slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 }))
-	for _, w := range j.worlds {
+	fitting := slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 })
+	for _, w := range fitting {
 		w.confirmRemovals()
 	}
+	j.adopt(fitting)
 	j.calm = j.leader != "" && !slices.ContainsFunc(j.worlds, func(w *world) bool { return len(w.pending) > 0 })
 	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages())), reading.Counters.LastSeq))
 }
