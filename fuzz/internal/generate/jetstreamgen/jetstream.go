@@ -51,7 +51,7 @@ func start(d *generate.Draft) *scene {
 		m.nodes = 3
 	}
 	if d.Cluster && d.Shared.OneIn(8) && faults != nil {
-		m.nodes, server.Nodes, m.stream.Replicas = 5, 5, generate.Pick(d, 3, 5, 5)
+		m.nodes, server.Nodes = 5, 5
 		faults = spreadOverFive(d.Shared, faults)
 	}
 	d.Schedule(faults...)
@@ -63,6 +63,10 @@ func start(d *generate.Draft) *scene {
 	}
 	if m.stream != (jetstream.Stream{}) {
 		d.Add(m.stream)
+	}
+	// Every cluster starts with three replicas, by which users choose or avoid clusters.
+	if m.nodes == 5 && m.stream.Kind == "" && !d.OneIn(3) {
+		m.add(d, jetstream.Update{Replicas: 5})
 	}
 	return s
 }
