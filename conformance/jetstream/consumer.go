@@ -88,7 +88,7 @@ func (c *consumer) owes(e *entry) bool {
 // wait is how long a message's latest delivery is given.
 func (c *consumer) wait(attempts uint64) int64 {
 	if steps := c.settings.BackOff; len(steps) > 0 {
-		return int64(steps[min(attempts, uint64(len(steps)))-1])
+		return int64(steps[min(max(attempts, 1), uint64(len(steps)))-1])
 	}
 	return int64(cmp.Or(c.settings.AckWait, defaultAckWait))
 }

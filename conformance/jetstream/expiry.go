@@ -162,6 +162,8 @@ func (w *world) expireAs(shown map[uint64]Message, lastShown uint64, now int64) 
 		if next < 0 {
 			return
 		}
+		// A marker may evict other messages, so that their order of expiry counts.
+		w.guessed = w.guessed || w.count > 1 && (w.config.MaxMsgs > 0 || w.config.MaxBytes > 0)
 		w.expire(next, now)
 	}
 }

@@ -35,7 +35,7 @@ type world struct {
 	// trailing says that retention has removed what the server may not have yet.
 	trailing bool
 	links    []link
-	// guessed says that it rests on a guess at what a copy got before its origin lost it.
+	// guessed says that it rests on a guess at messages that were gone before any reading.
 	guessed bool
 	// droppedBefore numbers the first fault that comes after a source dropped a repeated id.
 	droppedBefore int

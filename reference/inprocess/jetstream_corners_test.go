@@ -1,0 +1,36 @@
+package inprocess
+
+import (
+	"cmp"
+	"testing"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/internal/wire"
+	"github.com/conform/conform/reference/internal/knobs"
+)
+
+// In each of these a correct server has a choice that no reading shows.
+func TestHiddenChoicesGiveNoFinding(t *testing.T) {
+	const twoSources = "stream; stream name=other; stream name=copy sources=main,other "
+	for _, steps := range []string{
+		twoSources + "max-msgs-per-subject=1; publish a rollup=all; publish a stream=other; publish a",
+		twoSources + "max-msgs=1; publish a id=x; publish a stream=other; publish a; publish a id=x stream=copy",
+		twoSources + "; publish a id=x; purge stream=copy; restart n1; publish a id=x stream=other; publish a rollup=sub",
+		"stream retention=interest; consumer c start-time=1m; publish b; delete-consumer c; consumer c",
+		"stream retention=interest; consumer c; publish a; pull c; ack c; crash n1 inflight=true; purge",
+		"stream max-age=500ms marker-ttl=1s; publish a; publish b; update retention=interest; wait 1s",
+		"stream max-msgs=2 marker-ttl=1s; publish a ttl=2s; publish b ttl=1",
+		"publish a; consumer c backoff=1m; pull c; ack c; progress c 1",
+		"publish a; consumer c ack-wait=100ms max-deliver=3; pull c; wait 200ms; consumer c max-deliver=1",
+	} {
+		for seed := range uint64(16) {
+			scenario := jetStreamScenario(steps)
+			trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
+			err := cmp.Or(playJetStream(t.Context(), wire.NewSim(), knobs.New(nil, seed, nil), trial), trial.Err)
+			if got := trial.History.Judge(nil); err != nil || got.Verdict == conformance.Fail {
+				t.Errorf("%s, with seed %d: error %v, %+v", steps, seed, err, got)
+			}
+		}
+	}
+}
