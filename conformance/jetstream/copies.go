@@ -176,6 +176,11 @@ func (w *world) source(a arrival) {
 		return
 	}
 	w.store(a.Request)
+	// It may have been copied before the fault.
+	if id, has := w.ids[w.lastID]; has && w.faults > 0 {
+		id.forgettable = true
+		w.ids[w.lastID] = id
+	}
 }
 
 // mayCopyRepeat allows that a fault makes a stream forget both an id and that it

@@ -93,6 +93,18 @@ func isMarker(message Message) bool {
 	return natswire.Header(message.Header).Get(natswire.HeaderMarkerReason) != ""
 }
 
+// markerTimes tells apart worlds whose markers may expire at different times.
+func (w *world) markerTimes() (times []int64) {
+	if w.config.AllowsTTL() {
+		for _, e := range w.from(0) {
+			if e.isMarker {
+				times = append(times, e.sent)
+			}
+		}
+	}
+	return times
+}
+
 func (w *world) leavesMarker(e *entry) bool {
 	return w.config.MarkerTTL > 0 && !e.isMarker && len(w.bySubject[e.Subject]) == 1
 }

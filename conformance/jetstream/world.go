@@ -70,7 +70,7 @@ func (w *world) clone() *world {
 func (w *world) same(other *world) bool {
 	return w.lastSeq == other.lastSeq && w.config == other.config && w.lastID == other.lastID && w.count == other.count &&
 		slices.Equal(w.pending, other.pending) && slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids) &&
-		maps.EqualFunc(w.consumers, other.consumers, (*consumer).same)
+		maps.EqualFunc(w.consumers, other.consumers, (*consumer).same) && slices.Equal(w.markerTimes(), other.markerTimes())
 }
 
 func (w *world) discard(places []int, by string) {

@@ -18,6 +18,9 @@ import (
 // errOver ends a scenario whose history already says why.
 var errOver = errors.New("the scenario is over")
 
+// mortal is a scenario whose messages may expire.
+var mortal = conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}
+
 // player plays one scenario. It acts on the site that it was last turned to.
 type player struct {
 	session
@@ -244,7 +247,7 @@ func (p *player) expect(step js.Expect) error {
 	}
 	p.judge.Expect(step, reading)
 	// A stall may have let messages expire before their time in the scenario.
-	if p.scenario.Has(conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}) {
+	if p.scenario.Has(mortal) {
 		if judged := p.history.Judge(nil); judged.Verdict == conformance.Inconclusive {
 			return p.disturbed(judged.Reason)
 		}

@@ -67,7 +67,12 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 // readReplicas makes throwaway consumers until one has landed on each node,
 // since a consumer shows the copy of the node that it is on.
 func (p *player) readReplicas(unseen []string, policy string, withFrames bool) (replicas []js.Replica, err error) {
-	for deadline := p.servers.Clock.Now().Add(recoveryLimit); len(unseen) > 0; {
+	// After scaling down, a listed replica may never get a consumer. Another playing does better.
+	limit := recoveryLimit
+	if p.scenario.Has(conformance.Shape{"update.replicas"}) {
+		limit = undisturbedLimit
+	}
+	for deadline := p.servers.Clock.Now().Add(limit); len(unseen) > 0; {
 		replica, err := p.readReplica(unseen, policy, withFrames)
 		switch {
 		case err == nil && replica != nil:
@@ -76,7 +81,11 @@ func (p *player) readReplicas(unseen []string, policy string, withFrames bool) (
 		case err != nil && !passing(err) && !errors.As(err, new(*natswire.APIError)):
 			return nil, err
 		case p.servers.Clock.Now().After(deadline):
-			p.history.Doubt(fmt.Sprintf("replica %s could not be read within %s: %v", unseen[0], recoveryLimit, cmp.Or(err, errNeverPlaced)))
+			reason := fmt.Sprintf("replica %s could not be read within %s: %v", unseen[0], limit, cmp.Or(err, errNeverPlaced))
+			if limit < recoveryLimit {
+				return nil, p.disturbed(reason)
+			}
+			p.history.Doubt(reason)
 			return nil, errOver
 		case err != nil || len(unseen) == 1:
 			// On a simulated clock, only a pause brings the deadline nearer.

@@ -98,8 +98,13 @@ func (t *launcher) Open(ctx context.Context) (target.Info, error) {
 
 func (t *launcher) Plan(scenario *conformance.Scenario) target.Plan {
 	plan := target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupsFor(scenario), target.Faults(scenario))}
-	// A campaign has many scenarios in each batch anyway.
-	if scenario.File != "" && SetupFor(scenario).Nodes == 1 && scenario.Has(conformance.Shape{"crash.inflight"}) {
+	// A campaign fills each batch with many scenarios of one kind anyway.
+	if scenario.File == "" || SetupFor(scenario).Nodes > 1 {
+		return plan
+	}
+	// A fault that waits for slow scenarios comes too late for bugs in what a server writes late.
+	plan.Batch += fmt.Sprint(scenario.Has(conformance.Shape{"consumer|stream.name|wait"}), scenario.Has(mortal))
+	if scenario.Has(conformance.Shape{"crash.inflight"}) {
 		plan.Attempts = inflightAttempts
 	}
 	return plan

@@ -55,7 +55,8 @@ func start(d *generate.Draft) *scene {
 		faults = spreadOverFive(d.Shared, faults)
 	}
 	d.Schedule(faults...)
-	if d.Uses("windows") {
+	// Themes wait, and would hold up the faults of a batch that has none.
+	if d.Shared.NextBool() {
 		s.drawTheme(d, &server)
 	}
 	if server != (jetstream.Server{}) {
