@@ -71,6 +71,10 @@ func (r Reading) leader() Replica {
 // Conclude judges a reading that waiting will not improve.
 func (j *Judge) Conclude(reading Reading) {
 	defer conformance.Log(j.history, concluded{reading})()
+	// Some possible states are missing.
+	if j.lostTrack {
+		return
+	}
 	j.worlds = j.guidedBy(reading)
 	w, faults := j.closest(reading)
 	j.exercise(w, reading)

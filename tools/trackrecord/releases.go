@@ -23,7 +23,8 @@ const releasesOpening = `# Bugs caught in real servers
 
 Each column is a release of nats-server, built from its source and run as real processes, which the kit kills and
 restarts. A cell says in how many playings the bug showed, of those that came to a verdict; a dash means that the release
-lacks the feature. Nothing on this page ran on the reference: for that, see [switches.md](switches.md).
+lacks the feature. A bug that needs a kill soon after a write, as those of PRs 4450 and 7676 do, can be missed in a busy
+batch, and shows best when its cases are played alone. Nothing on this page ran on the reference: for that, see [switches.md](switches.md).
 
 `
 
