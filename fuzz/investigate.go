@@ -172,7 +172,7 @@ func (t *triage) sameBug(ctx context.Context, g, found *group) bool {
 // failsWithOnly reports whether one finding has all the essential steps of another,
 // and needs its further ones only to show that one's damage in another way.
 func (t *triage) failsWithOnly(ctx context.Context, larger, smaller *group) bool {
-	essence := smaller.looks[0].essence
+	essence := slices.MinFunc(smaller.looks, func(a, b look) int { return len(a.essence) - len(b.essence) }).essence
 	if !larger.scenario.Has(essence) {
 		return false
 	}

@@ -260,7 +260,7 @@ func TestOneBugIsOneFindingWhateverRuleItBreaks(t *testing.T) {
 	}
 	t.Run("by re-enactment", check)
 	fuzz.ForgetSwitches(t)
-	options.Without = conformance.Shape{"stream.storage:memory", "update.replicas"}
+	options.Without = conformance.Shape{"stream.storage:memory", "update.replicas", "update.max-age"}
 	t.Run("by its essential steps", check)
 }
 
