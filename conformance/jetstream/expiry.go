@@ -166,6 +166,8 @@ func (w *world) expireAs(shown map[uint64]Message, lastShown uint64, now int64) 
 			case !w.mayExpire(e, now), e.spare && w.lastSeq >= lastShown:
 				w.discard([]int{place}, "retention")
 			case !w.leavesMarker(e):
+				// A later message with a short TTL may have gone first, and so left no marker.
+				w.guessed = w.guessed || e.isMarker && len(w.bySubject[e.Subject]) > 1
 				w.expire(place, now)
 			case next < 0 || turnOf(e) < turnOf(&w.entries[next]):
 				next = place

@@ -20,6 +20,7 @@ func TestHiddenChoicesGiveNoFinding(t *testing.T) {
 		"publish a id=x; publish a; stream replicas=3 name=other; stream name=copy sources=main,other max-msgs=1; crash n1 inflight=true; publish a id=x stream=other",
 		"stream max-age=300ms marker-ttl=2s; publish a count=2; publish a ttl=1; update max-age=0s; restart n1",
 		"stream replicas=3 max-age=300ms marker-ttl=2s; publish b count=16; publish a count=16; publish b; crash all inflight=true",
+		"stream max-age=1.2s marker-ttl=1h; publish a; wait 1300ms; update marker-ttl=1s; publish a ttl=1",
 		"stream retention=interest; consumer c start-time=1m; publish b; delete-consumer c; consumer c",
 		"stream retention=interest; consumer c; publish a; pull c; ack c; crash n1 inflight=true; purge",
 		"stream max-age=500ms marker-ttl=1s; publish a; publish b; update retention=interest; wait 1s",

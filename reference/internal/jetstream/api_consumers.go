@@ -105,7 +105,11 @@ func (s *stream) putConsumer(config *natswire.ConsumerConfig, action string) (*c
 	case !exists && len(s.consumers) == maxConsumersPerStream:
 		return nil, errTooManyConsumers
 	case !exists:
+		if err := s.checkAgainstRefused(config); err != nil {
+			return nil, err
+		}
 		if err := s.checkWorker(config, nil); err != nil {
+			s.rememberRefused(config)
 			return nil, err
 		}
 		s.hurryRelease()

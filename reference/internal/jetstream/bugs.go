@@ -95,6 +95,7 @@ var Bugs = []*knobs.Bug{
 	replicatedWorkerUnchecked,
 	interestJudgedOnReplay,
 	latestPickRequeued,
+	refusedWorkerRemembered,
 }
 
 var (

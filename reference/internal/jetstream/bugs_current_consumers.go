@@ -136,6 +136,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "The last message that last_per_subject picked is queued as a redelivery if the pull that it was taken for has just expired.",
 	}
+	refusedWorkerRemembered = &knobs.Bug{
+		ID:       "jetstream-refused-worker-remembered",
+		Rule:     "jetstream/correct-reply",
+		Upstream: "nats-server 2.15",
+		Summary:  "A cluster keeps the assignment of a consumer that a work queue has refused, and takes the next request of that name for an update.",
+	}
 )
 
 // flaws is what only switches keep about a consumer.
@@ -356,4 +362,22 @@ func (c *consumer) requeuesPick(m *message) bool {
 	}
 	pickedLater := func(later *message) bool { return later.Seq <= c.pickedUpTo && c.wants(later) }
 	return !slices.ContainsFunc(c.store().after(m.Seq), pickedLater) && k.Race(4) == 0
+}
+
+// rememberRefused is for a new consumer that a work queue cannot have.
+func (s *stream) rememberRefused(config *natswire.ConsumerConfig) {
+	if s.cluster.lone() || len(s.refused) == maxConsumersPerStream || !strikes(s.knobs, refusedWorkerRemembered) {
+		return
+	}
+	if s.refused == nil {
+		s.refused = map[string]*natswire.ConsumerConfig{}
+	}
+	s.refused[config.Name] = config
+}
+
+func (s *stream) checkAgainstRefused(config *natswire.ConsumerConfig) *natswire.APIError {
+	if old := s.refused[config.Name]; old != nil {
+		return (&consumer{stream: s, config: old}).checkUpdate(config)
+	}
+	return nil
 }

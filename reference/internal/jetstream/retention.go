@@ -18,6 +18,8 @@ type retention struct {
 	releaseAt        time.Time
 	// openedPlain says that the stream had limits retention when it was last opened.
 	openedPlain bool
+	// refused holds the consumers that a switch remembers, by name.
+	refused map[string]*natswire.ConsumerConfig
 }
 
 func (s *stream) noteSettled(seq uint64) {
