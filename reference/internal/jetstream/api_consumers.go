@@ -109,7 +109,7 @@ func (s *stream) putConsumer(config *natswire.ConsumerConfig, action string) (*c
 			return nil, err
 		}
 		if err := s.checkWorker(config, nil); err != nil {
-			s.rememberRefused(config)
+			s.rememberRefused(config, err)
 			return nil, err
 		}
 		s.hurryRelease()

@@ -365,8 +365,9 @@ func (c *consumer) requeuesPick(m *message) bool {
 }
 
 // rememberRefused is for a new consumer that a work queue cannot have.
-func (s *stream) rememberRefused(config *natswire.ConsumerConfig) {
-	if s.cluster.lone() || len(s.refused) == maxConsumersPerStream || !strikes(s.knobs, refusedWorkerRemembered) {
+func (s *stream) rememberRefused(config *natswire.ConsumerConfig, why *natswire.APIError) {
+	byItsHosts := why.Code == natswire.CodeQueueFilterTaken || why.Code == natswire.CodeQueueHasConsumer
+	if s.cluster.lone() || !byItsHosts || len(s.refused) == maxConsumersPerStream || !strikes(s.knobs, refusedWorkerRemembered) {
 		return
 	}
 	if s.refused == nil {
