@@ -121,6 +121,9 @@ func TestTheBuiltInListHidesNoOtherSwitch(t *testing.T) {
 }
 
 func TestACampaignFindsAnOffByOneAmongTheKnownBugs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it re-enacts many failures")
+	}
 	fuzz.ForgetSwitches(t)
 	known, listed := natsList(t)
 	on := newTarget(t, "reference", append(listed, "jetstream-filtered-purge-one-too-far")...)

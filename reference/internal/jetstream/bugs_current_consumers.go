@@ -366,7 +366,7 @@ func (c *consumer) requeuesPick(m *message) bool {
 
 // rememberRefused is for a new consumer that a work queue cannot have.
 func (s *stream) rememberRefused(config *natswire.ConsumerConfig, why *natswire.APIError) {
-	byItsHosts := why.Code == natswire.CodeQueueFilterTaken || why.Code == natswire.CodeQueueHasConsumer
+	byItsHosts := why.Code == natswire.CodeQueueFilterTaken && slices.ContainsFunc(s.consumers, func(c *consumer) bool { return len(c.filters) == 0 })
 	if s.cluster.lone() || !byItsHosts || len(s.refused) == maxConsumersPerStream || !strikes(s.knobs, refusedWorkerRemembered) {
 		return
 	}

@@ -117,7 +117,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		replicatedWorkerUnchecked:     {three, `create "retention":"workqueue"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"; consumer d "filter_subject":"s.a"`, "error 10100", "ok"},
 		interestJudgedOnReplay:        {three, `create "retention":"interest"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
-		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
+		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {
