@@ -183,6 +183,8 @@ func (w *world) source(a arrival) {
 	}
 }
 
+const repeatUnknown = "too much depends on whether a source still knew a repeated id"
+
 // mayCopyRepeat allows that a fault makes a stream forget both an id and that it
 // dropped a message for it.
 func (w *world) mayCopyRepeat() bool {

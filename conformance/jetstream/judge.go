@@ -183,6 +183,10 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 		j.loseTrack("retention had too free a hand")
 		return true
 	}
+	if next == nil && slices.ContainsFunc(j.worlds, (*world).mayCopyRepeat) {
+		j.loseTrack(repeatUnknown)
+		return true
+	}
 	if next == nil {
 		j.contest(request, reply, full.Description, legal)
 		return false

@@ -83,7 +83,7 @@ func (j *Judge) Conclude(reading Reading) {
 		return
 	}
 	if len(faults) > 0 && w.mayCopyRepeat() && reading.Counters.LastSeq > w.lastSeq {
-		j.loseTrack("too much depends on whether a source still knew a repeated id")
+		j.loseTrack(repeatUnknown)
 		return
 	}
 	if late := w.overdueFault(j.now); len(faults) == 0 && late != nil {

@@ -33,7 +33,7 @@ var (
 // that does not wait needs that of a lone server.
 func (p *player) playPull(c *durable, step js.Pull) (err error) {
 	switch {
-	case p.hasty:
+	case p.hasty && !p.behind:
 	case p.clustered():
 		if err = p.verify(); err == nil {
 			err = p.audit(c)
