@@ -50,6 +50,8 @@ func (w *world) mayForget(id messageID, request Request) bool {
 
 // limitIDs notes a window that ids may have been dropped under.
 func (w *world) limitIDs(window time.Duration) {
+	// No reading shows that a source has come to a repeat, which it may now take.
+	w.repeatAwaited = w.repeatAwaited || w.droppedBefore > 0
 	for name, id := range w.ids {
 		id.keptUntil = min(id.keptUntil, id.sent+int64(window))
 		w.ids[name] = id

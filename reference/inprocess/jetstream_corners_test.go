@@ -22,6 +22,7 @@ func TestHiddenChoicesGiveNoFinding(t *testing.T) {
 		"stream replicas=3 max-age=300ms marker-ttl=2s; publish b count=16; publish a count=16; publish b; crash all inflight=true",
 		"stream max-age=1.2s marker-ttl=1h; publish a; wait 1300ms; update marker-ttl=1s; publish a ttl=1",
 		"stream replicas=3; stream name=copy sources=main replicas=3; consumer c stream=copy; stop n1; publish a; start hasty=true; pull c",
+		"stream duplicate-window=100ms; stream name=copy sources=main; publish a id=x; wait 210ms; publish a id=x; update duplicate-window=100ms stream=copy; wait 210ms; publish a stream=copy",
 		"stream retention=interest; consumer c start-time=1m; publish b; delete-consumer c; consumer c",
 		"stream retention=interest; consumer c; publish a; pull c; ack c; crash n1 inflight=true; purge",
 		"stream max-age=500ms marker-ttl=1s; publish a; publish b; update retention=interest; wait 1s",
