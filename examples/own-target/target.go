@@ -47,7 +47,11 @@ func (c *cluster) Start(_ context.Context, n int) error {
 	file, sync := fmt.Sprintf("%s/%d.conf", c.dir, n), map[bool]string{true: "always", false: "2m"}[c.SyncAlways]
 	config := fmt.Sprintf("server_name: own%d, listen: %q, jetstream { store_dir: %q, sync_interval: %q }\n", n, c.address(n), file+".store", sync)
 	if c.Nodes > 1 {
-		config += fmt.Sprintf("cluster { name: own, listen: %q, routes: [%q, %q] }", c.address(5+n), "nats://"+c.address(5+(n+1)%c.Nodes), "nats://"+c.address(5+(n+2)%c.Nodes))
+		config += fmt.Sprintf("cluster { name: own, listen: %q, routes: [", c.address(5+n))
+		for other := range c.Nodes {
+			config += fmt.Sprintf("%q\n", "nats://"+c.address(5+other))
+		}
+		config += "] }"
 	}
 	c.nodes[n] = exec.Command("nats-server", "-c", file)
 	return errors.Join(os.WriteFile(file, []byte(config), 0o600), c.nodes[n].Start())
