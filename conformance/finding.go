@@ -1,5 +1,7 @@
 package conformance
 
+import "time"
+
 // Verdict is the outcome of one scenario on one target.
 type Verdict string
 
@@ -33,8 +35,21 @@ type Finding struct {
 	PrintedLine int    `json:"printed_line,omitempty"`
 	// AtEnd says that it broke in the final reading, which follows that step.
 	AtEnd bool `json:"at_end,omitempty"`
+	// In traffic that the kit only watched, AtFault is the party that broke the rule,
+	// Time is when, and Packet counts from 1 in a capture, as in Wireshark.
+	AtFault string    `json:"at_fault,omitempty"`
+	Time    time.Time `json:"time,omitzero"`
+	Packet  int       `json:"packet,omitempty"`
+	// Remedy says what to do about it.
+	Remedy string `json:"remedy,omitempty"`
 	// Frames are the few that matter, oldest first.
 	Frames []Message `json:"frames,omitempty"`
+}
+
+// Unjudged names the rules that watched traffic could not be held against.
+type Unjudged struct {
+	Rules  []string `json:"rules"`
+	Reason string   `json:"reason"`
 }
 
 // Message is a frame in words. One with no To is a note about From, such as

@@ -31,8 +31,14 @@ func (e Emphasis) Explain(c *Case) string {
 		out.WriteString(text.Printable(c.Reason) + "\n")
 	}
 	for _, breach := range c.breaches() {
-		fmt.Fprintf(&out, "%s: %s\n", emphasised(e.Rule, breach.Rule), text.Printable(breach.Requirement))
+		heading := emphasised(e.Rule, breach.Rule)
+		if breach.Warning {
+			heading = "warning, " + text.Printable(breach.Rule)
+		}
+		fmt.Fprintf(&out, "%s: %s\n", heading, text.Printable(breach.Requirement))
 		field("found", breach.Message)
+		field("at fault", breach.AtFault)
+		field("when", breach.When())
 		field("step", breach.describeStep())
 		field("expected", breach.Expected)
 		field("actual", breach.Actual)
@@ -44,6 +50,10 @@ func (e Emphasis) Explain(c *Case) string {
 		for _, message := range breach.Also {
 			field("also", message)
 		}
+		field("remedy", breach.Remedy)
+	}
+	for _, unjudged := range c.NotJudged {
+		fmt.Fprintf(&out, "not judged, since %s: %s\n", text.Printable(unjudged.Reason), text.Printable(strings.Join(unjudged.Rules, " ")))
 	}
 	field("rate", strings.Join(c.Rates(), ", "))
 	field("replay", c.Replay)
@@ -62,19 +72,36 @@ func emphasised(mark func(string) string, s string) string {
 type breach struct {
 	conformance.Finding
 	// Where is the file and line of the step.
-	Where string
-	Also  []string
+	Where   string
+	Also    []string
+	Warning bool
+}
+
+// When gives the time and the packet of a finding in watched traffic.
+func (b *breach) When() string {
+	var parts []string
+	if !b.Time.IsZero() {
+		parts = append(parts, b.Time.UTC().Format("2006-01-02 15:04:05.000000 UTC"))
+	}
+	if b.Packet > 0 {
+		parts = append(parts, "packet "+strconv.Itoa(b.Packet))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (c *Case) breaches() []*breach {
+	return append(c.breachesOf(c.Findings, false), c.breachesOf(c.Warnings, true)...)
+}
+
+func (c *Case) breachesOf(findings []conformance.Finding, warning bool) []*breach {
 	var breaches []*breach
 	ofRule := map[string]*breach{}
-	for _, finding := range c.Findings {
+	for _, finding := range findings {
 		if first := ofRule[finding.Rule]; first != nil {
 			first.Also = append(first.Also, finding.Message)
 			continue
 		}
-		ofRule[finding.Rule] = &breach{Finding: finding, Where: c.where(finding)}
+		ofRule[finding.Rule] = &breach{Finding: finding, Where: c.where(finding), Warning: warning}
 		breaches = append(breaches, ofRule[finding.Rule])
 	}
 	return breaches

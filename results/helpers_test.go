@@ -89,6 +89,8 @@ func hostileSample() *Report {
 				Rule: h, Requirement: h, Message: h, Expected: h, Actual: h, Step: h, Line: 1, PrintedLine: 1,
 				Frames: []conformance.Message{{From: h, To: h + "2", Text: h}, {From: h, Text: h}},
 			}},
+			Warnings:  []conformance.Finding{{Rule: h, Message: h, AtFault: h, Packet: 1, Remedy: h}},
+			NotJudged: []conformance.Unjudged{{Rules: []string{h}, Reason: h}},
 		})
 	}
 	return report

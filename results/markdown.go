@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/conform/conform/conformance"
@@ -46,6 +47,7 @@ func renderMarkdown(out io.Writer, report *Report) error {
 		cases[c.Verdict] = append(cases[c.Verdict], c)
 	}
 	m.failures(cases[conformance.Fail])
+	m.reasons("Passed with warnings", slices.DeleteFunc(cases[conformance.Pass], func(c *Case) bool { return len(c.Warnings) == 0 }))
 	m.reasons("Could not run", cases[conformance.Error])
 	m.reasons("Inconclusive", cases[conformance.Inconclusive])
 	m.reasons("Known failures", cases[conformance.Known])

@@ -70,8 +70,12 @@ type Case struct {
 	// Reason explains any verdict that the findings do not.
 	Reason   string                `json:"reason,omitempty"`
 	Findings []conformance.Finding `json:"findings"`
+	// Warnings are risky or costly, or proved by no frame. They change no verdict.
+	Warnings []conformance.Finding `json:"warnings,omitempty"`
 	// Rules are the ids of the rules that had something to decide.
 	Rules []string `json:"rules,omitempty"`
+	// NotJudged says what a connection's traffic left unknown.
+	NotJudged []conformance.Unjudged `json:"not_judged,omitempty"`
 	// Source is the file that the scenario was read from, to which the
 	// findings' lines refer.
 	Source string `json:"source,omitempty"`

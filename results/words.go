@@ -190,6 +190,9 @@ func (c *Case) gist() string {
 	if len(c.Findings) > 0 && (c.Reason == "" || c.Verdict == conformance.Fail && c.Fuzzed) {
 		return c.Findings[0].Message
 	}
+	if c.Reason == "" && len(c.Warnings) > 0 {
+		return "warning: " + c.Warnings[0].Message
+	}
 	return c.Reason
 }
 
