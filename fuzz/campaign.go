@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"hash/fnv"
 	"maps"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -17,22 +19,24 @@ import (
 	"github.com/conform/conform/runner"
 )
 
-// trialPatience lets a small batch on a cluster get past its first fault.
-const trialPatience = 50 * time.Second
+// queuedArrivals lets batches end while the triage is busy.
+const queuedArrivals = 64
 
 var errNothingToPlay = errors.New("nothing to fuzz")
 
-// campaign plays waves of scenarios, taking turns among the protocols, and
-// hands the failures to its triage.
+// campaign plays waves of scenarios, taking turns among the protocols, and hands
+// the failures to its triage. On a real server a wave is one batch, and waits
+// neither for other waves nor for the triage.
 type campaign struct {
 	options  Options
 	name     string
 	session  *runner.Session
 	sources  []*source
 	triage   *triage
-	queue    *queue
 	progress *tracker
 
+	// mu guards the counts.
+	mu        sync.Mutex
 	verdicts  map[conformance.Verdict]int
 	played    int
 	exercised map[string]bool
@@ -40,6 +44,8 @@ type campaign struct {
 	hindrance string
 	// knowsCulprit says that a server's death has been traced to one scenario.
 	knowsCulprit bool
+	// unsaved says why the corpus could not be written.
+	unsaved error
 }
 
 func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Generator, options Options, progress *tracker) *campaign {
@@ -54,7 +60,7 @@ func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Ge
 			c.sources = append(c.sources, &source{
 				generator: generator, pool: generate.NewPool(generator),
 				dice:    generate.NewDice(generate.Mix(options.Seed, uint64(options.Shard), hash(generator.Protocol.Name))),
-				session: session, with: options.With, without: options.Without,
+				session: session, with: options.With, without: options.Without, barren: map[bool]int{},
 			})
 		}
 	}
@@ -87,78 +93,116 @@ func (c *campaign) run(ctx context.Context) error {
 		shrinking, endShrinking = context.WithDeadline(ctx, deadline.Add(c.options.ShrinkTime))
 		defer endShrinking()
 	}
-	c.queue = startQueue(func(failures []failure, lost error) error { return c.triage.take(searching, shrinking, failures, lost) })
-	return cmp.Or(c.search(searching), c.queue.close())
+	searching, c.triage.endSearch = context.WithCancel(searching)
+	defer c.triage.endSearch()
+	if err := c.loadCorpus(ctx); err != nil {
+		return err
+	}
+	until := deadlines{searching, shrinking}
+	var err error
+	if info := c.session.Info(); info.Deterministic || info.Parallel == 1 {
+		err = c.search(searching, func(source *source, wave []specimen) {
+			c.play(searching, source, wave, func() {}, func(next arrival) { c.triage.take(until, next) })
+		})
+	} else {
+		err = c.searchBesideTriage(until)
+	}
+	if c.options.Time > 0 {
+		c.triage.resume(until)
+	}
+	c.unsaved = c.saveCorpus()
+	return cmp.Or(c.triage.lost, err)
 }
 
-func (c *campaign) search(searching context.Context) error {
+func (c *campaign) searchBesideTriage(until deadlines) error {
+	arrivals := make(chan arrival, queuedArrivals)
+	var sorting, playing sync.WaitGroup
+	sorting.Go(func() { c.triage.work(until, arrivals) })
+	err := c.search(until.searching, func(source *source, wave []specimen) {
+		leave, learnt := c.triage.room.enter(until.searching), make(chan struct{})
+		playing.Go(func() {
+			defer leave()
+			c.play(until.searching, source, wave, func() { close(learnt) }, func(next arrival) { arrivals <- next })
+		})
+		<-learnt
+	})
+	playing.Wait()
+	close(arrivals)
+	sorting.Wait()
+	return err
+}
+
+// search needs a source to have learnt from its wave when play returns.
+func (c *campaign) search(searching context.Context, play func(*source, []specimen)) error {
 	turns := slices.Clone(c.sources)
-	for searching.Err() == nil && !c.triage.full() && (c.options.Count == 0 || c.played < c.options.Count) {
+	for left := cmp.Or(c.options.Count, math.MaxInt); left > 0 && searching.Err() == nil; {
 		if len(turns) == 0 {
 			return fmt.Errorf("%w: no scenario that %s can play has the chosen features", errNothingToPlay, c.name)
 		}
 		source := turns[0]
-		turns = turns[1:]
-		wave, trial := source.wave()
-		if len(wave) == 0 {
-			if source.waves > 1 {
-				turns = append(turns, source)
-			}
-			continue
+		wave := source.wave()
+		if turns = turns[1:]; len(wave) > 0 || source.waves > 1 {
+			turns = append(turns, source)
 		}
-		turns = append(turns, source)
-		if c.options.Count > 0 {
-			wave = wave[:min(len(wave), c.options.Count-c.played)]
-		}
-		if err := c.playWave(searching, source, wave, trial); err != nil {
-			return err
+		if wave = wave[:min(len(wave), left)]; len(wave) > 0 {
+			left -= len(wave)
+			play(source, wave)
 		}
 	}
 	return nil
 }
 
-// playWave takes the failures of a trial wave early, and then plays the rest of
-// it anew: one stream that never recovers holds up its batch for minutes.
-func (c *campaign) playWave(searching context.Context, source *source, wave []specimen, trial bool) error {
-	first, cancel := searching, func() {}
-	if trial {
-		first, cancel = context.WithTimeout(searching, trialPatience)
+// play calls learnt once the source knows the states that the wave takes the
+// reference to, which is before a real server plays it.
+func (c *campaign) play(ctx context.Context, source *source, wave []specimen, learnt func(), deliver func(arrival)) {
+	c.progress.doing("fuzzing " + source.generator.Protocol.Name)
+	reached, isLearnt := make([][]string, len(wave)), false
+	hooks := runner.Hooks{
+		Reached: func(index int, state string) {
+			if !isLearnt && !slices.Contains(reached[index], state) {
+				reached[index] = append(reached[index], state)
+			}
+		},
+		AllReached: func() {
+			for at := range wave {
+				source.pool.Learn(wave[at].recipe, reached[at])
+			}
+			states := len(c.states())
+			c.progress.Update(func(p *Progress) { p.States = states })
+			isLearnt = true
+			learnt()
+		},
 	}
-	defer cancel()
-	for i, ctx := range []context.Context{first, searching} {
-		if len(wave) == 0 || c.triage.full() || searching.Err() != nil {
-			break
-		}
-		c.progress.doing("fuzzing " + source.generator.Protocol.Name)
-		outcomes, reached, lost := c.observe(ctx, wave)
+	outcomes, lost := c.session.Play(ctx, scenariosOf(wave), hooks)
+	arrive := func(wave []specimen, outcomes []runner.Outcome) {
 		if ctx.Err() != nil {
 			lost = nil
 		}
-		for at := 0; i == 0 && at < len(reached); at++ {
-			source.pool.Learn(wave[at].recipe, reached[at])
-		}
-		var failures []failure
-		failures, wave = c.count(wave, outcomes)
-		if err := c.queue.add(failures, lost, c.waitsFor(failures)); err != nil {
-			return err
-		}
+		deliver(arrival{c.count(wave, outcomes), lost})
 	}
-	return nil
+	var stalled stalls
+	if lost == nil && !c.session.Info().Deterministic {
+		stalled = takeStalls(wave, outcomes)
+	}
+	if arrive(wave, outcomes); len(stalled.wave) > 0 {
+		lost = stalled.excuse(ctx, c.session)
+		arrive(stalled.wave, stalled.outcomes)
+	}
 }
 
-// waitsFor says whether the next wave should wait for the triage of some failures.
-// Shrinking on clusters needs the whole machine to end in time.
-func (c *campaign) waitsFor(failures []failure) bool {
-	info := c.session.Info()
-	onClusters := info.BatchSize > 1 && slices.ContainsFunc(failures, func(f failure) bool { return f.cluster })
-	return info.Deterministic || info.Parallel == 1 || c.options.MaxFindings > 0 || onClusters
+func scenariosOf(wave []specimen) (scenarios []*conformance.Scenario) {
+	for i := range wave {
+		scenarios = append(scenarios, wave[i].scenario)
+	}
+	return scenarios
 }
 
-func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures []failure, unfinished []specimen) {
+func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures []failure) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.knowsCulprit = c.knowsCulprit || slices.ContainsFunc(outcomes, namesCulprit)
 	for i, outcome := range outcomes {
 		if outcome.Verdict == "" {
-			unfinished = append(unfinished, wave[i])
 			continue
 		}
 		c.played++
@@ -178,31 +222,8 @@ func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures [
 		}
 		failures = append(failures, failuresOf(wave[i].scenario, outcome, wave[i].recipe.Skeleton.Cluster)...)
 	}
-	states := len(c.states())
-	c.progress.Update(func(p *Progress) { p.Scenarios, p.States = c.played, states })
-	return failures, unfinished
-}
-
-// observe plays scenarios, and lists the states that each takes the reference to.
-func (c *campaign) observe(ctx context.Context, wave []specimen) ([]runner.Outcome, [][]string, error) {
-	scenarios := make([]*conformance.Scenario, len(wave))
-	for i := range wave {
-		scenarios[i] = wave[i].scenario
-	}
-	reached := make([][]string, len(scenarios))
-	hooks := runner.Hooks{Reached: func(index int, state string) {
-		if !slices.Contains(reached[index], state) {
-			reached[index] = append(reached[index], state)
-		}
-	}}
-	if !c.session.Info().Deterministic {
-		hooks.Done = func(int, runner.Outcome) { c.progress.Update(func(p *Progress) { p.Scenarios++ }) }
-	}
-	outcomes, err := c.session.Play(ctx, scenarios, hooks)
-	if err == nil && !c.session.Info().Deterministic {
-		err = c.excuseStalls(ctx, scenarios, outcomes)
-	}
-	return outcomes, reached, err
+	c.progress.Update(func(p *Progress) { p.Scenarios = c.played })
+	return failures
 }
 
 func (c *campaign) states() []string {
@@ -233,5 +254,5 @@ func (c *campaign) describe(report *results.Report) (unsaved error) {
 	report.Fuzz.Scenarios, report.Fuzz.Undecided = c.played, c.verdicts[conformance.Skipped]+c.verdicts[conformance.Inconclusive]
 	report.Fuzz.Hindrance = c.hindrance
 	report.Fuzz.Rules, report.Fuzz.States = slices.Sorted(maps.Keys(c.exercised)), c.states()
-	return unsaved
+	return errors.Join(c.unsaved, unsaved)
 }

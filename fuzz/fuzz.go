@@ -53,6 +53,9 @@ type Options struct {
 	Rules []string
 	// Known lists the failures to expect. Only its entries with a bug or a shape apply.
 	Known conformance.KnownFailures
+	// CorpusDir, if set, holds what earlier campaigns have learnt. This one goes on
+	// from there, and saves what it adds.
+	CorpusDir string
 	// RecordDir, if set, receives the record of each finding, which its case
 	// names as its RecordSource.
 	RecordDir string
@@ -104,7 +107,7 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 	} else if ctx.Err() != nil {
 		err = nil
 	}
-	if errors.Is(err, errNothingToPlay) {
+	if errors.Is(err, errNothingToPlay) || errors.Is(err, errCorpus) {
 		return nil, err
 	}
 	if err != nil {

@@ -181,7 +181,7 @@ func TestAKnownBugNeitherHidesAnotherNorEatsTheBudget(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	options := fuzz.Options{Seed: 1, Count: count, Known: known, Rules: []string{"jetstream/no-resurrection"}}
+	options := fuzz.Options{Seed: 1, Count: count, Known: known, Rules: []string{"jetstream/no-resurrection"}, Without: conformance.Shape{"stream.replicas"}}
 
 	on := &server{Target: newTarget(t, "reference", common), batchSize: 50}
 	report := run(t, on, options)
@@ -306,5 +306,20 @@ func TestAScenarioThatCannotBePlayedIsShrunkToo(t *testing.T) {
 	report := run(t, on, fuzz.Options{Protocols: jetStreamOnly, Count: 200})
 	if len(report.Cases) != 1 || report.Cases[0].Verdict != conformance.Error || !strings.HasSuffix(report.Cases[0].Scenario, "jetstream\ndelete 1 erase=true\n") {
 		t.Errorf("found %+v", report.Cases)
+	}
+}
+
+func TestAStalledBatchHoldsUpNeitherTheSearchNorTheTriage(t *testing.T) {
+	found := make(chan struct{})
+	on := &server{Target: newTarget(t, "reference", "jetstream-duplicates-stored"), batchSize: 10, parallel: 4}
+	on.instead = func(number int, _ []*target.Trial) (bool, error) {
+		if number == 1 {
+			<-found
+		}
+		return false, nil
+	}
+	report := run(t, on, fuzz.Options{Seed: 1, MaxFindings: 1, Protocols: jetStreamOnly, Found: func(results.Case) { close(found) }})
+	if len(report.Cases) != 1 {
+		t.Errorf("found %s", summary(report))
 	}
 }

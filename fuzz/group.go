@@ -17,16 +17,11 @@ import (
 // that are counted under it.
 type group struct {
 	failure
+	standing
 	name  string
 	known *conformance.KnownFailure
-	// resembles is an entry that it could neither be attributed to nor told from.
-	resembles *conformance.KnownFailure
 	// looks are those of its shrunk failures, its own first.
-	looks      []look
-	reproduced results.Rate
-	// minimal says that it reproduced, and that shrinking ran to its end, and
-	// attributed that its cause has been sought since.
-	minimal, attributed bool
+	looks []look
 	// after is how long the campaign had run when it first failed.
 	after time.Duration
 
@@ -37,6 +32,16 @@ type group struct {
 	// suspects only look like it. waves counts the waves that had any.
 	suspects []failure
 	waves    uint
+}
+
+// standing is what shrinking has made of a failure.
+type standing struct {
+	// resembles is an entry that it could neither be attributed to nor told from.
+	resembles  *conformance.KnownFailure
+	reproduced results.Rate
+	// minimal says that it reproduced, and that shrinking ran to its end, and
+	// attributed that its cause has been sought since.
+	minimal, outOfTime, attributed bool
 }
 
 // look is what a failure must have in common with a shrunk one to pass for it.
@@ -126,7 +131,13 @@ func (g *group) asCase(target, foundBy string) results.Case {
 	case g.rule == unplayable:
 		c.Reason = g.outcome.Reason
 	}
-	if g.reproduced.Tries > 0 {
+	switch {
+	case g.known != nil && g.known.Bug != "":
+		c.Bugs = []string{g.known.Bug}
+	case g.known == nil:
+		c.Bugs = g.bugs
+	}
+	if c.Shape = g.scenario.Shape(); g.reproduced.Tries > 0 {
 		c.Reproduced = &g.reproduced
 	}
 	saved := g.scenario.With(g.scenario.Steps)

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/conform/conform/conformance"
-	"github.com/conform/conform/fuzz/internal/shrink"
 	"github.com/conform/conform/internal/text"
+	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )
@@ -25,12 +25,13 @@ func Examine(ctx context.Context, session *runner.Session, scenario *conformance
 		return nil, nil
 	}
 	t := newTriage("", session, known, Options{ShrinkTime: DefaultShrinkTime}, &tracker{})
-	err := t.sort(ctx, failures, nil)
+	t.enqueue(failures)
+	t.work(deadlines{ctx, ctx}, nil)
 	var cases []results.Case
 	for _, g := range t.groups {
 		cases = append(cases, t.caseOf(g))
 	}
-	return cases, err
+	return cases, t.lost
 }
 
 // investigate shrinks a group's failure, and replays the result unless it is known.
@@ -43,15 +44,21 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 	budget, cancel := context.WithTimeout(ctx, t.options.ShrinkTime)
 	defer cancel()
 	if found.failure, found.known, lost = t.known.narrowed(budget, t.session, found.failure); found.known != nil || budget.Err() != nil {
+		found.outOfTime = found.known == nil
 		return nil
 	}
 	if lost != nil {
 		return lost
 	}
+	if t.shrinkBySwitch(budget, found) {
+		t.attribute(found)
+		return nil
+	}
 	search := search{session: t.session, progress: announce, strays: t.straysFrom(found.failure), settles: t.settlesFrom(found.failure)}
 	if found.failure, found.minimal, lost = search.shrink(budget, found.failure); lost != nil {
 		return lost
 	}
+	found.outOfTime = !found.minimal && budget.Err() != nil
 	if t.attribute(found); found.known != nil {
 		return nil
 	}
@@ -73,6 +80,46 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 		return nil
 	}
 	return lost
+}
+
+// shrinkBySwitch saves a real server all rounds but one, if a switch re-enacts the
+// failure: the reference does the shrinking, and the server must then fail alike.
+func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bool) {
+	if t.session.Info().Deterministic || len(found.bugs) == 0 {
+		return false
+	}
+	own := cast{found.bugs, t.all.info}
+	bugs := own.plainly(found.failure, sameOutcome)
+	double, err := inprocess.New(inprocess.Options{Bugs: bugs, Seed: own.info.Seed, Imitate: own.release()})
+	if len(bugs) == 0 || err != nil {
+		return false
+	}
+	session, err := runner.Open(ctx, double)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = session.Close() }()
+	unplayable := func(f failure) bool { return t.session.Plan(f.scenario).Skip != "" }
+	smallest, minimal, _ := search{session: session, strays: unplayable}.shrink(ctx, found.failure)
+	if !minimal {
+		return false
+	}
+	// A lost target shows again in the first round of shrinking.
+	outcomes, _ := t.session.Play(ctx, slices.Repeat([]*conformance.Scenario{smallest.scenario}, replays), runner.Hooks{})
+	var rate results.Rate
+	for _, outcome := range outcomes {
+		if smallest.outcome = outcome; outcome.Verdict != "" {
+			rate.Tries++
+		}
+		if smallest.recursIn(outcome) && own.repeats(smallest, bugs, sameOutcome) {
+			rate.Hits++
+			found.failure, found.minimal = smallest, true
+		}
+	}
+	if rate.Hits > 0 {
+		found.reproduced = rate
+	}
+	return rate.Hits > 0
 }
 
 // straysFrom keeps a failure from shrinking into another bug that the target is
@@ -121,63 +168,8 @@ func (t *triage) attribute(found *group) {
 	if found.known = t.known.naming(f, found.bugs); found.known == nil && found.minimal {
 		found.known = t.known.fitting(f)
 	}
+	if found.known == nil && !found.minimal {
+		found.resembles = cmp.Or(t.known.lookalike(f), t.known.akin(f, found.bugs))
+	}
 	found.attributed = true
-}
-
-// file counts an investigated failure toward the group that it belongs to, which
-// may be its own.
-func (t *triage) file(ctx context.Context, found *group) *group {
-	if found.known == nil && !found.attributed {
-		t.attribute(found)
-	}
-	if found.known != nil {
-		return t.knownGroup(found)
-	}
-	if !found.minimal {
-		found.resembles = t.known.lookalike(found.failure)
-	}
-	found.looks = []look{{found.rule, found.atFault(), shrink.Essence(found.scenario)}}
-	for _, g := range t.groups {
-		if g.known == nil && g.resembles == found.resembles && t.sameBug(ctx, g, found) {
-			if both := shared(g.bugs, found.bugs); len(both) > 0 {
-				g.bugs = both
-			}
-			g.looks = append(g.looks, found.looks...)
-			g.count(found.failure)
-			return g
-		}
-	}
-	if found.count(found.failure); !t.full() {
-		t.add(found)
-	}
-	return found
-}
-
-// sameBug goes by the switches that re-enact two findings, or else by their
-// essential steps, whatever rules they break.
-func (t *triage) sameBug(ctx context.Context, g, found *group) bool {
-	switch {
-	case g.scenario.Protocol != found.scenario.Protocol || (g.rule == unplayable) != (found.rule == unplayable):
-		return false
-	case len(g.bugs) > 0 && len(found.bugs) > 0 || len(shared(t.usual.bugs, slices.Concat(g.bugs, found.bugs))) > 0:
-		return len(shared(g.bugs, found.bugs)) > 0
-	case slices.ContainsFunc(g.looks, func(l look) bool { return slices.Equal(l.essence, found.looks[0].essence) }):
-		return true
-	case !found.minimal && g.lookOf(found.failure) != nil:
-		return true
-	}
-	return t.failsWithOnly(ctx, found, g) || t.failsWithOnly(ctx, g, found)
-}
-
-// failsWithOnly reports whether one finding has all the essential steps of another,
-// and needs its further ones only to show that one's damage in another way.
-func (t *triage) failsWithOnly(ctx context.Context, larger, smaller *group) bool {
-	essence := slices.MinFunc(smaller.looks, func(a, b look) int { return len(a.essence) - len(b.essence) }).essence
-	if !larger.scenario.Has(essence) {
-		return false
-	}
-	further := slices.DeleteFunc(slices.Clone(larger.looks[0].essence), func(feature string) bool { return slices.Contains(essence, feature) })
-	// A lost target shows again in the next wave.
-	outcomes, _ := t.session.Play(ctx, []*conformance.Scenario{shrink.Without(larger.scenario, further...)}, runner.Hooks{})
-	return len(outcomes[0].Findings) > 0 || larger.recursIn(outcomes[0])
 }

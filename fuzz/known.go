@@ -8,6 +8,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz/internal/shrink"
 	"github.com/conform/conform/runner"
 )
@@ -61,6 +62,26 @@ func (l knownList) shaped(f failure) []*conformance.KnownFailure {
 // lookalike returns an entry that only shrinking can tie a failure to, or nil.
 func (l knownList) lookalike(f failure) *conformance.KnownFailure {
 	return cmp.Or(first(l.shaped(f)), l.naming(f, l.corrupting(f)))
+}
+
+// akin returns an entry that a failure which could not be shrunk may well be, or nil:
+// its switch breaks the same rule somewhere in the scenario, or its case breaks that
+// rule with steps that the scenario has too. A cause of the failure's own rules that out.
+func (l knownList) akin(f failure, causes []string) *conformance.KnownFailure {
+	if len(causes) > 0 || l.info.Deterministic {
+		return nil
+	}
+	if entry := l.naming(f, l.anyhow(f, sameRule)); entry != nil {
+		return entry
+	}
+	suite, _ := fixtures.Scenarios()
+	for _, written := range suite {
+		entries := l.entries.OfCase(written.Name).OfRule(f.rule)
+		if len(entries) > 0 && f.cause().Has(shrink.Essence(shrink.Without(written, "expect"))) {
+			return first(l.where(func(k *conformance.KnownFailure) bool { return k.Source == entries[0].Source }))
+		}
+	}
+	return nil
 }
 
 // fitting returns the entry whose shape a minimal failure has, or nil. Of

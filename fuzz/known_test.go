@@ -263,7 +263,7 @@ func TestOneBugIsOneFindingWhateverRuleItBreaks(t *testing.T) {
 	}
 	t.Run("by re-enactment", check)
 	fuzz.ForgetSwitches(t)
-	options.Without = conformance.Shape{"stream.storage:memory", "update.replicas", "update.max-age"}
+	options.Without = conformance.Shape{"stream.storage:memory", "update.replicas"}
 	t.Run("by its essential steps", check)
 }
 
@@ -292,4 +292,32 @@ func TestTwoBugsOfOneRuleAreTwoFindings(t *testing.T) {
 	check(true)
 	fuzz.ForgetSwitches(t)
 	check(false)
+}
+
+func TestAListedBugThatNeverShowsAgainIsNotCalledNew(t *testing.T) {
+	const listed = "bug=jetstream-purge-undone-by-crash"
+	fuzz.ForgetSwitches(t)
+	for steps, want := range map[string]conformance.Verdict{
+		"publish a count=2; delete 1; crash n1; publish b; purge filter=b; crash n1": conformance.Inconclusive,
+		"publish a count=2; delete 1; crash n1":                                      conformance.Fail,
+	} {
+		once := newTarget(t, "reference", "jetstream-delete-undone-by-crash")
+		on := &server{Target: newTarget(t, "reference"), batchSize: 50, instead: func(number int, trials []*target.Trial) (bool, error) {
+			if number > 1 {
+				return false, nil
+			}
+			return true, once.Play(t.Context(), trials)
+		}}
+		if c := examine(t.Context(), t, on, parseKnown(t, listed), steps); c.Verdict != want {
+			t.Errorf("%s: got %s: %s", steps, c.Verdict, c.Reason)
+		}
+	}
+}
+
+func TestAServerPlaysOnlyTheResultOfShrinkingByASwitch(t *testing.T) {
+	on := &server{Target: newTarget(t, "reference", "jetstream-delete-undone-by-crash"), batchSize: 50}
+	c := examine(t.Context(), t, on, nil, "stream max-msgs=9; publish a count=3; purge filter=b; delete 2; get seq=1; crash n1")
+	if len(on.batches) != 2 || len(saved(t, c).Steps) != 3 || *c.Reproduced != (results.Rate{Hits: 5, Tries: 5}) {
+		t.Errorf("%d batches gave %+v", len(on.batches), c)
+	}
 }

@@ -34,6 +34,8 @@ type cast struct {
 // likeness says whether a finding of the reference's repeats the target's.
 type likeness func(target, reference conformance.Finding) bool
 
+func sameRule(a, b conformance.Finding) bool { return a.Rule == b.Rule }
+
 func samePlace(a, b conformance.Finding) bool {
 	return a.Rule == b.Rule && a.PrintedLine == b.PrintedLine
 }
@@ -91,23 +93,41 @@ var everyBug, ruleOfBug = func() (ids []string, rules map[string]string) {
 }()
 
 // alone returns the switches that each repeat a failure on their own.
-func (c cast) alone(f failure, alike likeness) []string {
-	return slices.DeleteFunc(c.of(f), func(bug string) bool { return !c.repeats(f, []string{bug}, alike) })
+func (c cast) alone(f failure, alike likeness) (bugs []string) {
+	c.sift(f, c.of(f), alike, func(bug string) bool {
+		bugs = append(bugs, bug)
+		return true
+	})
+	return bugs
+}
+
+// sift halves a set of switches, and gives up any part with which the scenario
+// passes. Few switches touch any one scenario, so that spares most of them a play.
+func (c cast) sift(f failure, bugs []string, alike likeness, yield func(bug string) bool) (goOn bool) {
+	const fewest = 4
+	switch {
+	case len(bugs) == 0:
+		return true
+	case len(bugs) == 1:
+		return !c.repeats(f, bugs, alike) || yield(bugs[0])
+	case len(bugs) >= fewest && c.judge(f.scenario, f.rule, bugs, c.info.Seed).Verdict == conformance.Pass:
+		return true
+	}
+	return c.sift(f, bugs[:len(bugs)/2], alike, yield) && c.sift(f, bugs[len(bugs)/2:], alike, yield)
 }
 
 // plainly returns the first of those, or else the switches that repeat it where
 // they meet.
-func (c cast) plainly(f failure, alike likeness) []string {
+func (c cast) plainly(f failure, alike likeness) (blamed []string) {
 	bugs := c.of(f)
-	for i := range bugs {
-		if c.repeats(f, bugs[i:i+1], alike) {
-			return bugs[i : i+1]
-		}
-	}
-	if len(bugs) > 1 && c.repeats(f, bugs, alike) {
+	c.sift(f, bugs, alike, func(bug string) bool {
+		blamed = []string{bug}
+		return false
+	})
+	if blamed == nil && len(bugs) > 1 && c.repeats(f, bugs, alike) {
 		return c.needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
 	}
-	return nil
+	return blamed
 }
 
 // freely is for what plainly has not explained. Each finding may take a try of
@@ -201,11 +221,13 @@ func withIDsForgotten(f failure) (variants []failure) {
 	return append(variants, with(none))
 }
 
-// needed leaves out the switches that the findings do without.
+// needed leaves out the switches that the findings do without, many at a time at first.
 func (c cast) needed(findings []conformance.Finding, scenario *conformance.Scenario, bugs []string, seed uint64, alike likeness) []string {
-	for i := len(bugs) - 1; i >= 0 && len(bugs) > 1; i-- {
-		if fewer := slices.Concat(bugs[:i], bugs[i+1:]); among(findings, c.reenact(scenario, findings[0].Rule, fewer, seed), alike) {
-			bugs = fewer
+	for run := len(bugs) / 2; run > 0; run /= 2 {
+		for to := len(bugs); to > 0; to -= run {
+			if fewer := slices.Concat(bugs[:max(to-run, 0)], bugs[to:]); len(fewer) > 0 && among(findings, c.reenact(scenario, findings[0].Rule, fewer, seed), alike) {
+				bugs = fewer
+			}
 		}
 	}
 	return bugs
@@ -232,11 +254,15 @@ func (c cast) corrupting(f failure) (bugs []string) {
 
 // reenact returns the findings on the reference with some switches on.
 func (c cast) reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
+	return c.judge(scenario, rule, bugs, seed).Findings
+}
+
+func (c cast) judge(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) conformance.Judgement {
 	var correct *conformance.History
 	if !slices.ContainsFunc(scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == rule }) {
 		correct = play(scenario, inprocess.Options{})
 	}
-	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed, Imitate: c.release()}).Judge(correct).Findings
+	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed, Imitate: c.release()}).Judge(correct)
 }
 
 // release is the target's, if the reference can imitate it. What a request means

@@ -13,23 +13,12 @@ import (
 // number of cores.
 const (
 	inProcessWave = 128
-	unbatchedWave = 8
-	// A wave ends with its slowest scenario, so it should fill a target's slots
-	// several times over.
-	turnsPerSlot = 3
-	// A batching target gets some skeletons in a wave, each filling a batch. Small
-	// batches mostly wait, so a wave on lone servers has more of them.
-	loneWave                           = 800
-	fewestSkeletons, mostLoneSkeletons = 4, 16
-	clusterSkeletons                   = 2
-	// The first wave on clusters is a trial, with small batches that have one
-	// fault if possible, since a full batch takes long to say anything.
-	trialSkeletons = 3
-	trialBatch     = 40
-	// A cluster's wave takes far longer than a lone server's, so it is rarer.
-	// The first comes early, so that a short campaign has one.
-	wavesPerClusterWave = 6
-	firstClusterWave    = 2
+	// A stream costs a cluster ten times what it costs a lone server, and more in
+	// a large batch. Waves take turns between the two.
+	clusterBatch = 50
+	// The first batches on clusters have one fault if possible, so that a short
+	// campaign hears of them.
+	quickBatches = 3
 	// skeletonTries and recipeTries bound the search for what the target can
 	// play and the options allow.
 	skeletonTries = 64
@@ -38,15 +27,17 @@ const (
 	hopelessTries = 256
 )
 
-// source produces one protocol's scenarios, a wave at a time. It learns only
-// between waves, so that timing has no say in what comes next.
+// source produces one protocol's scenarios, a wave at a time. It learns from
+// the reference alone, so that timing has no say in what comes next.
 type source struct {
 	generator *generate.Generator
 	pool      *generate.Pool
 	dice      generate.Dice
 	waves     int
-	// metCluster says that a wave on clusters has been made.
-	metCluster bool
+	// clusterWaves counts those on clusters, and barren the tries in a row that gave
+	// no wave for a cluster, or for a lone server.
+	clusterWaves int
+	barren       map[bool]int
 
 	session       *runner.Session
 	with, without conformance.Shape
@@ -59,26 +50,25 @@ type specimen struct {
 	plan     target.Plan
 }
 
-// wave is empty only if hardly any scenario of the protocol is acceptable. The
-// first on real clusters is a trial.
-func (s *source) wave() (wave []specimen, trial bool) {
+// wave is empty only if hardly any scenario of the protocol is acceptable.
+func (s *source) wave() []specimen {
 	s.waves++
 	if s.session.Info().BatchSize == 1 {
-		return s.loose(), false
+		return s.loose()
 	}
-	cluster := !s.generator.Lone && s.waves%wavesPerClusterWave == firstClusterWave
-	if wave = s.batches(cluster); len(wave) == 0 {
+	cluster := !s.generator.Lone && s.waves%2 == 1
+	if s.barren[cluster] > s.barren[!cluster] {
 		cluster = !cluster
-		wave = s.batches(cluster)
 	}
-	trial = cluster && !s.metCluster
-	s.metCluster = s.metCluster || cluster
-	return wave, trial
+	if wave := s.anyBatch(cluster); len(wave) > 0 {
+		return wave
+	}
+	return s.anyBatch(!cluster)
 }
 
 // loose gives each scenario a skeleton of its own.
 func (s *source) loose() []specimen {
-	size := max(unbatchedWave, turnsPerSlot*s.session.Info().Parallel)
+	size := 1
 	if s.session.Info().Deterministic {
 		size = inProcessWave
 	}
@@ -92,24 +82,25 @@ func (s *source) loose() []specimen {
 	return wave
 }
 
-func (s *source) batches(cluster bool) []specimen {
-	size, trial := s.session.Info().BatchSize, cluster && !s.metCluster
-	wanted := min(max(loneWave/size, fewestSkeletons), mostLoneSkeletons)
-	switch {
-	case trial:
-		wanted, size = trialSkeletons, min(size, trialBatch)
-	case cluster:
-		wanted = clusterSkeletons
+func (s *source) anyBatch(cluster bool) []specimen {
+	size := s.session.Info().BatchSize
+	if cluster {
+		size = min(size, clusterBatch)
+		s.clusterWaves++
 	}
-	var wave []specimen
-	for tries := 0; wanted > 0 && tries < skeletonTries; tries++ {
-		batch := s.batch(generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}, size)
-		if len(batch) == 0 || trial && tries < skeletonTries/2 && countFaults(batch[0].scenario) != 1 {
+	for tries := range skeletonTries {
+		skeleton := generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}
+		quick := cluster && s.clusterWaves <= quickBatches && tries < skeletonTries/2
+		if quick && countFaults(s.generator.Write(s.generator.Draw(s.dice, skeleton))) != 1 {
 			continue
 		}
-		wave, wanted = append(wave, batch...), wanted-1
+		if batch := s.batch(skeleton, size); len(batch) > 0 {
+			s.barren[cluster] = 0
+			return batch
+		}
 	}
-	return wave
+	s.barren[cluster]++
+	return nil
 }
 
 func countFaults(scenario *conformance.Scenario) (faults int) {

@@ -9,22 +9,31 @@ import (
 	"github.com/conform/conform/runner"
 )
 
-// excuseStalls plays again the scenarios that could not be played. An error that
-// does not come back was the machine's doing, and so is no finding.
-func (c *campaign) excuseStalls(ctx context.Context, scenarios []*conformance.Scenario, outcomes []runner.Outcome) error {
-	var unplayed []*runner.Outcome
-	var again []*conformance.Scenario
-	for i := range outcomes {
-		if outcomes[i].Verdict == conformance.Error && !outcomes[i].Hindered {
-			unplayed, again = append(unplayed, &outcomes[i]), append(again, scenarios[i])
+// stalls are the scenarios of a wave that could not be played.
+type stalls struct {
+	wave     []specimen
+	outcomes []runner.Outcome
+}
+
+// takeStalls leaves them without an outcome in the wave.
+func takeStalls(wave []specimen, outcomes []runner.Outcome) (taken stalls) {
+	for i, outcome := range outcomes {
+		if outcome.Verdict == conformance.Error && !outcome.Hindered {
+			taken.wave, taken.outcomes, outcomes[i] = append(taken.wave, wave[i]), append(taken.outcomes, outcome), runner.Outcome{}
 		}
 	}
-	seconds, err := c.session.Play(ctx, again, runner.Hooks{})
+	return taken
+}
+
+// excuse plays them again. An error that does not come back was the machine's
+// doing, and so is no finding.
+func (s stalls) excuse(ctx context.Context, session *runner.Session) error {
+	seconds, err := session.Play(ctx, scenariosOf(s.wave), runner.Hooks{})
 	for i, second := range seconds {
 		if second.Verdict == conformance.Error || second.Verdict == conformance.Fail {
-			*unplayed[i] = second
+			s.outcomes[i] = second
 		} else {
-			unplayed[i].Hindered = true
+			s.outcomes[i].Hindered = true
 		}
 	}
 	return err

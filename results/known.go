@@ -12,7 +12,7 @@ import (
 	"github.com/conform/conform/internal/lines"
 )
 
-const knownHeader = `# Known failures, for conform run --known FILE.
+const knownHeader = `# Known failures, for --known FILE.
 # Widen versions= to a range such as 2.10.7..2.15.3, and give each entry its real reason.
 `
 
@@ -46,8 +46,8 @@ func holdsOnlyKnown(path string) error {
 }
 
 // WriteKnown saves the known-failure list under which the run that made the
-// report would have passed: an entry for each rule that a case breaks. It
-// refuses a run that was cut short, whose list would have holes.
+// report would have passed: an entry for each rule that a case breaks, and for
+// each finding of a campaign. It refuses a run that was cut short, whose list would have holes.
 func WriteKnown(path string, report *Report) error {
 	if report.warnings() != nil {
 		return knownError(path, errors.New("the run is incomplete"))
@@ -61,8 +61,8 @@ func WriteKnown(path string, report *Report) error {
 		if !c.decided() {
 			continue
 		}
-		for _, rule := range c.broken() {
-			entries = append(entries, knownEntry(report.target(c.Target), c, rule).String()+"\n")
+		for _, entry := range knownEntries(report.target(c.Target), c) {
+			entries = append(entries, entry.String()+"\n")
 		}
 	}
 	slices.Sort(entries)
@@ -71,6 +71,26 @@ func WriteKnown(path string, report *Report) error {
 
 func knownError(path string, err error) error {
 	return cannotWrite("the known failures", path, err)
+}
+
+// knownEntries lists a fuzzer's finding by its switches, or else by its exact shape.
+func knownEntries(target Target, c *Case) (entries []conformance.KnownFailure) {
+	for _, rule := range c.broken() {
+		entries = append(entries, knownEntry(target, c, rule))
+	}
+	if !c.Fuzzed || entries == nil {
+		return entries
+	}
+	entry := entries[0]
+	if entry.Case, entry.Sometimes = "", false; len(c.Bugs) == 0 {
+		entry.Shape, entry.Plus = c.Shape, conformance.Shape{}
+		return []conformance.KnownFailure{entry}
+	}
+	entries, entry.Rule = nil, ""
+	for _, entry.Bug = range c.Bugs {
+		entries = append(entries, entry)
+	}
+	return entries
 }
 
 func knownEntry(target Target, c *Case, rule string) conformance.KnownFailure {

@@ -67,6 +67,10 @@ type Case struct {
 	Verdict conformance.Verdict `json:"verdict"`
 	// Fuzzed says that the fuzzer found it.
 	Fuzzed bool `json:"fuzzed,omitempty"`
+	// Bugs are the reference's switches that re-enact such a finding, and Shape its
+	// settings and kinds of step.
+	Bugs  []string `json:"bugs,omitempty"`
+	Shape []string `json:"shape,omitempty"`
 	// Reason explains any verdict that the findings do not.
 	Reason   string                `json:"reason,omitempty"`
 	Findings []conformance.Finding `json:"findings"`

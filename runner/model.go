@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
@@ -32,13 +35,18 @@ func (r *round) reached(index int) func(string) {
 	return func(state string) { r.hooks.Reached(index, state) }
 }
 
-// dropModel first plays it if its states are wanted, since a real server's
-// hiccup must have no say in the scenarios that a campaign goes on to.
-func (r *round) dropModel(index int) {
-	if play := r.models[index]; play != nil && r.hooks.Reached != nil && !r.info.Deterministic {
-		play()
+// playModels does not wait for the target, since a real server's hiccup must have
+// no say in the scenarios that a campaign goes on to.
+func (r *round) playModels() {
+	var players errgroup.Group
+	players.SetLimit(runtime.GOMAXPROCS(0))
+	for _, play := range r.models {
+		players.Go(func() error {
+			play()
+			return nil
+		})
 	}
-	r.models[index] = nil
+	_ = players.Wait()
 }
 
 // judge holds a finished trial against the rules, and against the reference if

@@ -80,8 +80,7 @@ func (r *round) finish(index int, outcome Outcome) {
 			return
 		}
 	}
-	r.outcomes[index] = outcome
-	r.dropModel(index)
+	r.outcomes[index], r.models[index] = outcome, nil
 	if r.hooks.Done != nil {
 		r.hooks.Done(index, outcome)
 	}

@@ -47,6 +47,9 @@ type Hooks struct {
 	// Reached hears of the states that the scenario takes the reference to,
 	// whatever becomes of it on a real server.
 	Reached func(index int, state string)
+	// AllReached is called once Reached has heard all of those. On a real server that
+	// is before anything is played on it.
+	AllReached func()
 	// Trace returns the receiver of a scenario's frames, or nil.
 	Trace func(index int) func(conformance.Frame)
 	// Done gets each outcome as soon as it is known.
@@ -94,6 +97,14 @@ func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, h
 	defer abandon(nil)
 	r := &round{Session: s, scenarios: scenarios, hooks: hooks, outcomes: make([]Outcome, len(scenarios))}
 	r.prepareModels(context.WithoutCancel(ctx))
+	if hooks.Reached != nil && !s.info.Deterministic {
+		r.playModels()
+	}
+	if hooks.AllReached != nil && s.info.Deterministic {
+		defer hooks.AllReached()
+	} else if hooks.AllReached != nil {
+		hooks.AllReached()
+	}
 	batches := r.plan()
 	queue := make(chan []int, len(batches))
 	for _, members := range batches {
@@ -112,9 +123,6 @@ func (s *Session) Play(ctx context.Context, scenarios []*conformance.Scenario, h
 		})
 	}
 	workers.Wait()
-	for index := range scenarios {
-		r.dropModel(index)
-	}
 	return r.outcomes, context.Cause(ctx)
 }
 

@@ -34,12 +34,13 @@ const (
 )
 
 type fuzzFlags struct {
-	targets targetFlags
-	known   knownFlag
-	options fuzz.Options
-	shard   shard.Shard
-	out     string
-	verbose bool
+	targets    targetFlags
+	known      knownFlag
+	options    fuzz.Options
+	shard      shard.Shard
+	out        string
+	writeKnown string
+	verbose    bool
 }
 
 func newFuzzCommand() *cobra.Command {
@@ -72,6 +73,8 @@ few lines that conform run replays. Ctrl-C keeps what was found.`,
 	flags.StringSliceVar((*[]string)(&f.options.Without), "without", nil, "play only scenarios that lack `FEATURE`")
 	flags.Var(&f.shard, "shard", "be part I of N, which each play other scenarios")
 	flags.StringVarP(&f.out, "out", "o", "", "write the reports and findings to `DIR`")
+	flags.StringVar(&f.options.CorpusDir, "corpus", "", "go on from what earlier campaigns saved in `DIR`, and add to it")
+	flags.StringVar(&f.writeKnown, "write-known", "", "write the findings to `FILE` as a list for --known")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "name the states that were reached")
 	completeFlag(command, "rule", "rules")
 	return command
@@ -137,6 +140,9 @@ func (f *fuzzFlags) prepare(command *cobra.Command) (target.Target, error) {
 	if f.out != "" {
 		err = results.Prepare(f.out)
 	}
+	if err == nil && f.writeKnown != "" {
+		err = results.PrepareKnown(f.writeKnown)
+	}
 	return targets[0], err
 }
 
@@ -186,6 +192,9 @@ func (f *fuzzFlags) finish(command *cobra.Command, report *results.Report) error
 	}
 	if f.out != "" {
 		t.line("Reports are in " + t.plain(f.out))
+	}
+	if err := writeKnown(command, report, f.writeKnown); err != nil {
+		return err
 	}
 	code := exitFor(report, false)
 	if code == exitOK && report.Fuzz.Scenarios == report.Fuzz.Undecided {

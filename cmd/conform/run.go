@@ -92,11 +92,8 @@ func (f *runFlags) execute(command *cobra.Command, paths []string) error {
 	if err := finishReport(command, report, f.out); err != nil {
 		return err
 	}
-	if f.writeKnown != "" {
-		if err := results.WriteKnown(f.writeKnown, report); err != nil {
-			return err
-		}
-		fmt.Fprintln(command.OutOrStdout(), "Known failures are in "+text.Printable(f.writeKnown))
+	if err := writeKnown(command, report, f.writeKnown); err != nil {
+		return err
 	}
 	code := exitFor(report, f.allowInconclusive)
 	if code == exitOK && len(report.Cases) == 0 {
@@ -146,6 +143,18 @@ func finishReport(command *cobra.Command, report *results.Report, dir string) er
 		return err
 	}
 	fmt.Fprintln(command.OutOrStdout(), "Reports are in "+text.Printable(dir))
+	return nil
+}
+
+// writeKnown does nothing if path is empty.
+func writeKnown(command *cobra.Command, report *results.Report, path string) error {
+	if path == "" {
+		return nil
+	}
+	if err := results.WriteKnown(path, report); err != nil {
+		return err
+	}
+	fmt.Fprintln(command.OutOrStdout(), "Known failures are in "+text.Printable(path))
 	return nil
 }
 
