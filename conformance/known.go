@@ -34,8 +34,9 @@ type KnownFailure struct {
 	Sometimes bool   `scn:"sometimes"`
 	Reason    string `scn:"reason,required"`
 
-	// Source is the file and line of the entry.
-	Source string
+	// Source is the file and line of the entry, and Link the address of the write-up
+	// of a built-in one.
+	Source, Link string
 }
 
 // KnownFailures is a known-failure list.

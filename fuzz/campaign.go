@@ -246,7 +246,9 @@ func (c *campaign) describe(report *results.Report) (unsaved error) {
 	for _, found := range c.triage.groups {
 		described := c.triage.caseOf(found)
 		if recording := found.outcome.Recording; recording != nil && unsaved == nil {
-			described.RecordSource, unsaved = recording.Save()
+			if described.RecordSource, unsaved = recording.Save(); unsaved == nil && found.known == nil {
+				described.ServersSource, unsaved = recording.SaveServers()
+			}
 		}
 		report.Cases = append(report.Cases, described)
 		report.Fuzz.Unexamined += found.unexamined

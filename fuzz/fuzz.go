@@ -93,7 +93,7 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 	progress := &tracker{}
 	progress.Listener = options.Progress
 	progress.doing("starting")
-	session, err := runner.Open(ctx, t)
+	session, err := runner.Open(progress.hearing(ctx), t)
 	if err == nil {
 		session.KeepRecords(options.RecordDir)
 		c := newCampaign(t, session, chosen, options, progress)

@@ -23,7 +23,7 @@ const (
 var (
 	// findingPath matches what saveFindings writes. Any other path in a report
 	// is neither linked, copied nor removed.
-	findingPath = regexp.MustCompile(`^` + findingsFolder + `/[a-z0-9][a-z0-9._-]*\.(scn|pcap|record)$`)
+	findingPath = regexp.MustCompile(`^` + findingsFolder + `/[a-z0-9][a-z0-9._-]*\.(scn|pcap|record|tar\.gz)$`)
 	notInSlug   = regexp.MustCompile(`[^a-z0-9.]+`)
 )
 
@@ -34,7 +34,7 @@ func saveFindings(dir string, report *Report) error {
 		if c.File != "" && strings.Contains(c.Replay, path.Base(c.File)) {
 			c.Replay = "" // it names a file that is about to move
 		}
-		c.File, c.Capture, c.Record = "", "", ""
+		c.File, c.Capture, c.Record, c.Servers = "", "", "", ""
 		if len(c.Findings) == 0 {
 			continue
 		}
@@ -42,7 +42,12 @@ func saveFindings(dir string, report *Report) error {
 		if err := saveScenario(dir, stem+".scn", c, report.target(c.Target)); err != nil {
 			return err
 		}
-		if err := errors.Join(attach(dir, stem+".pcap", &c.Capture, &c.CaptureSource), attach(dir, stem+".record", &c.Record, &c.RecordSource)); err != nil {
+		err := errors.Join(
+			attach(dir, stem+".pcap", &c.Capture, &c.CaptureSource),
+			attach(dir, stem+".record", &c.Record, &c.RecordSource),
+			attach(dir, stem+".servers.tar.gz", &c.Servers, &c.ServersSource),
+		)
+		if err != nil {
 			return err
 		}
 	}
@@ -113,13 +118,13 @@ func removeStale(dir string, replaced, current *Report) error {
 		if c.Source != "" && sameFile(filepath.Dir(c.Source), filepath.Join(dir, findingsFolder)) {
 			return nil
 		}
-		kept[c.File], kept[c.Capture], kept[c.Record] = true, true, true
+		kept[c.File], kept[c.Capture], kept[c.Record], kept[c.Servers] = true, true, true, true
 	}
 	for _, c := range replaced.Cases {
 		if !findingPath.MatchString(c.File) || !holds(filepath.Join(dir, c.File), c.Scenario) {
 			continue
 		}
-		for _, file := range []string{c.File, c.Capture, c.Record} {
+		for _, file := range []string{c.File, c.Capture, c.Record, c.Servers} {
 			if kept[file] || !findingPath.MatchString(file) {
 				continue
 			}

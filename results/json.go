@@ -63,7 +63,7 @@ func Read(path string) (*Report, error) {
 	}
 	for i := range report.Cases {
 		c, dir := &report.Cases[i], filepath.Dir(path)
-		c.CaptureSource, c.RecordSource = findAttached(dir, c.Capture), findAttached(dir, c.Record)
+		c.CaptureSource, c.RecordSource, c.ServersSource = findAttached(dir, c.Capture), findAttached(dir, c.Record), findAttached(dir, c.Servers)
 	}
 	return &report, nil
 }

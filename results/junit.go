@@ -54,6 +54,9 @@ type junitOutcome struct {
 	Text    string `xml:",chardata"`
 }
 
+// Jenkins takes what precedes the last dot of a class name for a package.
+var className = strings.NewReplacer(".", "_")
+
 func renderJUnit(out io.Writer, report *Report) error {
 	document := junitReport{Name: "conform", Time: junitSeconds(report.Seconds)}
 	for _, target := range report.targets() {
@@ -91,7 +94,7 @@ func (d *junitReport) add(report *Report, target Target, cases []*Case) {
 	}}
 	var seconds float64
 	for _, c := range cases {
-		converted := junitCaseOf(c, suite.Name)
+		converted := junitCaseOf(c, className.Replace(suite.Name))
 		suite.Cases = append(suite.Cases, converted)
 		suite.count(converted)
 		d.count(converted)

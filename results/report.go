@@ -11,6 +11,10 @@ import (
 // Schema is the version of report.json that this package writes.
 const Schema = 1
 
+// FixedPrefix starts the Reason of a case that passes although the built-in list
+// has it failing on the target's version.
+const FixedPrefix = "fixed:"
+
 // Report is the outcome of a run or a fuzzing campaign. It is report.json.
 type Report struct {
 	Schema int `json:"schema"`
@@ -94,6 +98,9 @@ type Case struct {
 	// Record and RecordSource are the same for the case's record.
 	Record       string `json:"record,omitempty"`
 	RecordSource string `json:"-"`
+	// Servers and ServersSource are the same for the logs and stores of its servers.
+	Servers       string `json:"servers,omitempty"`
+	ServersSource string `json:"-"`
 	// Replay is the command that runs the case again. If it is empty, Write
 	// fills in one that runs File.
 	Replay string `json:"replay,omitempty"`

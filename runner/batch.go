@@ -88,6 +88,10 @@ func (r *round) playOnce(ctx context.Context, members []int) (attempts []attempt
 	for i, index := range members {
 		trials[i] = r.newTrial(index)
 		attempts = append(attempts, attempt{Trial: trials[i], index: index, recording: r.record(trials[i])})
+		attempts[i].recording.takeRemains(trials[i], func() bool {
+			// The death of a server is put down to a trial only once that is alone.
+			return len(members) == 1 && trials[i].Err != nil || len(r.judge(trials[i], r.models[index]).Findings) > 0
+		})
 	}
 	started := time.Now()
 	lost = r.target.Play(ctx, trials)

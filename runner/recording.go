@@ -28,6 +28,8 @@ type Recording struct {
 	file string
 	tail []byte
 	err  error
+	// remains is the file with the servers' logs and stores, if there is one.
+	remains string
 }
 
 // KeepRecords gives each later outcome with findings its Recording, which may
@@ -47,6 +49,35 @@ func (s *Session) record(trial *target.Trial) *Recording {
 	return r
 }
 
+// takeRemains keeps those of the first servers on which a trial fails.
+func (r *Recording) takeRemains(trial *target.Trial, failed func() bool) {
+	if r == nil {
+		return
+	}
+	trial.Remains = func(archive func(io.Writer) error) {
+		if r.remains != "" || !failed() {
+			return
+		}
+		// A finding stands without them.
+		if file, err := createIn(r.dir, "*.remains", archive); err == nil {
+			r.remains = file
+		} else {
+			_ = os.Remove(file)
+		}
+	}
+}
+
+// SaveServers leaves the servers' logs and stores, as a .tar.gz, in a file of the
+// session's folder, and returns its path. That is empty if the target gave none.
+func (r *Recording) SaveServers() (string, error) {
+	defer runtime.KeepAlive(r)
+	if r.remains == "" {
+		return "", nil
+	}
+	saved := r.remains + ".tar.gz"
+	return saved, os.Rename(r.remains, saved)
+}
+
 // finish returns nil unless the record is worth keeping.
 func (r *Recording) finish(trial *target.Trial, keep bool) *Recording {
 	if r == nil {
@@ -54,12 +85,14 @@ func (r *Recording) finish(trial *target.Trial, keep bool) *Recording {
 	}
 	r.err, r.end = r.end(trial.Err), nil
 	remove := func(file string) { _ = os.Remove(file) }
-	switch {
-	case r.file != "" && keep:
-		// A campaign drops most of its failures without a word.
-		runtime.AddCleanup(r, remove, r.file)
-	case r.file != "":
-		remove(r.file)
+	for _, file := range []string{r.file, r.remains} {
+		switch {
+		case file != "" && keep:
+			// A campaign drops most of its failures without a word.
+			runtime.AddCleanup(r, remove, file)
+		case file != "":
+			remove(file)
+		}
 	}
 	if !keep {
 		return nil

@@ -27,7 +27,7 @@ type Options struct {
 	// how well it reproduces.
 	Replays int
 	// RecordDir, if set, receives the record of each failing case, which the case
-	// names as its RecordSource.
+	// names as its RecordSource, and as its ServersSource the logs and stores.
 	RecordDir string
 	// CaptureDir, if set, receives the traffic of each failing case as a pcap
 	// file, which the case names as its CaptureSource.
@@ -39,7 +39,8 @@ type Options struct {
 // Progress is the state of a run on one target.
 type Progress struct {
 	Target string
-	// Doing is "starting", "running", "replaying failures" or "cleaning up".
+	// Doing is "starting", "running", "replaying failures" or "cleaning up", or tells of
+	// the building of a release.
 	Doing               string
 	Done, Total, Failed int
 }
@@ -93,7 +94,7 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 	}
 	r.progress.Listener = r.options.Progress
 	r.progress.Update(func(p *Progress) { p.Target, p.Doing = t.Name(), "starting" })
-	session, err := Open(ctx, t)
+	session, err := Open(progress.WithNotes(ctx, func(note string) { r.progress.Update(func(p *Progress) { p.Doing = note }) }), t)
 	if err != nil {
 		return unlessInterrupted(err)
 	}
@@ -102,6 +103,7 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 	r.known = r.options.Known.For(t.Name(), info.Product, info.Version)
 	scenarios = slices.DeleteFunc(slices.Clone(scenarios), func(s *conformance.Scenario) bool { return !session.Speaks(s.Protocol) })
 
+	session.repeatRaces = true
 	err = r.playAll(ctx, session, scenarios)
 	if err == nil && !info.Deterministic {
 		err = r.replayFailures(ctx, session)
@@ -143,6 +145,11 @@ func (r *targetRun) saveEvidence(c *results.Case, protocol *conformance.Protocol
 	if recording == nil {
 		return nil
 	}
+	if c.Verdict == conformance.Fail && r.options.RecordDir != "" {
+		if c.ServersSource, err = recording.SaveServers(); err != nil {
+			return err
+		}
+	}
 	if c.RecordSource, err = recording.Save(); err != nil || r.options.CaptureDir == "" {
 		return err
 	}
@@ -160,7 +167,7 @@ func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) res
 		Raced:    outcome.Raced, Broken: outcome.Broken, Seconds: outcome.Elapsed.Seconds(),
 	}
 	if expected := r.known.OfCase(scenario.Name); len(expected) > 0 && (c.Verdict == conformance.Pass || c.Verdict == conformance.Fail) {
-		c.Verdict, c.Reason = againstKnown(outcome, expected)
+		c.Verdict, c.Reason = r.againstKnown(outcome, expected)
 	}
 	if len(c.Findings) > 0 {
 		c.Scenario = scenario.String()
@@ -171,7 +178,7 @@ func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) res
 	return c
 }
 
-func againstKnown(outcome Outcome, expected conformance.KnownFailures) (conformance.Verdict, string) {
+func (r *targetRun) againstKnown(outcome Outcome, expected conformance.KnownFailures) (conformance.Verdict, string) {
 	for _, finding := range outcome.Findings {
 		if len(expected.OfRule(finding.Rule)) == 0 {
 			return conformance.Fail, finding.Rule + " is not the failure that is known here"
@@ -182,8 +189,15 @@ func againstKnown(outcome Outcome, expected conformance.KnownFailures) (conforma
 		switch {
 		case outcome.Breaks(entry.Rule):
 			reasons = append(reasons, entry.Reason)
-		case !entry.Sometimes:
+		case entry.Sometimes:
+		case !fixtures.IsBuiltIn(entry):
 			return conformance.Fail, fmt.Sprintf("%s lists this case as failing %s, but it no longer does; remove the entry", entry.Source, entry.Rule)
+		case r.described.Name == r.described.Product || strings.HasPrefix(r.described.Name, r.described.Product+"@"):
+			// The release itself cannot have been fixed, so the kit has missed its bug.
+			return conformance.Fail, fmt.Sprintf("this release is known to break %s here, but did not this time (%s)", entry.Rule, entry.Source)
+		case len(outcome.Findings) == 0:
+			return conformance.Pass, fmt.Sprintf("%s %s %s breaks %s here, and this build does not. %s",
+				results.FixedPrefix, r.described.Product, r.described.Version, entry.Rule, entry.Reason)
 		}
 	}
 	if len(reasons) == 0 {

@@ -11,9 +11,13 @@ import (
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/reference/inprocess"
 	"github.com/conform/conform/results"
 )
+
+// raceAttempts all miss a race of one in three less than once in a hundred runs.
+const raceAttempts = 12
 
 // Session is an open target. Its methods may be called from several goroutines.
 type Session struct {
@@ -23,6 +27,8 @@ type Session struct {
 	// slots bounds the batches under way, over all calls of Play.
 	slots     chan struct{}
 	recordDir string
+	// repeatRaces has the suite's cases that show a bug only sometimes played often.
+	repeatRaces bool
 }
 
 // Outcome is how one scenario went. Its Verdict is empty if it did not finish
@@ -78,7 +84,11 @@ func (s *Session) Plan(scenario *conformance.Scenario) target.Plan {
 	if !s.Speaks(scenario.Protocol) {
 		return target.Plan{Skip: s.target.Name() + " does not speak " + scenario.Protocol.Name}
 	}
-	return s.target.Plan(scenario)
+	plan := s.target.Plan(scenario)
+	if s.repeatRaces && !s.info.Deterministic && s.info.BatchSize >= 2*raceAttempts && fixtures.IsRace(scenario) {
+		plan.Attempts = max(plan.Attempts, raceAttempts)
+	}
+	return plan
 }
 
 // Close removes all that the target created.

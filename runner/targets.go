@@ -24,6 +24,8 @@ type TargetOptions struct {
 	// starts, such as "sync_interval: always". For a goxdcr they are the defaults
 	// of its replications, and for a memcached the parameters of its buckets.
 	ServerSettings []string
+	// ServerConfig is a configuration file for each nats-server that the kit starts.
+	ServerConfig string
 	// CAFile holds the certificates to trust for tls:// and couchbases://.
 	CAFile string
 	// CertFile and KeyFile hold a client certificate for a running NATS server.
@@ -97,16 +99,24 @@ func newReference(_ string, options TargetOptions) (target.Target, error) {
 	return inprocess.New(inprocess.Options{Bugs: options.Bugs, Seed: options.Freedoms})
 }
 
+// natsSettings puts the file first, so that single settings override it.
+func (o TargetOptions) natsSettings() []string {
+	if o.ServerConfig == "" {
+		return o.ServerSettings
+	}
+	return append([]string{"include: " + o.ServerConfig}, o.ServerSettings...)
+}
+
 func newLinkedNATS(_ string, options TargetOptions) (target.Target, error) {
-	return nats.Linked(options.ServerSettings...)
+	return nats.Linked(options.natsSettings()...)
 }
 
 func newNATSRelease(name string, options TargetOptions) (target.Target, error) {
-	return nats.Release(strings.TrimPrefix(name, "nats@"), options.ServerSettings...)
+	return nats.Release(strings.TrimPrefix(name, "nats@"), options.natsSettings()...)
 }
 
 func newNATSBinary(name string, options TargetOptions) (target.Target, error) {
-	return nats.Binary(strings.TrimPrefix(name, "nats-bin:"), options.ServerSettings...)
+	return nats.Binary(strings.TrimPrefix(name, "nats-bin:"), options.natsSettings()...)
 }
 
 func newRunningNATS(url string, options TargetOptions) (target.Target, error) {

@@ -42,6 +42,7 @@ func (f *targetFlags) add(command *cobra.Command, targetUsage string) {
 	flags.StringSliceVar(&f.options.Bugs, "bug", nil, "turn on the reference's switch `NAME`; repeatable")
 	flags.Uint64Var(&f.options.Freedoms, "freedoms", 0, "let the reference use its legal freedoms at random from `SEED`")
 	flags.StringArrayVar(&f.options.ServerSettings, "server-setting", nil, "start the servers with `SETTING`, such as 'sync_interval: always'; repeatable")
+	flags.StringVar(&f.options.ServerConfig, "server-config", "", "start each nats-server with the configuration `FILE`, less its addresses, folders and peers")
 	flags.BoolVar(&f.options.AllowClusterChanges, "allow-cluster-changes", false, "permit Couchbase cases that set alternate addresses, which are restored afterwards")
 	flags.BoolVar(&f.options.AllowMalformed, "allow-malformed", false, "permit malformed traffic, which may crash it, on a server that the kit did not start")
 	completeFlag(command, "bug", "bugs")
@@ -76,6 +77,8 @@ func (f *targetFlags) checkAllUsed(names []string) error {
 		return errors.New("--bug and --freedoms apply only to --target reference; to test over TCP, give --bug to conform serve")
 	case len(o.ServerSettings) > 0 && none(`^nats($|@)|^\w+-bin:`):
 		return errors.New("--server-setting applies only to servers that the kit starts: nats, nats@VERSION, and any PROGRAM-bin:PATH")
+	case o.ServerConfig != "" && none(`^nats($|@|-bin:)`):
+		return errors.New("--server-config applies only to a nats-server that the kit starts: nats, nats@VERSION and nats-bin:PATH")
 	case o.JetStreamDomain != "" && none(`^(nats|tls)://`):
 		return errors.New("--js-domain applies only to a running NATS server")
 	case o.Remote != "" && none(`^couchbases?://`):

@@ -160,6 +160,9 @@ func (f *fuzzFlags) checkBugsReachable() error {
 }
 
 func describeFuzzing(name string, p fuzz.Progress, elapsed time.Duration) string {
+	if p.States == 0 {
+		return name + ": " + p.Doing
+	}
 	return fmt.Sprintf("%s: %s, %s, %s, %s, %d known; %s", name, text.Count(p.Scenarios, "scenario"),
 		perSecond(p.Scenarios, elapsed.Seconds()), text.Count(p.States, "state"), text.Count(p.Findings, "finding"), p.Known, p.Doing)
 }

@@ -29,6 +29,14 @@ func (t terminal) report(report *results.Report, verbose bool) {
 		}
 	}
 	for i := range report.Cases {
+		c := &report.Cases[i]
+		if why, fixed := strings.CutPrefix(c.Reason, results.FixedPrefix); fixed && c.Verdict == conformance.Pass {
+			t.line(t.green("FIXED") + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
+			t.paragraph("  ", strings.TrimSpace(why))
+			t.line("")
+		}
+	}
+	for i := range report.Cases {
 		if report.Cases[i].Verdict == conformance.Fail {
 			t.failure(&report.Cases[i])
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/conform/conform/conformance"
@@ -82,6 +83,9 @@ type Trial struct {
 	// Reached, if not nil, hears of the states that the reference reaches.
 	// Other targets ignore it.
 	Reached func(state string)
+	// Remains, if not nil, may be called once the trial's servers have ended. It is
+	// offered a function that writes their logs and stores as a .tar.gz.
+	Remains func(archive func(io.Writer) error)
 }
 
 // Unhandled is a driver's error for a step that it has no case for.

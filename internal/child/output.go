@@ -15,7 +15,9 @@ const (
 	keptLines   = 6
 	// reportLines of a Go panic reach four calls up its stack.
 	reportLines = 11
-	silence     = "it printed nothing"
+	// longestLog is what Log goes back at least, and half of the most.
+	longestLog = 512 << 10
+	silence    = "it printed nothing"
 )
 
 // Output keeps the little of a process's output that explains its end.
@@ -30,6 +32,7 @@ type Output struct {
 	starved    latch
 	last       []string
 	unfinished string
+	log        []byte
 }
 
 func (o *Output) Write(data []byte) (int, error) {
@@ -45,6 +48,9 @@ func (o *Output) Write(data []byte) (int, error) {
 		}
 		o.last = append(o.last[max(len(o.last)+1-keptLines, 0):], line)
 		o.heed(line)
+		if o.log = append(append(o.log, line...), '\n'); len(o.log) > 2*longestLog {
+			o.log = append([]byte("..."), o.log[len(o.log)-longestLog:]...)
+		}
 	}
 	return len(data), nil
 }
@@ -90,6 +96,13 @@ func (o *Output) lastWords() (lines []string, panicked bool) {
 		return o.lines(), false
 	}
 	return o.report, isPanic(o.report[0])
+}
+
+// Log is all the lines so far, or the end of very many.
+func (o *Output) Log() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return string(o.log)
 }
 
 // Gist is the one line that says most.

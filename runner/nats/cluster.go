@@ -36,6 +36,8 @@ type cluster struct {
 	secrets []string
 	// lost hears of a process that exits unasked.
 	lost func(error)
+	// trials are offered its logs and stores.
+	trials []*target.Trial
 }
 
 type node struct {
@@ -44,6 +46,8 @@ type node struct {
 	process       *child.Process
 	// mourned is closed once the cluster has heard how the current process ended.
 	mourned chan struct{}
+	// outputs are those of all its processes.
+	outputs []*child.Output
 }
 
 func newCluster(program program, gate *endpoint, size int, settings settings, lost func(error)) (*cluster, error) {
@@ -128,7 +132,7 @@ func (c *cluster) spawn(n *node) (err error) {
 		return err
 	}
 	mourned := make(chan struct{})
-	n.process, n.mourned = process, mourned
+	n.process, n.mourned, n.outputs = process, mourned, append(n.outputs, &process.Output)
 	go func() {
 		defer close(mourned)
 		select {
@@ -192,5 +196,6 @@ func (c *cluster) Close() (err error) {
 		n.client.Release()
 		n.route.Release()
 	}
+	c.offerRemains()
 	return errors.Join(err, os.RemoveAll(c.dir))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -15,11 +16,13 @@ import (
 
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/child"
+	"github.com/conform/conform/internal/progress"
 )
 
 const (
 	serverModule = "github.com/nats-io/nats-server/v2"
 	buildLimit   = 10 * time.Minute
+	buildPause   = 250 * time.Millisecond
 )
 
 // program is a nats-server to run.
@@ -99,22 +102,36 @@ func build(ctx context.Context, tag, dir string) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, buildLimit, fmt.Errorf("building it took longer than %s", buildLimit))
 	defer cancel()
-	command := exec.Command(goCommand, "install", serverModule+"@"+tag)
+	command := exec.Command(goCommand, "install", "-v", serverModule+"@"+tag)
 	command.Dir = dir
 	command.Env = append(os.Environ(), "GOBIN="+dir, "GOTMPDIR="+dir, "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
 	compiler, err := child.Start(command)
 	if err != nil {
 		return err
 	}
-	select {
-	case <-compiler.Exited():
-	case <-ctx.Done():
-		compiler.Kill()
-		<-compiler.Exited()
-		return context.Cause(ctx)
+	for compiling := true; compiling; {
+		// With -v the go command names each module that it fetches, and each package that it starts on.
+		progress.Note(ctx, fmt.Sprintf("building %s from source, once (about a minute); %s", tag, describeBuild(compiler.Output.Log())))
+		select {
+		case <-compiler.Exited():
+			compiling = false
+		case <-time.After(buildPause):
+		case <-ctx.Done():
+			compiler.Kill()
+			<-compiler.Exited()
+			return context.Cause(ctx)
+		}
 	}
 	if compiler.Wait() != nil {
 		return fmt.Errorf("building it failed: %s", compiler.Output.Gist())
 	}
 	return nil
+}
+
+func describeBuild(log string) string {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
+	if last := lines[len(lines)-1]; last == "" || strings.HasPrefix(last, "go: ") {
+		return "fetching modules"
+	}
+	return fmt.Sprintf("package %d, %s", len(lines)-strings.Count(log, "go: "), path.Base(lines[len(lines)-1]))
 }

@@ -16,6 +16,8 @@ import (
 type setting struct {
 	key, value  string
 	inJetStream bool
+	// file is nil for a setting that was given by itself.
+	file *configFile
 }
 
 type settings []setting
@@ -29,7 +31,7 @@ var (
 	listenerPort = regexp.MustCompile(`(?i)\b(port|listen)(\s*[:=]\s*|\s+)("[^"]*"|'[^']*'|[^\s,;}]+)`)
 	storageLimit = regexp.MustCompile(`(?i)mem|file|store|disk|max_bytes|resolver`)
 	// kitKeys keep the servers on loopback and in the kit's own folder.
-	kitKeys = []string{"listen", "host", "net", "port", "server_name", "cluster", "jetstream", "store_dir", "storedir", "store", "include"}
+	kitKeys = []string{"listen", "host", "net", "port", "server_name", "cluster", "jetstream", "store_dir", "storedir", "store"}
 )
 
 func parseSettings(given []string) (parsed settings, err error) {
@@ -39,10 +41,18 @@ func parseSettings(given []string) (parsed settings, err error) {
 			return nil, fmt.Errorf("the server setting %q is not one line of the form KEY: VALUE", text.Clip(secret.SettingName(line), 40))
 		}
 		key := strings.ReplaceAll(strings.ToLower(parts[2]), "-", "_")
+		if key == "include" {
+			included, err := readConfig(parts[3])
+			if err != nil {
+				return nil, err
+			}
+			parsed = append(parsed, included...)
+			continue
+		}
 		if slices.Contains(kitKeys, key) {
 			return nil, fmt.Errorf("the server setting %s is one that the kit makes itself", key)
 		}
-		parsed = append(parsed, setting{key, parts[3] + parts[4], parts[1] != "" || slices.Contains(jetStreamKeys, key)})
+		parsed = append(parsed, setting{key: key, value: parts[3] + parts[4], inJetStream: parts[1] != "" || slices.Contains(jetStreamKeys, key)})
 	}
 	return parsed, nil
 }
@@ -53,7 +63,7 @@ func (s settings) with(setup driver.Setup) settings {
 		return s
 	}
 	others := slices.DeleteFunc(slices.Clone(s), func(s setting) bool { return s.key == "sync_interval" || s.key == "sync" })
-	return append(others, setting{"sync_interval", "always", true})
+	return append(others, setting{key: "sync_interval", value: "always", inJetStream: true})
 }
 
 func (s settings) block(inJetStream bool) string {
@@ -80,24 +90,33 @@ func (s settings) limitStorage() bool {
 
 // gate sends the environment's credentials only to servers that are set to want
 // some, since they may be meant for another target.
-func (s settings) gate() *endpoint {
+func (s settings) gate() (*endpoint, error) {
 	has := func(keys ...string) bool {
 		return slices.ContainsFunc(s, func(s setting) bool { return slices.Contains(keys, s.key) })
 	}
 	gate := &endpoint{}
-	if has("authorization", "accounts") && !has("no_auth_user") {
-		gate = newLogin()
+	var err error
+	if has("authorization", "accounts", "operator", "operators") && !has("no_auth_user") {
+		if gate = newLogin(); s[0].file != nil {
+			err = s[0].file.logIn(gate)
+		}
 	}
 	if !has("tls") {
 		gate.order.Store(greetsFirst)
 	}
 	gate.tls = &tls.Config{InsecureSkipVerify: true} //nolint:gosec // The server is the kit's own child, on loopback.
-	return gate
+	return gate, err
 }
 
 // flags leaves secrets out, since they end up in reports.
 func (s settings) flags() (words []string) {
 	for _, each := range s {
+		if each.file != nil {
+			if !slices.Contains(words, each.file.path) {
+				words = append(words, "--server-config", each.file.path)
+			}
+			continue
+		}
 		each.value, _ = secret.Setting(each.key, each.value)
 		if each.inJetStream && !slices.Contains(jetStreamKeys, each.key) {
 			each.key = "jetstream." + each.key
@@ -111,7 +130,10 @@ func (s settings) flags() (words []string) {
 func (s settings) secrets() (words []string) {
 	for _, each := range s {
 		_, hidden := secret.Setting(each.key, each.value)
+		if each.file != nil {
+			hidden = each.file.secrets
+		}
 		words = append(words, hidden...)
 	}
-	return words
+	return slices.Compact(slices.Sorted(slices.Values(words)))
 }

@@ -34,7 +34,11 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 	if err != nil {
 		return nil, err
 	}
-	t := &started{locate: locate, settings: parsed, gate: parsed.gate()}
+	gate, err := parsed.gate()
+	if err != nil {
+		return nil, err
+	}
+	t := &started{locate: locate, settings: parsed, gate: gate}
 	t.Target = driver.NewTarget(driver.Options{
 		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.FiveNodes, driver.SyncAlways}, Parallel: parallelBatches,
 		Limited: parsed.limitStorage(), Login: t.gate.logIn, New: t.newCluster,
@@ -42,8 +46,11 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 	return t, nil
 }
 
-func (t *started) newCluster(_ context.Context, order driver.Order) (driver.Cluster, error) {
+func (t *started) newCluster(ctx context.Context, order driver.Order) (driver.Cluster, error) {
 	c, err := newCluster(t.program, t.gate, order.Nodes, t.settings.with(order.Setup), order.Lost)
+	if err == nil {
+		c.trials = trialsOf(ctx)
+	}
 	if runtime.GOOS == "windows" {
 		// This hides Stop, since Windows has no signal that asks for a clean shutdown.
 		return struct{ driver.Cluster }{c}, err
@@ -64,5 +71,5 @@ func (t *started) Play(ctx context.Context, trials []*target.Trial) error {
 	if trials[0].Scenario.Protocol == frames.NATS {
 		return t.playFrames(ctx, trials)
 	}
-	return t.Target.Play(ctx, trials)
+	return t.Target.Play(withTrials(ctx, trials), trials)
 }
