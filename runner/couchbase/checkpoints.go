@@ -1,8 +1,10 @@
 package couchbase
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,21 +32,52 @@ type checkpoints struct {
 	// lagging counts the scenario's cursors in closed checkpoints. A server drops
 	// no other.
 	lagging int
+	// awaited is the lowest seqno that a cursor stands before, at the start of a
+	// checkpoint, or 0.
+	awaited uint64
 }
 
-func readCheckpoints(ctx context.Context, client *kv.Client, vbucket uint16) (found checkpoints, err error) {
+func readCheckpoints(ctx context.Context, client *kv.Client, vbucket uint16) (checkpoints, error) {
 	stats, err := client.Stats(ctx, fmt.Sprintf("checkpoint %d", vbucket))
 	if err != nil {
-		return found, err
+		return checkpoints{}, err
 	}
+	return parseCheckpoints(stats, vbucket)
+}
+
+func parseCheckpoints(stats kv.Stats, vbucket uint16) (found checkpoints, err error) {
 	prefix := fmt.Sprintf("vb_%d:", vbucket)
 	for name, id := range stats {
-		if strings.HasPrefix(name, prefix+"eq_dcpq:conform-") && strings.HasSuffix(name, ":cursor_checkpoint_id") && id != stats[prefix+"open_checkpoint_id"] {
+		cursor, is := strings.CutSuffix(name, ":cursor_checkpoint_id")
+		if !is || !strings.HasPrefix(name, prefix+"eq_dcpq:conform-") {
+			continue
+		}
+		if id != stats[prefix+"open_checkpoint_id"] {
 			found.lagging++
+		}
+		// These items have the seqno of the change that will follow them.
+		if slices.Contains([]string{"empty", "checkpoint_start", "set_vbucket_state"}, stats[cursor+":cursor_op"]) {
+			seqno, err := stats.Number(cursor + ":cursor_seqno")
+			if err != nil {
+				return found, err
+			}
+			found.awaited = min(seqno, cmp.Or(found.awaited, seqno))
 		}
 	}
 	found.count, err = stats.Number(prefix + "num_checkpoints")
 	return found, err
+}
+
+// lags reports whether lack of memory would cost a vbucket a cursor. Where the kit
+// cannot close a checkpoint, the newest write is in the open one until that lack does.
+func (s *sharedBucket) lags(ctx context.Context, vbucket uint16) (bool, error) {
+	client := s.nodes[s.owners[vbucket]]
+	found, err := readCheckpoints(ctx, client, vbucket)
+	if err != nil || found.lagging > 0 || found.awaited == 0 || closesCheckpoints(s.cluster.Version) {
+		return found.lagging > 0, err
+	}
+	_, high, err := readSeqno(ctx, client, vbucket, "high_seqno")
+	return found.awaited <= high, err
 }
 
 // evict waits until the closed checkpoints are gone, unless a stream needs them.

@@ -172,11 +172,11 @@ func (s *sharedBucket) makeMemoryCount(ctx context.Context) error {
 
 func (s *sharedBucket) whichLag(ctx context.Context, vbuckets []uint16) (lagging []uint16, err error) {
 	for _, vbucket := range vbuckets {
-		found, err := readCheckpoints(ctx, s.nodes[s.owners[vbucket]], vbucket)
+		lags, err := s.lags(ctx, vbucket)
 		if err != nil {
 			return nil, err
 		}
-		if found.lagging > 0 {
+		if lags {
 			lagging = append(lagging, vbucket)
 		}
 	}
