@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -14,8 +15,8 @@ import (
 	"github.com/conform/conform/internal/text"
 )
 
-// KnownFailure is one line of a known-failure list. It names a case, or for the
-// fuzzer a bug switch or a shape.
+// KnownFailure is one line of a known-failure list. It names a case, what a finding
+// says, or for the fuzzer a bug switch or a shape.
 type KnownFailure struct {
 	// Target is a product (nats, couchbase, reference), or a target's full name.
 	Target   string   `scn:"target,required"`
@@ -28,6 +29,8 @@ type KnownFailure struct {
 	// shrunk. Plus, unless it is nil, lists the only others that it may have.
 	Shape Shape `scn:"shape"`
 	Plus  Shape `scn:"plus"`
+	// Says matches a finding of any scenario whose Message or Actual has this text.
+	Says string `scn:"says"`
 	// Rule is empty if whatever the Bug breaks is known.
 	Rule string `scn:"rule"`
 	// Sometimes marks a race, which may also pass.
@@ -73,8 +76,10 @@ func parseKnownLine(line lines.Line, protocols []*Protocol) (KnownFailure, error
 	}
 	entry.Bug = strings.ToLower(entry.Bug)
 	switch shaped := len(entry.Shape) > 0; {
-	case (entry.Case != "") == (shaped || entry.Bug != ""):
-		return entry, errors.New("give either case=, or for the fuzzer bug= or shape=")
+	case entry.Says != "" && (entry.Case != "" || shaped || entry.Bug != ""):
+		return entry, errors.New("says= goes without case=, bug= and shape=")
+	case entry.Says == "" && (entry.Case != "") == (shaped || entry.Bug != ""):
+		return entry, errors.New("give either case= or says=, or for the fuzzer bug= or shape=")
 	case entry.Plus != nil && (!shaped || entry.Bug != ""):
 		return entry, errors.New("plus= goes with shape=, and not with bug=")
 	case !doublestar.ValidatePattern(entry.Case):
@@ -126,6 +131,16 @@ func (list KnownFailures) OfCase(name string) KnownFailures {
 // OfShape returns the entries whose shape the scenario has.
 func (list KnownFailures) OfShape(scenario *Scenario) KnownFailures {
 	return list.where(func(k KnownFailure) bool { return len(k.Shape) > 0 && scenario.Has(k.Shape) })
+}
+
+// OfFindings returns the entries whose rule is broken, and only in their words.
+func (list KnownFailures) OfFindings(findings []Finding) KnownFailures {
+	return list.where(func(k KnownFailure) bool {
+		own := func(f Finding) bool { return f.Rule == k.Rule }
+		return k.Says != "" && slices.ContainsFunc(findings, own) && !slices.ContainsFunc(findings, func(f Finding) bool {
+			return own(f) && !strings.Contains(f.Message, k.Says) && !strings.Contains(f.Actual, k.Says)
+		})
+	})
 }
 
 // OfRule returns the entries that name a rule.

@@ -51,6 +51,29 @@ func TestWhichKnownFailuresApply(t *testing.T) {
 	}
 }
 
+func TestAnEntryThatQuotesAFindingMatchesNoOther(t *testing.T) {
+	list, err := ParseKnown("known.txt", []byte(knownBoxes+`known target=nats says="a lid" rule=boxes/nothing-lost reason=r`), boxes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	lid, nail := Finding{Rule: "boxes/nothing-lost", Message: "it lost a lid"}, Finding{Rule: "boxes/nothing-lost", Message: "it lost a nail", Expected: "a lid"}
+	for name, test := range map[string]struct {
+		findings []Finding
+		want     KnownFailures
+	}{
+		"in the message":   {[]Finding{lid}, list[4:]},
+		"in what happened": {[]Finding{{Rule: lid.Rule, Actual: "a lid fell"}}, list[4:]},
+		"other words":      {[]Finding{nail}, nil},
+		"beside others":    {[]Finding{lid, nail}, nil},
+		"another rule":     {[]Finding{{Rule: "boxes/expectation", Message: lid.Message}}, nil},
+		"no finding":       {nil, nil},
+	} {
+		if diff := cmp.Diff(test.want, list.OfFindings(test.findings)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
 func TestVersionRanges(t *testing.T) {
 	for _, test := range []struct{ versions, inside, outside string }{
 		{"2.10.7..2.15.3", "2.10.7 2.10.22 v2.15.3 2.11.0-RC.1", "2.9.25 2.10.6 2.15.4 devel"},
@@ -82,6 +105,8 @@ func TestAMistakeInAKnownListNamesFileLineAndCause(t *testing.T) {
 		start:                                   "give either case=",
 		start + "case=c shape=drop":             "give either case=",
 		start + "case=c bug=b":                  "give either case=",
+		start + "says=lost case=c":              "says= goes without",
+		"known target=nats reason=r says=lost":  "rule is missing",
 		start + "bug=b plus=drop":               "plus= goes with shape=",
 		start + "shape=drop plus=dorp":          `did you mean "drop"?`,
 		"known target=nats reason=r shape=drop": "rule is missing",

@@ -110,6 +110,7 @@ func (c *campaign) run(ctx context.Context) error {
 	if c.options.Time > 0 {
 		c.triage.resume(until)
 	}
+	c.takeUnclaimed(ctx)
 	c.unsaved = c.saveCorpus()
 	return cmp.Or(c.triage.lost, err)
 }
@@ -224,6 +225,15 @@ func (c *campaign) count(wave []specimen, outcomes []runner.Outcome) (failures [
 	}
 	c.progress.Update(func(p *Progress) { p.Scenarios = c.played })
 	return failures
+}
+
+// takeUnclaimed shrinks nothing, since those scenarios have been played apart in vain.
+func (c *campaign) takeUnclaimed(ctx context.Context) {
+	over, end := context.WithTimeout(ctx, 0)
+	defer end()
+	for scenario, outcome := range c.session.Unclaimed() {
+		c.triage.take(deadlines{over, over}, arrival{failures: failuresOf(scenario, outcome, false)})
+	}
 }
 
 func (c *campaign) states() []string {

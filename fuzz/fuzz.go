@@ -51,7 +51,7 @@ type Options struct {
 	With, Without conformance.Shape
 	// Rules, if not empty, are the ids of the only rules whose failures count.
 	Rules []string
-	// Known lists the failures to expect. Only its entries with a bug or a shape apply.
+	// Known lists the failures to expect. Its entries that name a case do not apply.
 	Known conformance.KnownFailures
 	// CorpusDir, if set, holds what earlier campaigns have learnt. This one goes on
 	// from there, and saves what it adds.

@@ -81,7 +81,7 @@ func (g *group) lookOf(f failure) *look {
 
 func (g *group) shape() string {
 	if g.known != nil {
-		return strings.Join(g.known.Shape, ",")
+		return strings.Join(g.known.Shape, ",") + g.known.Says
 	}
 	return strings.Join(g.scenario.Shape(), ",")
 }
@@ -100,6 +100,8 @@ func (g *group) account() string {
 	switch {
 	case g.known != nil && g.known.Bug != "":
 		account += " re-enacted by --bug " + g.known.Bug
+	case g.known != nil && g.known.Says != "":
+		account += fmt.Sprintf(" had the words %q", g.known.Says)
 	case g.known != nil:
 		account += " had the cause of one that shrank to the shape " + g.shape()
 	case len(g.bugs) > 0:

@@ -52,6 +52,13 @@ func (l knownList) naming(f failure, bugs []string) *conformance.KnownFailure {
 	}))
 }
 
+// quoting returns the entry that has a failure's words, or nil.
+func (l knownList) quoting(f failure) *conformance.KnownFailure {
+	return first(l.where(func(k *conformance.KnownFailure) bool {
+		return len(conformance.KnownFailures{*k}.OfFindings(f.ownFindings())) > 0
+	}))
+}
+
 // shaped returns the entries whose shape a failure might shrink to.
 func (l knownList) shaped(f failure) []*conformance.KnownFailure {
 	return l.where(func(k *conformance.KnownFailure) bool {

@@ -81,9 +81,33 @@ func TestTheBuiltInListAttributesByCause(t *testing.T) {
 	}
 	for _, entry := range builtIn {
 		exists := slices.ContainsFunc(reference.Bugs(), func(bug reference.Bug) bool { return bug.ID == entry.Bug })
-		if entry.Case == "" && !exists && entry.Plus == nil {
-			t.Errorf("%s names neither a switch that exists nor an exact shape", entry.Source)
+		if entry.Case == "" && entry.Says == "" && !exists && entry.Plus == nil {
+			t.Errorf("%s names no switch that exists, no words and no exact shape", entry.Source)
 		}
+	}
+}
+
+type witness struct {
+	target.Target
+	crashes []target.Crash
+}
+
+func (w witness) Unclaimed() []target.Crash { return w.crashes }
+
+func TestACrashWithNoCulpritIsKnownOnlyByItsWords(t *testing.T) {
+	on := witness{Target: asRealServer(newTarget(t, "reference"))}
+	for _, gist := range []string{"the seqno did not rise", "the heap is spoilt"} {
+		scenario := saved(t, results.Case{Scenario: "protocol dcp\nset k\n"})
+		on.crashes = append(on.crashes, target.Crash{Death: &conformance.Death{Gist: gist}, Scenario: scenario, Others: 2})
+	}
+	options := fuzz.Options{Seed: 1, Count: 1, Protocols: []string{"dcp"}, Known: parseKnown(t, `rule=dcp/stays-alive says="did not rise"`)}
+	report := must.Get(fuzz.Run(t.Context(), on, options))
+	var got []string
+	for _, c := range report.Cases {
+		got = append(got, string(c.Verdict)+": "+c.Findings[0].Actual)
+	}
+	if !slices.Equal(got, []string{"known: the seqno did not rise", "fail: the heap is spoilt"}) || report.Targets[0].Error != "" {
+		t.Errorf("got %q, %+v", got, report.Targets)
 	}
 }
 

@@ -76,6 +76,10 @@ func (t *triage) full() bool {
 // explain counts a failure toward the group that it belongs to, if that can be
 // told without shrinking. What costs least is tried first.
 func (t *triage) explain(f *failure) bool {
+	if entry := t.known.quoting(*f); entry != nil {
+		t.knownGroup(&group{failure: *f, known: entry, after: time.Since(t.started)})
+		return true
+	}
 	if !f.reenacted && t.countIfKnown(*f, t.known.plainly(*f, sameOutcome)) {
 		return true
 	}
@@ -156,7 +160,7 @@ func (t *triage) countIfKnown(f failure, bugs []string) bool {
 func (t *triage) knownGroup(found *group) *group {
 	at := slices.IndexFunc(t.groups, func(g *group) bool { return g.known == found.known })
 	if at < 0 {
-		if found.known.Bug == "" {
+		if found.known.Bug == "" && found.known.Says == "" {
 			found.looks = []look{{rule: found.rule, essence: found.known.Shape}}
 		}
 		at = len(t.groups)

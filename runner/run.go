@@ -108,6 +108,9 @@ func (r *targetRun) play(ctx context.Context, t target.Target, scenarios []*conf
 	if err == nil && !info.Deterministic {
 		err = r.replayFailures(ctx, session)
 	}
+	for scenario, outcome := range session.Unclaimed() {
+		r.cases = append(r.cases, r.newCase(scenario, outcome))
+	}
 	r.progress.Update(func(p *Progress) { p.Doing = "cleaning up" })
 	return errors.Join(unlessInterrupted(err), session.Close())
 }
@@ -166,7 +169,8 @@ func (r *targetRun) newCase(scenario *conformance.Scenario, outcome Outcome) res
 		Findings: append([]conformance.Finding{}, outcome.Findings...),
 		Raced:    outcome.Raced, Broken: outcome.Broken, Seconds: outcome.Elapsed.Seconds(),
 	}
-	if expected := r.known.OfCase(scenario.Name); len(expected) > 0 && (c.Verdict == conformance.Pass || c.Verdict == conformance.Fail) {
+	expected := append(r.known.OfCase(scenario.Name), r.known.OfFindings(outcome.Findings)...)
+	if len(expected) > 0 && (c.Verdict == conformance.Pass || c.Verdict == conformance.Fail) {
 		c.Verdict, c.Reason = r.againstKnown(outcome, expected)
 	}
 	if len(c.Findings) > 0 {

@@ -5,6 +5,8 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -151,6 +153,30 @@ func (s *Session) Replay(ctx context.Context, scenarios []*conformance.Scenario,
 		}
 	}
 	return rates, err
+}
+
+// Unclaimed yields, once, a failure for each death of a shared server that no
+// scenario has answered for. Its scenario is a copy of one that was under way.
+func (s *Session) Unclaimed() iter.Seq2[*conformance.Scenario, Outcome] {
+	return func(yield func(*conformance.Scenario, Outcome) bool) {
+		witness, ok := s.target.(target.Witness)
+		if !ok {
+			return
+		}
+		for i, crash := range witness.Unclaimed() {
+			scenario := crash.Scenario.With(crash.Scenario.Steps)
+			scenario.Name, scenario.File = fmt.Sprintf("%s/unclaimed-%d", scenario.Protocol.StaysAlive.ID, i+1), ""
+			history := conformance.NewHistory(scenario, nil)
+			history.Died(crash.Death, crash.Others)
+			judgement := history.Judge(nil)
+			// No step is to blame.
+			finding := &judgement.Findings[0]
+			finding.Step, finding.Line, finding.PrintedLine, finding.AtEnd = "", 0, 0, false
+			if !yield(scenario, Outcome{Judgement: judgement, Suspected: true}) {
+				return
+			}
+		}
+	}
 }
 
 // Breaks reports whether a rule is among the findings.

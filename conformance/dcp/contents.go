@@ -39,6 +39,9 @@ func (f *Feed) unpack(frame *mcbp.Frame) (contents, error) {
 	datatype, value := frame.Datatype, frame.Value
 	// Such a datatype tells how the value is stored, not how it has come.
 	asStored := f.terms.opened(mcbp.OpenNoValueWithDatatype)
+	if f.keysOnly() && f.judge.persistent && len(value) == 0 && datatype != 0 && !datatype.Has(^(mcbp.JSON | mcbp.Snappy | mcbp.Xattrs)) {
+		return contents{}, fmt.Errorf("it comes from disk without its value, but with the datatype of one, %#x", uint8(datatype))
+	}
 	if allowed := f.terms.datatypes(); datatype.Has(^allowed) {
 		return contents{}, fmt.Errorf("its datatype is %#x, where only the bits %#x may be set", uint8(datatype), uint8(allowed))
 	}

@@ -116,10 +116,19 @@ func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*e
 		f.differs(e, "revision", fmt.Sprintf("at least %d", e.leastRev), fmt.Sprint(rev))
 	case e.rev == 0:
 		e.rev = rev
-	default:
-		f.compare(e, "revision", e.rev, rev)
+	case rev != e.rev:
+		f.failRevision(e, rev)
 	}
 	return e, nil
+}
+
+// failRevision says whose revision it is, if a backfill shares its items with the writer.
+func (f *Feed) failRevision(e *entry, rev uint64) {
+	next := f.judge.at(e.replacedAt)
+	if f.snapshot.disk && !f.judge.persistent && next != nil && next.kind != Written && next.rev == rev {
+		f.fail(consistentSnapshot, fmt.Sprintf("sent %v in an ephemeral backfill with the revision of its later %v", e, next.kind), fmt.Sprint(e.rev), fmt.Sprint(rev))
+	}
+	f.compare(e, "revision", e.rev, rev)
 }
 
 func (f *Feed) messageFor(kind ChangeKind) sighting {

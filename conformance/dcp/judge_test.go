@@ -73,6 +73,28 @@ func overtaken(then func(*rig)) func(*rig) {
 	}
 }
 
+// revised backfills the write of k with the revision of the change after it.
+func revised(persistent bool, next ChangeKind) func(*rig) {
+	return func(r *rig) {
+		r.judge.persistent = persistent
+		r.write("k")
+		r.open(0, 0, "")
+		r.marker(mcbp.Marker{End: 1, Flags: mcbp.MarkerDisk | mcbp.MarkerCheckpoint})
+		r.document(next, "k")
+		frame := r.event(1)
+		frame.Extras = mcbp.Mutation{Seqno: 1, Rev: 2}.Append(nil)
+		r.receive(frame)
+	}
+}
+
+// keyAlone backfills the write of k without its value.
+func keyAlone(persistent bool, datatype mcbp.Datatype) func(*rig) {
+	return func(r *rig) {
+		r.judge.persistent = persistent
+		edited(Written, memd.DcpOpenFlagNoValue, func(f *mcbp.Frame) { f.Value, f.Datatype = nil, datatype })(r)
+	}
+}
+
 func windowOf(bytes string, then func(*rig)) func(*rig) {
 	return func(r *rig) {
 		r.control("connection_buffer_size", bytes)
@@ -144,15 +166,17 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 			raw[2] = 0
 			r.Received("consumer", "producer", raw)
 		},
-		"its magic":               editedWrite(func(f *mcbp.Frame) { f.Magic = mcbp.ServerRequest }),
-		"its datatype":            editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Xattrs }),
-		"snappy":                  editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Snappy }),
-		"a mutation's extras":     editedWrite(func(f *mcbp.Frame) { f.Extras = f.Extras[1:] }),
-		"start with a collection": editedWrite(func(f *mcbp.Frame) { f.Key = nil }),
-		"has no place":            streaming(0, func(r *rig) { r.message(memd.CmdGet, nil) }),
-		"extended metadata":       mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, MetaBytes: 1}),
-		"none was wanted":         edited(Written, memd.DcpOpenFlagNoValue, func(*mcbp.Frame) {}),
-		"has a delete time":       edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(*mcbp.Frame) {}),
+		"its magic":                editedWrite(func(f *mcbp.Frame) { f.Magic = mcbp.ServerRequest }),
+		"its datatype":             editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Xattrs }),
+		"snappy":                   editedWrite(func(f *mcbp.Frame) { f.Datatype = mcbp.Snappy }),
+		"a mutation's extras":      editedWrite(func(f *mcbp.Frame) { f.Extras = f.Extras[1:] }),
+		"start with a collection":  editedWrite(func(f *mcbp.Frame) { f.Key = nil }),
+		"has no place":             streaming(0, func(r *rig) { r.message(memd.CmdGet, nil) }),
+		"extended metadata":        mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, MetaBytes: 1}),
+		"the datatype of one, 0x1": keyAlone(true, mcbp.JSON),
+		"only the bits 0x3":        keyAlone(true, 0x10),
+		"none was wanted":          edited(Written, memd.DcpOpenFlagNoValue, func(*mcbp.Frame) {}),
+		"has a delete time":        edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(*mcbp.Frame) {}),
 		"expirations were not": edited(Deleted, memd.DcpOpenFlagIncludeDeleteTimes, func(f *mcbp.Frame) {
 			f.Opcode, f.Extras = memd.CmdDcpExpiration, mcbp.Deletion{Layout: mcbp.Expiration, Seqno: 2}.Append(nil)
 		}),
@@ -182,17 +206,21 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 	},
 	keyOncePerSnapshot: {"sent j twice": streaming(0, func(r *rig) { r.snapshot(0, 3, 1, 2, 3) })},
 	consistentSnapshot: {
-		"wrong value":             editedWrite(func(f *mcbp.Frame) { f.Value = []byte("velue") }),
-		"wrong CAS":               editedWrite(func(f *mcbp.Frame) { f.CAS++ }),
-		"something else":          editedWrite(func(f *mcbp.Frame) { f.Key = mcbp.AppendKey(nil, 0, "j") }),
-		"wrong flags":             mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Flags: 1}),
-		"wrong expiry":            mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Expiry: 1}),
-		"wrong revision":          mutationExtras(mcbp.Mutation{Seqno: 1}),
-		"wrong delete time":       deletedAt(rigSeconds + 61),
-		"left out the write of k": streaming(0, func(r *rig) { r.snapshot(0, 3, 3) }),
-		"left out the write of j": streaming(0, func(r *rig) { r.snapshot(0, 2, 2) }),
-		"changes left to send":    streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.Stalled() }),
-		"came back to a/k":        filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 3) }),
+		"wrong value":               editedWrite(func(f *mcbp.Frame) { f.Value = []byte("velue") }),
+		"wrong CAS":                 editedWrite(func(f *mcbp.Frame) { f.CAS++ }),
+		"something else":            editedWrite(func(f *mcbp.Frame) { f.Key = mcbp.AppendKey(nil, 0, "j") }),
+		"wrong flags":               mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Flags: 1}),
+		"wrong expiry":              mutationExtras(mcbp.Mutation{Seqno: 1, Rev: 1, Expiry: 1}),
+		"wrong revision":            mutationExtras(mcbp.Mutation{Seqno: 1}),
+		"of its later deletion":     revised(false, Deleted),
+		"1 with the wrong revision": revised(false, Written),
+		"the wrong revision":        revised(true, Deleted),
+		"wrong datatype":            keyAlone(false, mcbp.JSON),
+		"wrong delete time":         deletedAt(rigSeconds + 61),
+		"left out the write of k":   streaming(0, func(r *rig) { r.snapshot(0, 3, 3) }),
+		"left out the write of j":   streaming(0, func(r *rig) { r.snapshot(0, 2, 2) }),
+		"changes left to send":      streaming(0, func(r *rig) { r.snapshot(0, 2, 1, 2); r.Stalled() }),
+		"came back to a/k":          filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 3, 3) }),
 		"left out the write of a/j": filtered(func(r *rig) {
 			r.outOfOrder(mcbp.OSOBegin)
 			r.deliver(1, 3)

@@ -29,6 +29,22 @@ type Target interface {
 	Close() error
 }
 
+// Witness is a Target whose batches share a server, so that its death may be no
+// one batch's finding.
+type Witness interface {
+	// Unclaimed hands over the deaths that no trial has been given as its Err.
+	// Close reports those that were not taken.
+	Unclaimed() []Crash
+}
+
+// Crash is a death, with one of the scenarios that it cut short and the number
+// of the others.
+type Crash struct {
+	Death    *conformance.Death
+	Scenario *conformance.Scenario
+	Others   int
+}
+
 // Info describes an opened target.
 type Info struct {
 	// Product and Version select its known failures: "nats" and "2.15.3".

@@ -110,7 +110,8 @@ func (o *Output) Gist() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.report != nil {
-		return o.report[0]
+		// C++ prints an exception's text after its first words of dying.
+		return o.report[max(0, slices.IndexFunc(o.report, func(line string) bool { return strings.Contains(line, "what():") }))]
 	}
 	lines := o.lines()
 	return lines[len(lines)-1]

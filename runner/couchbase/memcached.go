@@ -39,9 +39,7 @@ type engine struct {
 	// suspects holds the scenarios that were under way at a crash. A batch with one
 	// of them has the process to itself, so that a crash is that batch's doing.
 	suspects sync.Map
-	// crash is the first, and blamed says that one has become a finding.
-	crash  atomic.Pointer[memcached.Crash]
-	blamed atomic.Bool
+	crashes  crashes
 }
 
 // engineRun is one process, and the cluster that it is taken for.
@@ -120,9 +118,9 @@ func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 		case playsDCP && lost == nil:
 			trial.History.Survived()
 		case playsDCP && crashed:
-			trial.Err = t.accuse(trial, crash, alone)
+			trial.Err = t.accuse(trial, run, crash.Death, alone)
 		case crashed && trial.History.Failed():
-			t.blamed.Store(true)
+			t.crashes.claim(crash.Death)
 		case lost != nil && (trial.Err != nil || !trial.History.Finished() || errors.As(lost, new(target.Hindrance)) && trial.History.Failed()):
 			trial.Err = lost
 		}
@@ -136,12 +134,12 @@ func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 	return t.replace(ctx, run, lost)
 }
 
-func (t *engine) accuse(trial *target.Trial, crash memcached.Crash, alone bool) error {
+func (t *engine) accuse(trial *target.Trial, dead *engineRun, death *conformance.Death, alone bool) error {
 	if t.suspects.Store(trial.Scenario, true); alone {
-		t.blamed.Store(true)
-		return crash.Death
+		t.crashes.claim(death)
+		return death
 	}
-	t.crash.CompareAndSwap(nil, &crash)
+	t.crashes.note(dead, death, trial.Scenario)
 	return target.ErrRegroup
 }
 
@@ -181,12 +179,13 @@ func (t *engine) replace(ctx context.Context, dead *engineRun, cause error) erro
 	return t.gaveUp
 }
 
-// Close tells of a crash that no scenario brought about again.
-func (t *engine) Close() error {
-	if crash := t.crash.Swap(nil); crash != nil && !t.blamed.Load() {
-		return errors.Join(fmt.Errorf("no scenario did this again when they were played apart: %w", *crash), t.stop())
+func (t *engine) Unclaimed() []target.Crash { return t.crashes.take() }
+
+func (t *engine) Close() (err error) {
+	for _, crash := range t.Unclaimed() {
+		err = errors.Join(err, fmt.Errorf("no scenario did this again when they were played apart: %w", crash.Death))
 	}
-	return t.stop()
+	return errors.Join(err, t.stop())
 }
 
 func (t *engine) stop() error {

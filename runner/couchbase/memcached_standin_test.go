@@ -47,6 +47,9 @@ func init() {
 // When these are written the stand-in crashes, is killed, or deletes no more buckets.
 const fatalKey, killedKey, clingingKey = "fatal", "killed", "clinging"
 
+// The first process to which this is written dies of an exception.
+const onceKey = "once"
+
 // When this is written, the stand-in counts no used memory and feels no pressure
 // until it has been sent that many more bytes.
 const driftingKey, driftBytes = "drifting", 3 << 20
@@ -242,6 +245,9 @@ func (s *standInSession) watch(request *mcbp.Frame, key string) []byte {
 		s.bucket = key
 	case request.Opcode == memd.CmdSet && strings.Contains(key, fatalKey):
 		fmt.Println("CRITICAL caught an exception")
+		os.Exit(134)
+	case request.Opcode == memd.CmdSet && strings.Contains(key, onceKey) && os.Mkdir(os.Args[0]+"-died", 0o700) == nil:
+		fmt.Println("terminate called after throwing\n  what():  the seqno did not rise")
 		os.Exit(134)
 	case request.Opcode == memd.CmdSet && strings.Contains(key, killedKey):
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)

@@ -137,6 +137,24 @@ func TestACrashOfAMemcachedIsAFindingOfTheScenarioThatDidIt(t *testing.T) {
 	}
 }
 
+func TestACrashThatNoScenarioRepeatsIsAFindingToo(t *testing.T) {
+	t.Parallel()
+	known := must.Get(conformance.ParseKnown("known.txt", []byte(`known target=couchbase rule=dcp/stays-alive says="did not rise" reason=listed`), runner.Protocols()...))
+	// One after the other, so that each crash is met first on a shared process.
+	engine := standInMemcached(t, "7.0")
+	session := must.Get(runner.Open(t.Context(), engine))
+	for _, key := range []string{onceKey, fatalKey} {
+		must.Get(session.Play(t.Context(), setting(t, key), runner.Hooks{}))
+	}
+	if err := session.Close(); err == nil || !strings.HasSuffix(err.Error(), "what():  the seqno did not rise") {
+		t.Errorf("beside a crash that has a culprit, got %v", err)
+	}
+	report := runner.Run(t.Context(), []target.Target{standInMemcached(t, "7.0")}, setting(t, onceKey), runner.Options{Known: known})
+	if len(report.Cases) != 2 || report.Cases[0].Verdict != conformance.Pass || report.Cases[1].Verdict != conformance.Known || report.Targets[0].Error != "" {
+		t.Errorf("got %+v, %+v", report.Cases, report.Targets)
+	}
+}
+
 func TestAMemcachedThatIsKilledIsReplacedUntilItKeepsDying(t *testing.T) {
 	t.Parallel()
 	session := must.Get(runner.Open(t.Context(), standInMemcached(t, "7.0")))
