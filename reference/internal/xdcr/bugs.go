@@ -40,6 +40,10 @@ var (
 		ID: "xdcr-empty-backfill-never-ends", Rule: "xdcr/changes-left-is-true", Upstream: "Couchbase MB-66499",
 		Summary: "A backfill's end is noticed by a periodic scan, which only a stream that brought an event starts.",
 	}
+	backfillEndsWithStream = &knobs.Bug{
+		ID: "xdcr-backfill-ends-with-stream", Rule: "xdcr/restart-loses-nothing", Upstream: "Couchbase MB-65680",
+		Summary: "A backfill waits only for the events that it had noted when its stream ended, and the end overtakes them.",
+	}
 	binaryFilterDropsDeletes = &knobs.Bug{
 		ID: "xdcr-binary-filter-drops-deletes", Rule: "xdcr/latest-version-arrives", Upstream: "Couchbase MB-62294",
 		Summary: "The binary filter takes tombstones, which are not JSON, for binary documents.",
@@ -187,7 +191,7 @@ var Bugs = []*knobs.Bug{
 	flagsDropped, expirySentAsDelete, forceAcceptOmitted, crLossCountedTwice, changesLeftIgnoresUnsettled,
 	casMismatchFinal, lostCRRetried, tmpfailSettles, checkpointPastUnsettled, backfillUnfiltered,
 	resumeFromZero, pauseIgnored, historyDropped, echo, syncXattrLost, equalVersionUnseen, checkpointsIgnoreBackfill, snappyUnasked,
-	scalarWithXattrsDropped, retriedAddUnguarded, trailingSpaceDropped, emptyBackfillNeverEnds,
+	scalarWithXattrsDropped, retriedAddUnguarded, trailingSpaceDropped, emptyBackfillNeverEnds, backfillEndsWithStream,
 }
 
 // NeedsPeers reports whether a switch changes nothing on a cluster of one node.

@@ -2,6 +2,7 @@ package xdcr
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ type stream struct {
 	log                mcbp.FailoverLog
 	snapStart, snapEnd uint64
 	ended              bool
+	// unwatched says that a scan takes it for done, whatever is pending. Only a bug sets it.
+	unwatched bool
 
 	tracker        tracker
 	checkpointed   uint64
@@ -146,7 +149,7 @@ func (p *pipeline) onStreamMessage(s *stream, frame *mcbp.Frame) bool {
 		reason, err := mcbp.ParseUint32(frame.Extras)
 		status := memd.StreamEndStatus(reason)
 		s.ended = err == nil && p.kind == Backfill && (status == memd.StreamEndOK || status == memd.StreamEndFilterEmpty)
-		p.finishIfDone(s)
+		p.noteEnd(s)
 		return s.ended
 	}
 	return false
@@ -235,6 +238,14 @@ func (p *pipeline) settle(s *stream, seqno uint64) {
 	p.finishIfDone(s)
 }
 
+func (p *pipeline) noteEnd(s *stream) {
+	if p.finishIfDone(s); s.ended && len(s.tracker.pending) > 0 && p.r.Knobs.Has(backfillEndsWithStream) {
+		// On a busy machine the scan comes between steps that here take no time.
+		s.unwatched = true
+		p.scanAt = earliest(p.scanAt, p.r.Now().Add(scanInterval>>(6*p.r.Knobs.Race(2))))
+	}
+}
+
 func (p *pipeline) finishIfDone(s *stream) {
 	if !p.r.Knobs.Has(emptyBackfillNeverEnds) {
 		p.finish(s)
@@ -247,6 +258,10 @@ func (p *pipeline) scan() {
 	p.scanAt = never
 	for _, vbucket := range p.node.owned {
 		if s := p.streams[vbucket]; s != nil {
+			if s.unwatched {
+				maps.DeleteFunc(p.inFlight, func(_ uint32, c *change) bool { return c.stream == s })
+				s.tracker.pending = nil
+			}
 			p.finish(s)
 		}
 	}
