@@ -155,18 +155,18 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 }
 
 // tries gives the seed and the switches of each free try. Every other has one
-// switch only, since a target may lack some of them. Those whose own rule broke
-// come last, alone.
+// switch only, since a target may lack some of them; where they get in each other's
+// way, three in four. Those whose own rule broke come last, alone.
 func tries(all []string, rule string) iter.Seq2[uint64, []string] {
-	count := freeTries
+	count, period := freeTries, 2
 	if timed(rule) {
-		count = max(count, timedTriesPerSwitch*len(all))
+		count, period = max(count, timedTriesPerSwitch*len(all)), 4
 	}
 	return func(yield func(uint64, []string) bool) {
 		for try := range count {
 			bugs := all
-			if try%2 == 1 {
-				bugs = all[try/2%len(all):][:1]
+			if try%period > 0 {
+				bugs = all[try/period%len(all):][:1]
 			}
 			if !yield(uint64(try+1), bugs) {
 				return
