@@ -67,7 +67,7 @@ func (f *Feed) debt() debt {
 		return f.ifInMemory(successDue)
 	case !f.terms.collections && !f.filter.exists(&f.judge.ledger):
 		return f.ifInMemory(endingDue)
-	case f.resumedMidway() && f.last < f.request.SnapEnd:
+	case f.last < f.resumedEnd():
 		return f.ifInMemory(snapshotEndDue)
 	}
 	return settled
@@ -90,8 +90,13 @@ func (f *Feed) reachedEnd() bool {
 	return !filtered || f.flagged(memd.DcpStreamAddFlagDiskOnly) || max(f.last, f.snapshot.end) >= f.end
 }
 
-func (f *Feed) resumedMidway() bool {
-	return f.terms.collections && f.request.SnapStart < f.request.Start && f.request.Start < f.request.SnapEnd
+// resumedEnd returns the end of the snapshot in which the consumer stopped, or 0.
+// The first marker takes that snapshot's place, wherever it ends.
+func (f *Feed) resumedEnd() uint64 {
+	if f.terms.collections && !f.snapshot.marked && f.request.SnapStart < f.request.Start && f.request.Start < f.request.SnapEnd {
+		return f.request.SnapEnd
+	}
+	return 0
 }
 
 // sawFilterEmptied reports whether a memory snapshot has just dropped the last
@@ -165,7 +170,7 @@ func (f *Feed) stalled() {
 	case f.snapshot.unordered:
 		f.failSilence(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it")
 	default:
-		f.failUnfinished(max(f.snapshot.end, f.request.SnapEnd, f.hiddenTail()))
+		f.failUnfinished(max(f.snapshot.end, f.resumedEnd(), f.hiddenTail()))
 	}
 }
 

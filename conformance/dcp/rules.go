@@ -56,7 +56,7 @@ var (
 	snapshotEndReached = &conformance.Rule{
 		ID:          "dcp/snapshot-end-reached",
 		Requirement: "Every snapshot ends in an event at the marker's end: with collections on, if need be a seqno-advanced.",
-		Detail: "This includes a snapshot that is resumed midway, once a second stream has shown that its rest is in memory. " +
+		Detail: "This includes a snapshot that is resumed midway and that no new marker replaces, once a second stream has shown that its rest is in memory. " +
 			"A seqno-advanced also carries a stream past a change that it has no message for, such as an abort. Without collections, an ephemeral backfill may end in another collection. " +
 			"A STREAM_END that reports trouble may cut a snapshot short.",
 	}

@@ -31,7 +31,7 @@ func (st *stream) readCheckpoint(checkpointEnd uint64, laterInBatch bool) {
 	found := st.survey(rest, false)
 	end := st.memorySnapshotEnd(found, checkpointEnd)
 	// A first read may also find only a checkpoint's own bookkeeping.
-	if !st.marked && st.owesSnapshotEnd() && st.knobs.Has(bugResumedSnapshotSkipped) && (found.first == 0 || st.producer.cluster.sometimes(2)) {
+	if st.owesSnapshotEnd() && st.knobs.Has(bugResumedSnapshotSkipped) && (found.first == 0 || st.producer.cluster.sometimes(2)) {
 		rest, found, end = &span{}, extent{}, st.SnapEnd
 	}
 	st.checkpointBegun = st.checkpointBegun || st.vb.checkpointStartsAfter(st.cursor)
@@ -66,7 +66,7 @@ func (st *stream) memorySnapshotEnd(found extent, checkpointEnd uint64) uint64 {
 	if found.hidden > last && !st.knobs.Has(bugAbortNotPassed) {
 		last = found.hidden
 	}
-	if st.owesSnapshotEnd() && st.SnapEnd <= checkpointEnd && last < st.SnapEnd {
+	if st.owesSnapshotEnd() && st.SnapEnd <= checkpointEnd && last == 0 {
 		st.knobs.Reach("dcp/resumed-snapshot-filtered-out")
 		if st.knobs.Has(bugResumedSnapshotUnfinished) {
 			return last
@@ -80,9 +80,10 @@ func (st *stream) memorySnapshotEnd(found extent, checkpointEnd uint64) uint64 {
 }
 
 // owesSnapshotEnd reports whether the client resumed in mid-snapshot and can be
-// told, whatever the filter leaves, when it has reached that snapshot's end.
+// told, whatever the filter leaves, when it has reached that snapshot's end. Any
+// marker takes that snapshot's place.
 func (st *stream) owesSnapshotEnd() bool {
-	return st.filter.kind != defaultOnly && st.lastRead < st.SnapEnd
+	return !st.marked && st.filter.kind != defaultOnly && st.lastRead < st.SnapEnd
 }
 
 // mark queues a snapshot marker. A stream's first covers the snapshot in which
