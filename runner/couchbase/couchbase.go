@@ -86,6 +86,8 @@ type live struct {
 	patience   dcpdriver.Patience
 	timing     xdcrdriver.Timing
 	longestLag time.Duration
+	// consumers, if not nil, is told the name of each DCP trial's connections.
+	consumers  *sync.Map
 	stateLimit time.Duration
 	// owned is nil unless the kit started the clusters, around a goxdcr.
 	owned *owned

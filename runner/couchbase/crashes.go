@@ -25,6 +25,9 @@ type crashKind struct {
 // numbers include the id in a bucket's name, which each process has its own of.
 var numbers = regexp.MustCompile(`0x[[:xdigit:]]+|[[:xdigit:]]{12}|\d+`)
 
+// consumerName is a bucket and a vbucket, as in dcpSite.
+var consumerName = regexp.MustCompile(`conform-[[:xdigit:]]+-dcp-\d+:\d+`)
+
 func (c *crashes) kindOf(death *conformance.Death) *crashKind {
 	words := numbers.ReplaceAllString(death.Gist, "")
 	for _, kind := range c.kinds {
@@ -38,14 +41,17 @@ func (c *crashes) kindOf(death *conformance.Death) *crashKind {
 }
 
 // note is called for each scenario that the death of a shared process cut short.
-func (c *crashes) note(in *engineRun, death *conformance.Death, scenario *conformance.Scenario) {
+// The one that its words name stands for them, or else the first.
+func (c *crashes) note(in *engineRun, death *conformance.Death, scenario *conformance.Scenario, named bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch kind := c.kindOf(death); kind.in {
 	case nil:
 		kind.in, kind.Crash = in, target.Crash{Death: death, Scenario: scenario}
 	case in:
-		kind.Others++
+		if kind.Others++; named {
+			kind.Scenario = scenario
+		}
 	}
 }
 

@@ -82,7 +82,11 @@ func (t *live) playInBucket(ctx context.Context, trials []*target.Trial) {
 		place.member = member
 		defer place.close()
 		place.replica = newReplica(trials[index].Scenario)
-		t.conclude(ctx, trials[index], driver.Play(ctx, t.dcpSite(place, trials[index].Scenario), trials[index].Scenario, trials[index].History))
+		site := t.dcpSite(place, trials[index].Scenario)
+		if t.consumers != nil {
+			t.consumers.Store(trials[index], site.Name)
+		}
+		t.conclude(ctx, trials[index], driver.Play(ctx, site, trials[index].Scenario, trials[index].History))
 		return nil
 	})
 	for index, err := range panics {

@@ -36,7 +36,7 @@ type engine struct {
 	gaveUp  error
 	deaths  atomic.Int32
 
-	// suspects holds the scenarios that were under way at a crash. A batch with one
+	// suspects holds the scenarios that may have caused a crash. A batch with one
 	// of them has the process to itself, so that a crash is that batch's doing.
 	suspects sync.Map
 	crashes  crashes
@@ -46,6 +46,8 @@ type engine struct {
 type engineRun struct {
 	node    *memcached.Node
 	cluster *live
+	// consumers has the name under which each trial that is under way streams.
+	consumers sync.Map
 }
 
 // Memcached returns kv_engine's memcached as a target, with the kit for its
@@ -93,7 +95,7 @@ func (t *engine) start(ctx context.Context) (target.Info, error) {
 	if err != nil {
 		return target.Info{}, err
 	}
-	t.current.cluster, cluster.patience = cluster, t.patience
+	t.current.cluster, cluster.patience, cluster.consumers = cluster, t.patience, &t.current.consumers
 	info, err := cluster.Open(ctx)
 	cluster.offer.ownsEngine = true
 	return info, err
@@ -108,7 +110,15 @@ func (t *engine) Plan(scenario *conformance.Scenario) target.Plan {
 
 func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 	run, alone, lost := t.playOnCurrent(ctx, trials)
-	if run == nil || ctx.Err() != nil {
+	if run == nil {
+		return lost
+	}
+	defer func() {
+		for _, trial := range trials {
+			run.consumers.Delete(trial)
+		}
+	}()
+	if ctx.Err() != nil {
 		return lost
 	}
 	crash, crashed := errors.AsType[memcached.Crash](lost)
@@ -118,7 +128,7 @@ func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 		case playsDCP && lost == nil:
 			trial.History.Survived()
 		case playsDCP && crashed:
-			trial.Err = t.accuse(trial, run, crash.Death, alone)
+			trial.Err = t.accuse(trial, run, crash.Death, alone, len(trials) == 1)
 		case crashed && trial.History.Failed():
 			t.crashes.claim(crash.Death)
 		case lost != nil && (trial.Err != nil || !trial.History.Finished() || errors.As(lost, new(target.Hindrance)) && trial.History.Failed()):
@@ -134,12 +144,20 @@ func (t *engine) Play(ctx context.Context, trials []*target.Trial) error {
 	return t.replace(ctx, run, lost)
 }
 
-func (t *engine) accuse(trial *target.Trial, dead *engineRun, death *conformance.Death, alone bool) error {
-	if t.suspects.Store(trial.Scenario, true); alone {
+// accuse spares the bystanders of a crash that names a stream, since suspects are
+// played one batch at a time. One that has no batch left to split is not spared,
+// or the next crashes could use up its tries.
+func (t *engine) accuse(trial *target.Trial, dead *engineRun, death *conformance.Death, alone, single bool) error {
+	own, _ := dead.consumers.Load(trial)
+	named := consumerName.FindString(death.Gist)
+	if named == "" || named == own || single {
+		t.suspects.Store(trial.Scenario, true)
+	}
+	if alone {
 		t.crashes.claim(death)
 		return death
 	}
-	t.crashes.note(dead, death, trial.Scenario)
+	t.crashes.note(dead, death, trial.Scenario, named != "" && named == own)
 	return target.ErrRegroup
 }
 
