@@ -142,8 +142,12 @@ func (f *Feed) rolledBack() {
 	if f.judge.purge = f.judge.readPurge(); !f.loops() {
 		return
 	}
+	var needless string
+	if high, filtered := f.filterHigh(); filtered && high <= f.last && f.last < f.judge.purge && !f.judge.persistent {
+		needless = "; the bucket is ephemeral, and the filter has missed nothing"
+	}
 	f.fail(noRollbackLoop,
 		fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, f.outcome.End, loopRounds),
 		"a stream that stays open, or a response that names a rollback seqno",
-		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, f.judge.high, f.judge.purge))
+		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, f.judge.high, f.judge.purge)+needless)
 }

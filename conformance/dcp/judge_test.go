@@ -181,7 +181,13 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 			f.Opcode, f.Extras = memd.CmdDcpExpiration, mcbp.Deletion{Layout: mcbp.Expiration, Seqno: 2}.Append(nil)
 		}),
 		"version of the marker": streaming(0, func(r *rig) { r.marker(mcbp.Marker{Version: mcbp.MarkerV22, End: 3, Flags: mcbp.MarkerDisk}) }),
-		"may be out of order":   streaming(0, func(r *rig) { r.outOfOrder(mcbp.OSOBegin) }),
+		"only the first snapshot": filtered(func(r *rig) {
+			r.outOfOrder(mcbp.OSOBegin)
+			r.deliver(1, 2, 3)
+			r.outOfOrder(mcbp.OSOEnd)
+			r.outOfOrder(mcbp.OSOBegin)
+		}),
+		"may be out of order": streaming(0, func(r *rig) { r.outOfOrder(mcbp.OSOBegin) }),
 	},
 	seqnoOrder: {
 		"out of place":         filtered(func(r *rig) { r.outOfOrder(mcbp.OSOBegin); r.deliver(1, 2, 3); r.advance(4) }),
@@ -265,6 +271,7 @@ var violations = map[*conformance.Rule]map[string]func(*rig){
 	},
 	noRollbackLoop: {
 		"state-changed 3 times in a row": func(r *rig) { rollBack(r, memd.StreamEndStateChanged, 3) },
+		"the filter has missed nothing":  func(r *rig) { rollBack(r, memd.StreamEndStateChanged, 3) },
 		"rollback 3 times in a row":      func(r *rig) { rollBack(r, mcbp.StreamEndRollback, 3) },
 	},
 	flowControl: {
@@ -313,6 +320,13 @@ func TestIllegalHistories(t *testing.T) {
 
 func TestLegalHistories(t *testing.T) {
 	for name, script := range map[string]func(*rig){
+		"out of order again after an empty snapshot": filtered(func(r *rig) {
+			r.outOfOrder(mcbp.OSOBegin)
+			r.outOfOrder(mcbp.OSOEnd)
+			r.outOfOrder(mcbp.OSOBegin)
+			r.deliver(1, 3, 2)
+			r.outOfOrder(mcbp.OSOEnd)
+		}),
 		"one snapshot":              streaming(0, func(r *rig) { r.snapshot(0, 3, 2, 3); r.Stalled() }),
 		"a snapshot for each":       streaming(0, func(r *rig) { r.snapshot(0, 1, 1); r.snapshot(2, 2, 2); r.snapshot(3, 3, 3) }),
 		"snapshots past the end":    streaming(1, func(r *rig) { r.snapshot(0, 2, 1, 2); r.snapshot(3, 3, 3); r.end(memd.StreamEndOK) }),

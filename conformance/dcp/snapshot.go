@@ -181,7 +181,8 @@ func (f *Feed) seqnoAdvanced(frame *mcbp.Frame) error {
 
 func (f *Feed) outOfOrder(frame *mcbp.Frame) error {
 	edge, err := mcbp.ParseUint32(frame.Extras)
-	first := f.saw == 0 && f.request.Start == 0 && !f.filter.whole()
+	// One that was empty leaves the stream where it began.
+	first := f.saw&^sawOSO == 0 && !f.snapshot.unordered && f.request.Start == 0 && !f.filter.whole()
 	switch {
 	case err != nil:
 		return err

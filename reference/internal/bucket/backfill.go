@@ -259,6 +259,11 @@ func (st *stream) starve(bf *backfill) {
 	if bf.outOfOrder && st.knobs.Has(bugOutOfOrderScanRestarts) {
 		bf.rest = bf.whole
 	}
+	if it := bf.rest.items[0]; st.filter.kind == someCollections && it.event != nil && it.event.Event == memd.StreamEventCollectionDelete && st.knobs.Has(bugFullBufferLosesDrop) {
+		if bf.rest.items = bf.rest.items[1:]; bf.last == it.seqno {
+			bf.last = bf.queued
+		}
+	}
 	if !bf.starved {
 		bf.starved = true
 		st.producer.starved.push(st)

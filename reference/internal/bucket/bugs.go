@@ -17,7 +17,7 @@ var Bugs = []*knobs.Bug{
 	bugReplicatedDeleteTimeLost, bugKeyScanKeepsDatatype, bugKeyScanNamesVBucketZero,
 	bugCloseFindsNoBackfill, bugEndsOneEarly, bugSkippedBackfillLosesDrop, bugResumedSnapshotSkipped,
 	bugExpiryWithXattrsUndated, bugXattrTombstoneForgotten, bugStaleHeadBackfilled, bugSnapshotEndsOnPurged, bugBranchPastHigh,
-	bugDurableWriteDropsXattrs, bugDeletionNotDurable, bugExpiryKeepsValue,
+	bugDurableWriteDropsXattrs, bugDeletionNotDurable, bugExpiryKeepsValue, bugFullBufferLosesDrop,
 }
 
 var (
@@ -208,6 +208,10 @@ var (
 	bugExpiryKeepsValue = &knobs.Bug{
 		ID: "dcp-expiry-keeps-value", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-40467",
 		Summary: "An expiry prunes a document only if it has a system xattr, so one with user xattrs alone leaves a tombstone with its whole value.",
+	}
+	bugFullBufferLosesDrop = &knobs.Bug{
+		ID: "dcp-full-buffer-loses-drop", Rule: "dcp/consistent-snapshot", Upstream: "Couchbase MB-53806",
+		Summary: "A backfill takes a dropped collection out of its filter before it finds the buffer full, so the event no longer passes when it is offered again.",
 	}
 	bugXattrsDropped = &knobs.Bug{
 		ID: "dcp-xattrs-dropped", Rule: "dcp/consistent-snapshot",
