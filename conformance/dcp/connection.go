@@ -8,6 +8,7 @@ import (
 	"github.com/couchbase/gocbcore/v10/memd"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/internal/dcpform"
 	"github.com/conform/conform/internal/mcbp"
 )
 
@@ -24,7 +25,7 @@ type Connection struct {
 	judge  *Judge
 	name   string
 	number int
-	terms  terms
+	terms  dcpform.Terms
 
 	unanswered []*mcbp.Frame
 	// streams has every stream that was requested, and open those that may
@@ -73,7 +74,7 @@ func (c *Connection) Unacknowledged() int { return c.unacknowledged }
 
 // WindowShut reports whether the producer has to wait for an acknowledgement.
 func (c *Connection) WindowShut() bool {
-	return c.terms.buffer > 0 && c.unacknowledged >= c.terms.buffer
+	return c.terms.Buffer > 0 && c.unacknowledged >= c.terms.Buffer
 }
 
 func (c *Connection) exercise(rules ...*conformance.Rule) {
@@ -191,7 +192,7 @@ func (c *Connection) noop(frame *mcbp.Frame) {
 	switch {
 	case frame.Magic != mcbp.Request || frame.VBucket != 0 || len(frame.Raw) != mcbp.HeaderBytes || frame.CAS != 0 || frame.Datatype != 0:
 		c.fail(negotiatedFormat, "a noop has more than an opcode and an opaque", "a bare header", fmt.Sprintf("%.64x", frame.Raw))
-	case !c.terms.noops:
+	case !c.terms.Noops:
 		c.fail(noop, "a noop came although noops were never enabled", "no noop", "DCP_NOOP")
 	case c.noopOutstanding:
 		c.fail(noop, "a noop came while the one before it was unanswered", "at most one noop outstanding", "two")
@@ -203,11 +204,11 @@ func (c *Connection) message(frame *mcbp.Frame) {
 	c.messages++
 	if c.WindowShut() {
 		c.fail(flowControl, "the producer kept sending after the consumer's buffer was full",
-			fmt.Sprintf("nothing while %d or more bytes are unacknowledged", c.terms.buffer),
+			fmt.Sprintf("nothing while %d or more bytes are unacknowledged", c.terms.Buffer),
 			fmt.Sprintf("%s with %d unacknowledged", mcbp.OpcodeName(frame.Opcode), c.unacknowledged))
 		return
 	}
-	if c.terms.buffer > 0 {
+	if c.terms.Buffer > 0 {
 		if c.unacknowledged += len(frame.Raw); c.WindowShut() {
 			c.exercise(flowControl)
 		}
@@ -237,7 +238,7 @@ func (c *Connection) HungUp(silence time.Duration) {
 	defer conformance.Log(c.judge.history, hungUp{c.number, silence})()
 	actual := fmt.Sprintf("closed, after a silence of at most %v", silence.Round(time.Second))
 	switch {
-	case c.terms.noops && silence >= earliestHangup:
+	case c.terms.Noops && silence >= earliestHangup:
 		c.exercise(noop)
 	case c.noopOutstanding:
 		c.fail(noop, "the producer gave up on a silent consumer too soon", fmt.Sprintf("an open connection for %v", idleTimeout), actual)
@@ -249,8 +250,8 @@ func (c *Connection) HungUp(silence time.Duration) {
 // StillOpen says that the connection has outlived a silence of the consumer.
 func (c *Connection) StillOpen(silence time.Duration) {
 	defer conformance.Log(c.judge.history, stillOpen{c.number, silence})()
-	switch interval := c.terms.noopInterval; {
-	case !c.terms.noops:
+	switch interval := c.terms.NoopInterval; {
+	case !c.terms.Noops:
 	case interval > 0 && !c.noopOutstanding && silence > 2*interval+timerSlack:
 		c.fail(noop, "the producer sent no noop, so its consumer must take it for dead", fmt.Sprintf("one every %v", interval), fmt.Sprintf("none in %v", silence.Round(time.Second)))
 	case silence > latestHangup:

@@ -38,12 +38,12 @@ const eitherNoValue = memd.DcpOpenFlagNoValue | mcbp.OpenNoValueWithDatatype
 func (f *Feed) unpack(frame *mcbp.Frame) (contents, error) {
 	datatype, value := frame.Datatype, frame.Value
 	// Such a datatype tells how the value is stored, not how it has come.
-	asStored := f.terms.opened(mcbp.OpenNoValueWithDatatype)
+	asStored := f.terms.Opened(mcbp.OpenNoValueWithDatatype)
 	if f.keysOnly() && f.judge.persistent && len(value) == 0 && datatype != 0 && !datatype.Has(^(mcbp.JSON | mcbp.Snappy | mcbp.Xattrs)) {
 		return contents{}, fmt.Errorf("it comes from disk without its value, but with the datatype of one, %#x", uint8(datatype))
 	}
-	if allowed := f.terms.datatypes(); datatype.Has(^allowed) {
-		return contents{}, fmt.Errorf("its datatype is %#x, where only the bits %#x may be set", uint8(datatype), uint8(allowed))
+	if err := f.terms.CheckDatatype(datatype); err != nil {
+		return contents{}, err
 	}
 	switch {
 	case asStored && len(value) == 0:
@@ -52,50 +52,38 @@ func (f *Feed) unpack(frame *mcbp.Frame) (contents, error) {
 		plain, err := mcbp.Decompress(f.connection.scratch, value)
 		if err == nil {
 			f.connection.scratch, value = plain, plain
-		} else if !asStored || f.terms.alwaysCompressed {
+		} else if !asStored || f.terms.AlwaysCompressed {
 			return contents{}, err
 		}
-	case f.terms.alwaysCompressed && !asStored && 2*len(mcbp.Compress(value)) < len(value):
+	case f.terms.AlwaysCompressed && !asStored && 2*len(mcbp.Compress(value)) < len(value):
 		return contents{}, errors.New("its value is not compressed, although that was asked for and would halve it")
 	}
 	xattrs, body, err := digestXattrs(datatype, value)
-	if err == nil && len(body) > 0 && f.terms.opened(eitherNoValue) {
+	if err == nil && len(body) > 0 && f.terms.Opened(eitherNoValue) {
 		err = errors.New("it has a value, although none was wanted")
 	}
 	return contents{xattrs.all, body}, err
 }
 
-// A producer sends the JSON bit whatever HELLO asked for.
-func (t *terms) datatypes() mcbp.Datatype {
-	datatypes := mcbp.JSON
-	if t.snappy || t.opened(mcbp.OpenNoValueWithDatatype) {
-		datatypes |= mcbp.Snappy
-	}
-	if t.opened(memd.DcpOpenFlagIncludeXattrs | mcbp.OpenNoValueWithDatatype) {
-		datatypes |= mcbp.Xattrs
-	}
-	return datatypes
-}
-
 func (f *Feed) compareContents(e *entry, datatype mcbp.Datatype, got contents) {
-	if !f.terms.opened(eitherNoValue) && (uint32(len(got.body)) != e.size || digest(got.body) != e.digest) {
+	if !f.terms.Opened(eitherNoValue) && (uint32(len(got.body)) != e.size || digest(got.body) != e.digest) {
 		f.differs(e, "value", fmt.Sprintf("%d bytes with checksum %08x", e.size, e.digest), fmt.Sprintf("%d bytes with checksum %08x", len(got.body), digest(got.body)))
 	}
 	xattrs := e.xattrs.all
 	switch {
-	case !f.terms.opened(memd.DcpOpenFlagIncludeXattrs):
+	case !f.terms.Opened(memd.DcpOpenFlagIncludeXattrs):
 		xattrs = 0
-	case e.kind.isTombstone() && !f.terms.opened(mcbp.OpenDeletedUserXattrs):
+	case e.kind.isTombstone() && !f.terms.Opened(mcbp.OpenDeletedUserXattrs):
 		xattrs = e.xattrs.system
 	}
 	if got.xattrs != xattrs {
 		f.differs(e, "xattrs", describeXattrs(xattrs), describeXattrs(got.xattrs))
 	}
 	var expected mcbp.Datatype
-	if xattrs != 0 || e.xattrs.all != 0 && f.terms.opened(mcbp.OpenNoValueWithDatatype) {
+	if xattrs != 0 || e.xattrs.all != 0 && f.terms.Opened(mcbp.OpenNoValueWithDatatype) {
 		expected = mcbp.Xattrs
 	}
-	if e.json && !f.terms.opened(memd.DcpOpenFlagNoValue) && (f.terms.json || datatype.Has(mcbp.JSON)) {
+	if e.json && !f.terms.Opened(memd.DcpOpenFlagNoValue) && (f.terms.JSON || datatype.Has(mcbp.JSON)) {
 		expected |= mcbp.JSON
 	}
 	f.compare(e, "datatype", uint64(expected), uint64(datatype&^mcbp.Snappy))

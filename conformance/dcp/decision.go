@@ -6,6 +6,7 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
+	"github.com/conform/conform/conformance/internal/dcpform"
 	"github.com/conform/conform/internal/mcbp"
 )
 
@@ -52,14 +53,13 @@ func (f *Feed) read(frame *mcbp.Frame) answer {
 		}
 	}
 	switch {
-	case err != nil || f.flagged(^defined) || len(frame.Value) > 0 && !f.terms.collections:
+	case err != nil || f.flagged(^defined) || len(frame.Value) > 0 && !f.terms.Collections:
 		return answer{status: memd.StatusInvalidArgs, because: "it has an undefined flag, or JSON without collections"}
-	case !f.terms.noops && (f.terms.collections || f.terms.opened(memd.DcpOpenFlagIncludeXattrs)):
+	case f.terms.LacksNoops():
 		return answer{status: memd.StatusNotSupported, because: "collections and xattrs need noops"}
-	case request.Start > request.End:
-		return answer{status: memd.StatusRangeError, because: "it starts above its end"}
-	case request.Start < request.SnapStart || request.Start > request.SnapEnd:
-		return answer{status: memd.StatusRangeError, because: "it starts outside its snapshot"}
+	}
+	if flaw := dcpform.OutOfRange(*request); flaw != "" {
+		return answer{status: memd.StatusRangeError, because: flaw}
 	}
 	return answer{status: f.readOptions(frame.Value), because: "of its filter or stream id"}
 }
@@ -111,26 +111,14 @@ func (f *Feed) decideRollback() answer {
 	if !known {
 		return answer{status: memd.StatusRollback, because: "its uuid is not in the failover log"}
 	}
-	// A consumer at either edge of a snapshot has none of it, or all of it.
-	if request.Start == request.SnapStart || request.Start == request.SnapEnd {
-		request.SnapStart, request.SnapEnd = request.Start, request.Start
+	if rollback, diverged := dcpform.Diverged(request, branchEnd); diverged {
+		return answer{memd.StatusRollback, rollback, fmt.Sprintf("its branch of history ends at %d", branchEnd)}
 	}
-	if request.SnapEnd <= branchEnd {
-		return answer{because: "its history is the vbucket's, and it can have missed no purged deletion"}
-	}
-	return answer{memd.StatusRollback, min(branchEnd, request.SnapStart), fmt.Sprintf("its branch of history ends at %d", branchEnd)}
+	return answer{because: "its history is the vbucket's, and it can have missed no purged deletion"}
 }
 
-// branchEnd returns how far the vbucket's history is that of the request's uuid.
 func (f *Feed) branchEnd() (seqno uint64, known bool) {
-	seqno = f.judge.high
-	for _, entry := range f.judge.log {
-		if entry.UUID == f.request.UUID {
-			return seqno, true
-		}
-		seqno = entry.Seqno
-	}
-	return 0, false
+	return dcpform.BranchEnd(f.judge.log, f.request.UUID, f.judge.high)
 }
 
 func (f *Feed) answered(response *mcbp.Frame) {
@@ -276,7 +264,7 @@ func (c *Connection) closeAnswered(request *mcbp.Frame, status memd.StatusCode) 
 	if stream == nil || len(stream.endings()) > 0 {
 		legal = append(legal, memd.StatusKeyNotFound)
 		// Whether the server still remembers an id is not visible from outside.
-		if id != 0 || c.terms.streamIDs {
+		if id != 0 || c.terms.StreamIDs {
 			legal = append(legal, memd.StatusDCPStreamIDInvalid)
 		}
 	}
@@ -284,7 +272,7 @@ func (c *Connection) closeAnswered(request *mcbp.Frame, status memd.StatusCode) 
 	case !slices.Contains(legal, status):
 		c.fail(requestDecision, "a close request got the wrong answer", mcbp.StatusName(legal[0]), mcbp.StatusName(status))
 	case stream == nil:
-	case !c.terms.endOnClose:
+	case !c.terms.EndOnClose:
 		stream.enter(discarded)
 	case status == memd.StatusSuccess:
 		stream.closed = true

@@ -7,11 +7,9 @@ import (
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
+	"github.com/conform/conform/conformance/internal/dcpform"
 	"github.com/conform/conform/internal/mcbp"
 )
-
-// One round could be a race that the stats did not show. Three are a loop.
-const loopRounds = 3
 
 // moment is all that the answer to a stream request depends on.
 type moment struct {
@@ -38,14 +36,14 @@ func (f *Feed) endings() []memd.StreamEndStatus {
 	}
 	// A consumer without collections knows no filter-empty.
 	emptied := !f.filter.exists(&f.judge.ledger)
-	allow(memd.StreamEndOK, f.end <= f.judge.high || f.historyLost && f.end != mcbp.NoEnd || emptied && !f.terms.collections)
+	allow(memd.StreamEndOK, f.end <= f.judge.high || f.historyLost && f.end != mcbp.NoEnd || emptied && !f.terms.Collections)
 	allow(memd.StreamEndClosed, f.closed)
 	// The protocol defines a reason for a rollback, but every release sends
 	// state-changed in its place.
 	rollback := f.historyLost || f.judge.purgedThrough(f.last+1)
 	allow(memd.StreamEndStateChanged, f.branched || rollback)
 	allow(mcbp.StreamEndRollback, rollback)
-	allow(memd.StreamEndFilterEmpty, emptied && f.terms.collections)
+	allow(memd.StreamEndFilterEmpty, emptied && f.terms.Collections)
 	return reasons
 }
 
@@ -95,7 +93,7 @@ func (f *Feed) streamEnd(frame *mcbp.Frame) error {
 func (f *Feed) completed() {
 	f.connection.exercise(streamEndArrives)
 	f.finishSnapshot()
-	if f.snapshot.unordered {
+	if f.snapshot.Unordered {
 		f.fail(streamEndArrives, "reported success inside an out-of-order snapshot", "the end of that snapshot first", "STREAM_END with reason ok")
 	}
 	switch missed := f.firstMissed(min(f.end, f.judge.high), f.end); {
@@ -109,14 +107,14 @@ func (f *Feed) completed() {
 }
 
 // lags reports whether the consumer can have kept the producer waiting.
-func (f *Feed) lags() bool { return f.outstanding() != nil || f.last < f.snapshot.end }
+func (f *Feed) lags() bool { return f.outstanding() != nil || f.last < f.snapshot.End }
 
 // interrupted takes an end whose cause lies outside the scenario, unless it
 // comes every time.
 func (f *Feed) interrupted(reason memd.StreamEndStatus) {
 	f.outcome.Interrupted = true
 	if reason != memd.StreamEndTooSlow && f.loops() {
-		f.fail(cleanEnding, fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row, so its consumer can get no further", f.last, f.outcome.End, loopRounds),
+		f.fail(cleanEnding, fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row, so its consumer can get no further", f.last, f.outcome.End, dcpform.LoopRounds),
 			"a stream that goes on, since nothing was done to the server's disk or to the consumer's rights", "STREAM_END with reason "+f.outcome.End)
 		return
 	}
@@ -134,7 +132,7 @@ func (f *Feed) loops() bool {
 		*run = rollbackRun{in: now, start: f.last}
 	}
 	run.rounds++
-	return run.rounds >= loopRounds
+	return run.rounds >= dcpform.LoopRounds
 }
 
 func (f *Feed) rolledBack() {
@@ -147,7 +145,7 @@ func (f *Feed) rolledBack() {
 		needless = "; the bucket is ephemeral, and the filter has missed nothing"
 	}
 	f.fail(noRollbackLoop,
-		fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, f.outcome.End, loopRounds),
+		fmt.Sprintf("was accepted from seqno %d and ended with reason %s %d times in a row; that message names no seqno to roll back to, so the consumer retries for ever", f.last, f.outcome.End, dcpform.LoopRounds),
 		"a stream that stays open, or a response that names a rollback seqno",
 		fmt.Sprintf("ok, then STREAM_END with reason %s, each time, while the vbucket kept its state, its high seqno %d and its purge seqno %d", f.outcome.End, f.judge.high, f.judge.purge)+needless)
 }

@@ -49,16 +49,13 @@ func (f *Feed) deletion(frame *mcbp.Frame) error {
 		return err
 	}
 	value, err := f.unpack(frame)
+	err = cmp.Or(err, f.terms.CheckDeletion(deletion.Layout))
 	kind := sawDeletion
 	switch {
 	case err != nil:
 		return err
 	case deletion.Spare != 0:
 		return errors.New("it has extended metadata")
-	case (deletion.Layout != mcbp.DeletionV1) != f.terms.opened(memd.DcpOpenFlagIncludeDeleteTimes):
-		return errors.New("a deletion has a delete time if, and only if, that was asked for")
-	case deletion.Layout == mcbp.Expiration && !f.terms.expirations:
-		return errors.New("expirations were not enabled")
 	case deletion.Layout == mcbp.Expiration:
 		kind = sawExpiration
 	}
@@ -84,14 +81,14 @@ func (f *Feed) deletion(frame *mcbp.Frame) error {
 
 // keysOnly reports whether the producer may be reading keys alone from disk.
 func (f *Feed) keysOnly() bool {
-	return f.snapshot.disk && f.terms.opened(memd.DcpOpenFlagNoValue) && !f.terms.opened(memd.DcpOpenFlagIncludeXattrs)
+	return f.snapshot.Disk && f.terms.Opened(memd.DcpOpenFlagNoValue) && !f.terms.Opened(memd.DcpOpenFlagIncludeXattrs)
 }
 
 // document judges what mutations and deletions have in common, and returns the
 // change whose remaining fields are to be compared, if any.
 func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*entry, error) {
 	collection, key := uint32(0), frame.Key
-	if f.terms.collections {
+	if f.terms.Collections {
 		var err error
 		if collection, key, err = mcbp.SplitKey(key); err != nil {
 			return nil, err
@@ -125,7 +122,7 @@ func (f *Feed) document(frame *mcbp.Frame, seqno, rev uint64, kind sighting) (*e
 // failRevision says whose revision it is, if a backfill shares its items with the writer.
 func (f *Feed) failRevision(e *entry, rev uint64) {
 	next := f.judge.at(e.replacedAt)
-	if f.snapshot.disk && !f.judge.persistent && next != nil && next.kind != Written && next.rev == rev {
+	if f.snapshot.Disk && !f.judge.persistent && next != nil && next.kind != Written && next.rev == rev {
 		f.fail(consistentSnapshot, fmt.Sprintf("sent %v in an ephemeral backfill with the revision of its later %v", e, next.kind), fmt.Sprint(e.rev), fmt.Sprint(rev))
 	}
 	f.compare(e, "revision", e.rev, rev)
@@ -135,7 +132,7 @@ func (f *Feed) messageFor(kind ChangeKind) sighting {
 	switch {
 	case !kind.isDocument():
 		return sawSystemEvent
-	case kind == Expired && f.terms.expirations:
+	case kind == Expired && f.terms.Expirations:
 		return sawExpiration
 	case kind.isTombstone():
 		return sawDeletion
@@ -151,11 +148,8 @@ var eventCodes = map[ChangeKind]memd.StreamEventCode{
 
 func (f *Feed) systemEvent(frame *mcbp.Frame) error {
 	event, err := mcbp.ParseSystemEvent(frame.Extras, frame.Value)
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, f.terms.CheckEvent(event.Version)); err != nil {
 		return err
-	case (event.Version == mcbp.FlatVersion) != f.terms.flatEvents:
-		return errors.New("an event is in FlatBuffers if, and only if, that was asked for")
 	}
 	f.connection.exercise(collectionFilter)
 	e := f.advance(event.Seqno, sawSystemEvent)
@@ -177,7 +171,7 @@ func (f *Feed) compareEvent(e *entry, event mcbp.SystemEvent, key string) {
 	if e.kind.leavesTombstone() {
 		name = ""
 	}
-	if key != name || f.terms.flatEvents && event.FlatName != name {
+	if key != name || f.terms.FlatEvents && event.FlatName != name {
 		f.differs(e, "name", fmt.Sprintf("%q", name), fmt.Sprintf("%.40q in the key and %.40q in the value", key, event.FlatName))
 	}
 	if e.cas != 0 {
@@ -204,9 +198,9 @@ func (f *Feed) hold(e *entry) {
 		f.held = append(f.held, make([]version, missing)...)
 	}
 	held := &f.held[e.subject.index]
-	if held.seqno > f.snapshot.after {
+	if held.seqno > f.snapshot.After {
 		rule, message := keyOncePerSnapshot, "sent %s twice in one snapshot"
-		if f.snapshot.unordered {
+		if f.snapshot.Unordered {
 			rule, message = consistentSnapshot, "came back to %s in its out-of-order snapshot, which may then never end"
 		}
 		f.fail(rule, fmt.Sprintf(message, e.subject.name), "once", fmt.Sprintf("at seqno %d, then at seqno %d", held.seqno, e.seqno))

@@ -1,13 +1,13 @@
 package dcp
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 
+	"github.com/conform/conform/conformance/internal/dcpform"
 	"github.com/conform/conform/internal/mcbp"
 )
 
@@ -52,7 +52,7 @@ type Outcome struct {
 type Feed struct {
 	judge      *Judge
 	connection *Connection
-	terms      *terms
+	terms      *dcpform.Terms
 	opaque     uint32
 	id         uint16
 
@@ -74,7 +74,7 @@ type Feed struct {
 	// been delivered or excused; next is where the ledger probably goes on.
 	last, checked uint64
 	next          int
-	snapshot      snapshot
+	snapshot      dcpform.Snapshot
 	// held has the newest version delivered of each subject, by its index.
 	held   []version
 	source source
@@ -154,7 +154,7 @@ func (f *Feed) message(frame *mcbp.Frame) {
 
 // dispatch returns what is wrong with the form of a message.
 func (f *Feed) dispatch(frame *mcbp.Frame) error {
-	if err := f.checkEnvelope(frame); err != nil {
+	if err := dcpform.CheckEnvelope(frame, f.judge.number, f.id); err != nil {
 		return err
 	}
 	switch frame.Opcode {
@@ -174,7 +174,7 @@ func (f *Feed) dispatch(frame *mcbp.Frame) error {
 	case memd.CmdDcpStreamEnd:
 		return f.streamEnd(frame)
 	}
-	if f.terms.collections {
+	if f.terms.Collections {
 		switch frame.Opcode {
 		case memd.CmdDcpEvent:
 			return f.systemEvent(frame)
@@ -186,26 +186,3 @@ func (f *Feed) dispatch(frame *mcbp.Frame) error {
 	}
 	return fmt.Errorf("%s has no place on this connection", mcbp.OpcodeName(frame.Opcode))
 }
-
-func (f *Feed) checkEnvelope(frame *mcbp.Frame) error {
-	id, err := frame.StreamID()
-	switch {
-	case err != nil:
-		return err
-	case frame.Magic != mcbp.Request && frame.Magic != mcbp.FlexibleRequest:
-		return fmt.Errorf("its magic is %#x", uint8(frame.Magic))
-	case frame.VBucket != f.judge.number:
-		return fmt.Errorf("it names vbucket %d, not %d", frame.VBucket, f.judge.number)
-	case id == 0 && f.id != 0 && frame.Magic.IsFlexible() && bytes.HasPrefix(frame.Raw[mcbp.HeaderBytes:], mcbp.AppendStreamID(nil, f.id)):
-		return errors.New("its header gives the framing extras a length of 0 although the three bytes of its stream id follow, so a client reads every later field from the wrong place")
-	case id == 0 && f.id != 0:
-		return fmt.Errorf("it lacks the stream id %d", f.id)
-	case id != f.id:
-		return fmt.Errorf("it has the stream id %d", id)
-	case frame.Magic.IsFlexible() && (id == 0 || len(frame.Framing) != streamIDBytes):
-		return errors.New("it has framing extras other than a stream id")
-	}
-	return nil
-}
-
-const streamIDBytes = 3

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/couchbase/gocbcore/v10/memd"
+
+	"github.com/conform/conform/conformance/internal/dcpform"
 )
 
 // filter is the part of a vbucket that a stream asked for.
@@ -68,18 +70,9 @@ func (f *filter) label(l *ledger) string {
 	return "[" + strings.Join(names, ",") + "]"
 }
 
-// options are the JSON of a stream request.
-type options struct {
-	Collections []string `json:"collections"`
-	Scope       *string  `json:"scope"`
-	ID          *uint16  `json:"sid"`
-	Manifest    *string  `json:"uid"`
-	PurgeSeqno  *uint64  `json:"purge_seqno,string"`
-}
-
 // readOptions takes in a request's JSON, and returns the status that it earns.
 func (f *Feed) readOptions(value []byte) memd.StatusCode {
-	var given options
+	var given dcpform.Options
 	if len(value) > 0 {
 		err := json.Unmarshal(value, &given)
 		empty := given.Collections == nil && given.Scope == nil && given.ID == nil && given.PurgeSeqno == nil && given.Manifest == nil
@@ -95,7 +88,7 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	if status := f.readFilter(given); status != memd.StatusSuccess {
 		return status
 	}
-	if (given.ID != nil) != f.terms.streamIDs {
+	if (given.ID != nil) != f.terms.StreamIDs {
 		return memd.StatusDCPStreamIDInvalid
 	}
 	if given.PurgeSeqno != nil && f.judge.profile.Has(purgeSeqnos) {
@@ -104,8 +97,8 @@ func (f *Feed) readOptions(value []byte) memd.StatusCode {
 	return memd.StatusSuccess
 }
 
-func (f *Feed) readFilter(given options) memd.StatusCode {
-	if !f.terms.collections {
+func (f *Feed) readFilter(given dcpform.Options) memd.StatusCode {
+	if !f.terms.Collections {
 		given.Collections = []string{"0"}
 	}
 	if given.Scope != nil {

@@ -61,11 +61,11 @@ func (f *Feed) debt() debt {
 		return successDue
 	case f.outstanding() != nil:
 		return changeDue
-	case f.snapshotUnfinished() || f.snapshot.unordered || f.hiddenTail() > 0:
+	case f.snapshotUnfinished() || f.snapshot.Unordered || f.hiddenTail() > 0:
 		return snapshotEndDue
 	case f.end <= f.judge.high:
 		return f.ifInMemory(successDue)
-	case !f.terms.collections && !f.filter.exists(&f.judge.ledger):
+	case !f.terms.Collections && !f.filter.exists(&f.judge.ledger):
 		return f.ifInMemory(endingDue)
 	case f.last < f.resumedEnd():
 		return f.ifInMemory(snapshotEndDue)
@@ -87,13 +87,13 @@ func (f *Feed) ifInMemory(owed debt) debt {
 // end seqno. Without a filter, or from disk only, it has no way around that.
 func (f *Feed) reachedEnd() bool {
 	_, filtered := f.filterHigh()
-	return !filtered || f.flagged(memd.DcpStreamAddFlagDiskOnly) || max(f.last, f.snapshot.end) >= f.end
+	return !filtered || f.flagged(memd.DcpStreamAddFlagDiskOnly) || max(f.last, f.snapshot.End) >= f.end
 }
 
 // resumedEnd returns the end of the snapshot in which the consumer stopped, or 0.
 // The first marker takes that snapshot's place, wherever it ends.
 func (f *Feed) resumedEnd() uint64 {
-	if f.terms.collections && !f.snapshot.marked && f.request.SnapStart < f.request.Start && f.request.Start < f.request.SnapEnd {
+	if f.terms.Collections && !f.snapshot.Marked && f.request.SnapStart < f.request.Start && f.request.Start < f.request.SnapEnd {
 		return f.request.SnapEnd
 	}
 	return 0
@@ -102,12 +102,12 @@ func (f *Feed) resumedEnd() uint64 {
 // sawFilterEmptied reports whether a memory snapshot has just dropped the last
 // thing that the filter names.
 func (f *Feed) sawFilterEmptied() bool {
-	if f.snapshot.disk || f.saw&sawSystemEvent == 0 || f.filter.exists(&f.judge.ledger) {
+	if f.snapshot.Disk || f.saw&sawSystemEvent == 0 || f.filter.exists(&f.judge.ledger) {
 		return false
 	}
 	for _, e := range slices.Backward(f.judge.entries) {
 		if !e.kind.isDocument() && !f.hides(&e) && f.filter.covers(e.subject) {
-			return f.holding(e.subject).seqno > f.snapshot.after
+			return f.holding(e.subject).seqno > f.snapshot.After
 		}
 	}
 	return false
@@ -128,7 +128,7 @@ func (f *Feed) outstanding() *entry {
 // and has yet to pass, or 0. A consumer that waits for its collections' high
 // seqno needs a seqno-advanced there.
 func (f *Feed) hiddenTail() uint64 {
-	if !f.terms.collections || f.saw&sawOSO != 0 || f.judge.state != "active" {
+	if !f.terms.Collections || f.saw&sawOSO != 0 || f.judge.state != "active" {
 		return 0
 	}
 	entries := f.judge.entries
@@ -167,10 +167,10 @@ func (f *Feed) stalled() {
 			"STREAM_END with reason ok")
 	case owed == changeDue:
 		f.failSilence(consistentSnapshot, fmt.Sprintf("stopped at seqno %d, with changes left to send", f.last), missing.String())
-	case f.snapshot.unordered:
+	case f.snapshot.Unordered:
 		f.failSilence(snapshotEndReached, "never ended its out-of-order snapshot", "the OSO message that ends it")
 	default:
-		f.failUnfinished(max(f.snapshot.end, f.resumedEnd(), f.hiddenTail()))
+		f.failUnfinished(max(f.snapshot.End, f.resumedEnd(), f.hiddenTail()))
 	}
 }
 
@@ -179,5 +179,5 @@ func (f *Feed) stalled() {
 func (c *Connection) Woke(unacknowledged int) {
 	defer conformance.Log(c.judge.history, woke{c.number, unacknowledged})()
 	c.fail(flowControl, "the producer waited for an acknowledgement although the consumer's buffer had room",
-		fmt.Sprintf("messages while fewer than %d bytes are unacknowledged", c.terms.buffer), fmt.Sprintf("silence with %d unacknowledged", unacknowledged))
+		fmt.Sprintf("messages while fewer than %d bytes are unacknowledged", c.terms.Buffer), fmt.Sprintf("silence with %d unacknowledged", unacknowledged))
 }

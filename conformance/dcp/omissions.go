@@ -72,18 +72,18 @@ func (f *Feed) due(e *entry, at uint64) bool {
 // end no marker told: one out of order, or a legacy one, whose marker ends at the
 // last thing that it found.
 func (f *Feed) mayHaveReadUnmarked(e *entry) bool {
-	return f.saw&sawOSO != 0 || !f.terms.collections && (f.snapshot.disk || e.seqno > f.snapshot.end)
+	return f.saw&sawOSO != 0 || !f.terms.Collections && (f.snapshot.Disk || e.seqno > f.snapshot.End)
 }
 
 // hides reports whether the consumer has no message for a change.
 func (f *Feed) hides(e *entry) bool {
-	return !e.kind.isDocument() && (e.kind.isPending() || !f.terms.collections || e.kind == CollectionModified && !f.terms.flatEvents)
+	return !e.kind.isDocument() && (e.kind.isPending() || !f.terms.Collections || e.kind == CollectionModified && !f.terms.FlatEvents)
 }
 
 func (f *Feed) eventDue(e *entry, at uint64) bool {
 	// A filtered backfill may be skipped unless a collection has a later change,
 	// and one out of order reads only the collections that are left.
-	read := f.filter.whole() || e.seqno > f.requestedAt || e.seqno <= f.filterHighThen && !f.terms.oso
+	read := f.filter.whole() || e.seqno > f.requestedAt || e.seqno <= f.filterHighThen && !f.terms.OSO
 	switch e.kind {
 	case CollectionCreated:
 		return e.subject.collection.dropped == 0

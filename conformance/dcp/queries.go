@@ -32,13 +32,13 @@ func (c *Connection) seqnosAnswered(request, response *mcbp.Frame) {
 	judge := c.judge
 	query, _ := mcbp.ParseSeqnoQuery(request.Extras)
 	in := judge.collection(query.Collection)
-	if !c.terms.collections {
+	if !c.terms.Collections {
 		in = judge.collection(0)
 	}
-	whole := c.terms.collections && !query.HasCollection
+	whole := c.terms.Collections && !query.HasCollection
 	exists := whole || in != nil && in.dropped == 0
 	switch status := response.Status; {
-	case status == memd.StatusInvalidArgs && query.HasCollection && !c.terms.collections, status == memd.StatusCollectionUnknown && !exists:
+	case status == memd.StatusInvalidArgs && query.HasCollection && !c.terms.Collections, status == memd.StatusCollectionUnknown && !exists:
 		return
 	case outsideTheProtocol(status):
 		judge.history.Doubt("a request for the high seqnos was refused: " + mcbp.StatusName(status))
@@ -62,7 +62,7 @@ func (c *Connection) seqnosAnswered(request, response *mcbp.Frame) {
 	case !exists || judge.state != cmp.Or(queriedStates[query.State], judge.state) || query.State == 0 && judge.state == "dead":
 	case whole:
 		legal = []uint64{judge.high, judge.visible()}
-	case c.terms.collections:
+	case c.terms.Collections:
 		legal = []uint64{in.high, in.visible}
 	default:
 		// No stream could take this consumer to the seqno of a prepare or an abort.
