@@ -19,6 +19,8 @@ type Frame struct {
 	Client, Server string
 	FromServer     bool
 	Bytes          []byte
+	// Connection tells apart those that two parties have at the same time.
+	Connection int `cbor:",omitempty"`
 }
 
 type entry struct {
@@ -57,6 +59,9 @@ func (h *History) Sent(client, server string, frame []byte) {
 func (h *History) Received(client, server string, frame []byte) {
 	h.record(Frame{Client: client, Server: server, FromServer: true, Bytes: frame})
 }
+
+// Carried records a frame in either direction.
+func (h *History) Carried(frame Frame) { h.record(frame) }
 
 func (h *History) record(frame Frame) {
 	note(h, frame)

@@ -90,11 +90,7 @@ func (p *player) record(seen sighting, raw []byte) {
 		p.history.Note(client, "released: "+mcbp.Describe(raw))
 		return
 	}
-	if seen.fromBucket {
-		p.history.Received(client, server, raw)
-	} else {
-		p.history.Sent(client, server, raw)
-	}
+	p.history.Carried(conformance.Frame{Client: client, Server: server, FromServer: seen.fromBucket, Bytes: raw, Connection: seen.link.Connection})
 	fate := xdcr.Delivered
 	switch seen.verdict {
 	case tap.Hold:

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/couchbase/gocbcore/v10/memd"
 )
@@ -140,6 +141,26 @@ func partLengths(header []byte) (framing, extras, key int) {
 	return 0, int(header[4]), int(be.Uint16(header[2:]))
 }
 
+// Measure checks a header, and returns where its frame's value starts and where the frame ends.
+func Measure(header []byte) (valueAt, size int, err error) {
+	framing, extras, key := partLengths(header)
+	size, err = frameSize(header)
+	return HeaderBytes + framing + extras + key, size, err
+}
+
+// Plausible reports whether bytes found in mid-stream look like the header of a known command.
+func Plausible(header []byte) bool {
+	if !Magic(header[0]).valid() || Datatype(header[5]) > JSON|Snappy|Xattrs {
+		return false
+	}
+	_, known := opcodeNames[memd.CmdCode(header[1])]
+	framing, extras, key := partLengths(header)
+	body := int64(be.Uint32(header[8:]))
+	return known && extras <= longestExtras && key <= longestKey && int64(framing+extras+key) <= body && body <= MaxFrameBytes-HeaderBytes
+}
+
+const longestExtras, longestKey = 48, 512
+
 // frameSize checks a header and returns the size of its frame.
 func frameSize(header []byte) (int, error) {
 	body := be.Uint32(header[8:])
@@ -192,4 +213,12 @@ func (f *Frame) Redacted() []byte {
 
 func carriesCredentials(opcode memd.CmdCode) bool {
 	return opcode == memd.CmdSASLAuth || opcode == memd.CmdSASLStep
+}
+
+// WithValue returns a copy of a sound frame that differs only in its value and its length.
+func WithValue(raw, value []byte) []byte {
+	valueAt, _, _ := Measure(raw)
+	changed := slices.Concat(raw[:valueAt], value)
+	be.PutUint32(changed[8:], uint32(len(changed)-HeaderBytes))
+	return changed
 }

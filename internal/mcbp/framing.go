@@ -7,9 +7,10 @@ type FramingID int
 
 // Framing extras of requests.
 const (
-	FramingBarrier    FramingID = 0
-	FramingDurability FramingID = 1
-	FramingStreamID   FramingID = 2
+	FramingBarrier     FramingID = 0
+	FramingDurability  FramingID = 1
+	FramingStreamID    FramingID = 2
+	FramingPreserveTTL FramingID = 5
 )
 
 // framingEscape in a nibble means that the next byte is added to it.

@@ -89,18 +89,12 @@ func (p *Parser) parse(data []byte, op *Op) (int, error) {
 		}
 		return len(data) + 1, nil
 	}
-	verb, rest := cutVerb(data[:lineSize])
-	kind, hasHeader := kindOf(verb)
-	if !p.expects(kind) {
+	headerSize, total, err := ParseLine(op, data[:lineSize])
+	switch {
+	case !p.expects(op.Kind):
 		return 0, ErrUnknownOp
-	}
-	op.Kind = kind
-	if kind != Pub && kind != Msg {
-		return lineSize, parseArguments(op, rest)
-	}
-	headerSize, total, err := parseEnvelope(op, string(rest), hasHeader)
-	if err != nil {
-		return 0, err
+	case err != nil || op.Kind != Pub && op.Kind != Msg:
+		return lineSize, err
 	}
 	if total > maxPayload {
 		return 0, ErrPayloadTooLarge
@@ -113,6 +107,20 @@ func (p *Parser) parse(data []byte, op *Op) (int, error) {
 		op.Header, op.Payload = body[:headerSize:headerSize], body[headerSize:total:total]
 	}
 	return lineSize + total + len(crlf), nil
+}
+
+// ParseLine reads a control line from either side. For a Pub or a Msg it returns
+// the sizes of the header and of the whole message that follows.
+func ParseLine(op *Op, line []byte) (headerSize, total int, err error) {
+	verb, rest := cutVerb(line)
+	kind, hasHeader := kindOf(verb)
+	switch op.Kind = kind; kind {
+	case 0:
+		return 0, 0, ErrUnknownOp
+	case Pub, Msg:
+		return parseEnvelope(op, string(rest), hasHeader)
+	}
+	return 0, 0, parseArguments(op, rest)
 }
 
 func (p *Parser) expects(kind Kind) bool {

@@ -1,9 +1,10 @@
-// Package pcap saves recorded frames as TCP traffic that Wireshark opens. The
-// payloads are real; addresses, handshakes and segment boundaries are made up.
+// Package pcap reads the TCP connections of a capture, and saves recorded frames
+// as one that Wireshark opens.
 package pcap
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -33,9 +34,12 @@ type Frame struct {
 	Client, Server string
 	FromServer     bool
 	Bytes          []byte
+	// Connection tells apart those that two parties have at the same time.
+	Connection int
 }
 
-// Writer streams one capture. It is not safe for concurrent use.
+// Writer streams one capture. The payloads are real; addresses, handshakes and segment
+// boundaries are made up. It is not safe for concurrent use.
 type Writer struct {
 	buffered *bufio.Writer
 	file     *pcapgo.Writer
@@ -44,6 +48,7 @@ type Writer struct {
 
 	clients, servers []string
 	conversations    map[parties]*conversation
+	opened           int
 
 	now       time.Time
 	room      int
@@ -51,9 +56,21 @@ type Writer struct {
 	err       error
 }
 
-type parties struct{ client, server string }
+type parties struct {
+	client, server string
+	connection     int
+}
 
-type conversation struct{ client, server endpoint }
+type conversation struct {
+	client, server endpoint
+	greeted        bool
+}
+
+// greets reports whether a frame is the first of a connection: a HELLO, or a NATS server's INFO.
+// A later INFO on the same connection only parts it in two.
+func greets(frame Frame) bool {
+	return bytes.HasPrefix(frame.Bytes, []byte(map[bool]string{false: "\x80\x1f", true: "INFO "}[frame.FromServer]))
+}
 
 type endpoint struct {
 	address net.IP
@@ -81,11 +98,11 @@ func NewWriter(out io.Writer, port uint16) *Writer {
 func (w *Writer) Record(frame Frame, at time.Time) {
 	w.now = at
 	// Each segment is acknowledged, and the frame may need a handshake.
-	packets := 2*(len(frame.Bytes)/segmentBytes+1) + 3
+	packets := 2*(len(frame.Bytes)/segmentBytes+1) + 4
 	if w.truncated = w.truncated || len(frame.Bytes)+packets*packetOverhead > w.room; w.truncated {
 		return
 	}
-	talk := w.conversation(parties{frame.Client, frame.Server})
+	talk := w.conversation(parties{frame.Client, frame.Server, frame.Connection}, greets(frame))
 	from, to := &talk.client, &talk.server
 	if frame.FromServer {
 		from, to = to, from
@@ -107,18 +124,24 @@ func (w *Writer) Flush() error {
 	return w.buffered.Flush()
 }
 
-func (w *Writer) conversation(between parties) *conversation {
-	if talk, ok := w.conversations[between]; ok {
+func (w *Writer) conversation(between parties, greeting bool) *conversation {
+	talk, ok := w.conversations[between]
+	if ok && (!greeting || !talk.greeted) {
+		talk.greeted = talk.greeted || greeting
 		return talk
 	}
-	talk := &conversation{
+	if ok {
+		w.send(&talk.client, &talk.server, layers.TCP{RST: true, ACK: true}, nil)
+	}
+	talk = &conversation{
+		greeted: greeting,
 		client: endpoint{
 			address: address(clientNetwork, &w.clients, between.client),
-			port:    layers.TCPPort(firstClientPort + len(w.conversations)%clientPorts),
+			port:    layers.TCPPort(firstClientPort + w.opened%clientPorts),
 		},
 		server: endpoint{address: address(serverNetwork, &w.servers, between.server), port: layers.TCPPort(w.port)},
 	}
-	w.conversations[between] = talk
+	w.conversations[between], w.opened = talk, w.opened+1
 	w.send(&talk.client, &talk.server, layers.TCP{SYN: true}, nil)
 	w.send(&talk.server, &talk.client, layers.TCP{SYN: true, ACK: true}, nil)
 	w.send(&talk.client, &talk.server, layers.TCP{ACK: true}, nil)

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/conform/conform/internal/flow"
 )
 
 const (
@@ -98,6 +100,47 @@ func (h *Host) turn() time.Duration {
 // closes. It calls open, under the host's lock, for each one's session.
 func (h *Host) Serve(listener net.Listener, open func() Session) {
 	h.group.Accept(listener, func(conn net.Conn) { h.converse(conn, open) })
+}
+
+// ServeObserved is Serve, and shows each connection to an observer under the host's lock.
+func (h *Host) ServeObserved(listener net.Listener, open func() Session, observer flow.Observer) {
+	h.group.Accept(listener, func(conn net.Conn) {
+		h.converse(conn, func() Session {
+			return observed{open(), observer.Open([2]string{conn.RemoteAddr().String(), conn.LocalAddr().String()}, true)}
+		})
+	})
+}
+
+type observed struct {
+	Session
+	stream flow.Stream
+}
+
+func (o observed) Feed(p []byte) {
+	o.stream.Data(flow.Caller, p, flow.Moment{Time: time.Now()})
+	o.Session.Feed(p)
+}
+
+func (o observed) Drain(p []byte) int {
+	n := o.Session.Drain(p)
+	if n > 0 {
+		o.stream.Data(flow.Listener, p[:n], flow.Moment{Time: time.Now()})
+	}
+	return n
+}
+
+func (o observed) Hangup() {
+	o.stream.Close(flow.Moment{Time: time.Now()})
+	o.Session.Hangup()
+}
+
+// Every calls f as Peek does, at an interval, until the host closes.
+func (h *Host) Every(interval time.Duration, f func()) {
+	h.group.Go(func() {
+		for (RealTime{}).Sleep(h.group.Context(), interval) == nil {
+			h.Peek(f)
+		}
+	})
 }
 
 func (h *Host) converse(conn net.Conn, open func() Session) {
