@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/passive"
 	"github.com/conform/conform/internal/wire"
 	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
@@ -69,6 +71,13 @@ type Options struct {
 	SlowStart time.Duration
 	// TLS adds encrypted Couchbase ports, and makes CouchbaseURL name them.
 	TLS bool
+	// OneConsumer declares that all DCP connections to a bucket are one consumer's, whatever their names.
+	OneConsumer bool
+	// Deadline, unless it is 0, declares that consumers answer, acknowledge and ask again within that time.
+	Deadline time.Duration
+	// Found, if set, hears at once of each violation and warning about a client. The
+	// server waits for it, so it must neither block nor call the server.
+	Found func(connection string, finding conformance.Finding, warning bool)
 	// Front, if set, returns what serves a node's management port in place of
 	// its REST API. That is how another replicator takes the reference's place.
 	Front func(node int, api http.Handler) http.Handler
@@ -91,6 +100,7 @@ type Server struct {
 
 	host      *wire.Host
 	cluster   *bucket.Cluster
+	judge     *passive.Judge
 	xdcr      *mgmt.XDCR
 	nats      *natsCluster
 	listeners []net.Listener
@@ -138,6 +148,9 @@ func (o Options) check() error {
 		if limit.value < 0 || limit.value > limit.most {
 			return fmt.Errorf("%s is %d; expected 1 to %d", limit.what, limit.value, limit.most)
 		}
+	}
+	if o.Deadline < 0 {
+		return fmt.Errorf("the deadline is %s; expected 0 or more", o.Deadline)
 	}
 	if o.SlowStart < 0 {
 		return fmt.Errorf("the slow start is %s; expected 0 or more", o.SlowStart)
@@ -216,7 +229,6 @@ func (s *Server) startCouchbase(k *knobs.Knobs, options Options) (err error) {
 		Host: s.host, Cluster: s.cluster, Community: options.Community,
 		QuotaMB: cmp.Or(options.QuotaMB, defaultQuotaMB), VBuckets: options.VBuckets,
 	}
-	s.host.Add(s.cluster)
 	s.xdcr = mgmt.StartXDCR(api, k, options.peerOrder())
 	for _, node := range s.cluster.Nodes() {
 		var ports bucket.Ports
@@ -260,6 +272,8 @@ func (s *Server) buildCluster(k *knobs.Knobs, options Options) (err error) {
 			return err
 		}
 	}
+	s.host.Add(s.cluster)
+	s.startJudge(options)
 	return nil
 }
 
@@ -276,7 +290,7 @@ func (s *Server) serveNode(node *bucket.Node, handler http.Handler, ports Option
 	if encryption != nil {
 		kvListener, webListener = tls.NewListener(kvListener, encryption), tls.NewListener(webListener, encryption)
 	}
-	s.host.Serve(kvListener, node.Accept)
+	s.host.ServeObserved(kvListener, node.Accept, s.judge)
 	// A client's failed handshake is not for the log of the program around us.
 	web := &http.Server{Handler: handler, ReadHeaderTimeout: requestLimit, ErrorLog: log.New(io.Discard, "", 0)}
 	s.web = append(s.web, web)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/couchbase/gocbcore/v10/memd"
+
 	"github.com/conform/conform/internal/text"
 	"github.com/conform/conform/reference/internal/bucket"
 )
@@ -35,6 +37,21 @@ var vbucketFaults = map[string]func(VBucket, *http.Request) error{
 		}
 		return v.Failover(int(lose))
 	},
+	"noop": func(v VBucket, _ *http.Request) error { return v.do((*bucket.Bucket).SendNoops) },
+	"end-streams": func(v VBucket, r *http.Request) error {
+		reason, err := parseNumber("reason", r.FormValue("reason"))
+		if err != nil {
+			return err
+		}
+		return v.do(func(b *bucket.Bucket, id uint16) { b.EndStreams(id, memd.StreamEndStatus(reason)) })
+	},
+	"cut": func(v VBucket, r *http.Request) error {
+		opcode, err := lookUp("message", r.FormValue("after"), messageKinds)
+		if err != nil {
+			return err
+		}
+		return v.do(func(b *bucket.Bucket, id uint16) { b.CutAfter(id, opcode, 1, func() {}) })
+	},
 	"set-state": func(v VBucket, r *http.Request) error {
 		state, err := lookUp("state", r.FormValue("state"), bucket.States)
 		if err != nil {
@@ -42,6 +59,11 @@ var vbucketFaults = map[string]func(VBucket, *http.Request) error{
 		}
 		return v.do(func(b *bucket.Bucket, id uint16) { b.SetState(id, state) })
 	},
+}
+
+var messageKinds = map[string]memd.CmdCode{
+	"marker": memd.CmdDcpSnapshotMarker, "mutation": memd.CmdDcpMutation, "deletion": memd.CmdDcpDeletion, "expiration": memd.CmdDcpExpiration,
+	"system-event": memd.CmdDcpEvent, "seqno-advanced": memd.CmdDcpSeqNoAdvanced, "oso": memd.CmdDcpOsoSnapshot, "stream-end": memd.CmdDcpStreamEnd,
 }
 
 var nodeFaults = map[string]func(*bucket.Cluster, int){

@@ -63,6 +63,7 @@ func (s *session) checkHeader(request *mcbp.Frame) memd.StatusCode {
 		case err != nil:
 			return memd.StatusInvalidArgs
 		case id == mcbp.FramingDurability && mayBeDurable(request.Opcode):
+		case id == mcbp.FramingPreserveTTL && s.features.has(memd.FeaturePreserveExpiry) && (request.Opcode == memd.CmdSet || request.Opcode == memd.CmdReplace):
 		case id != mcbp.FramingBarrier && id != mcbp.FramingStreamID:
 			return memd.StatusNotSupported
 		}

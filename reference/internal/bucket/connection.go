@@ -24,7 +24,7 @@ var connectionCommands = []command{
 var offeredFeatures = map[memd.HelloFeature]Version{
 	memd.FeatureTCPNoDelay: V55, memd.FeatureSeqNo: V55, memd.FeatureXattr: V55, memd.FeatureXerror: V55,
 	memd.FeatureSelectBucket: V55, memd.FeatureSnappy: V55, memd.FeatureJSON: V55, memd.FeatureUnorderedExec: V55,
-	memd.FeatureAltRequests: V65, memd.FeatureSyncReplication: V65, memd.FeatureCollections: V70,
+	memd.FeatureAltRequests: V65, memd.FeatureSyncReplication: V65, memd.FeatureCollections: V70, memd.FeaturePreserveExpiry: V70,
 }
 
 type featureSet uint64

@@ -181,6 +181,9 @@ func set(s *session, request *mcbp.Frame) mcbp.Frame {
 		it.value, it.datatype = slices.Concat(kept, it.value), it.datatype|mcbp.Xattrs
 	}
 	it.flags, it.expiry = extras.Flags, s.bucket.absoluteExpiry(key, extras.Expiry)
+	if old.live() && hasFraming(request, mcbp.FramingPreserveTTL) {
+		it.expiry = old.expiry
+	}
 	return s.apply(request, vb, it)
 }
 

@@ -14,10 +14,12 @@ func mayBeDurable(opcode memd.CmdCode) bool {
 	return opcode == memd.CmdSet || opcode == memd.CmdAdd || opcode == memd.CmdReplace || opcode == memd.CmdDelete
 }
 
-func isDurable(request *mcbp.Frame) bool {
+func isDurable(request *mcbp.Frame) bool { return hasFraming(request, mcbp.FramingDurability) }
+
+func hasFraming(request *mcbp.Frame, wanted mcbp.FramingID) bool {
 	for framing := request.Framing; len(framing) > 0; {
 		var id mcbp.FramingID
-		if id, _, framing, _ = mcbp.CutFraming(framing); id == mcbp.FramingDurability { // Checked with the header.
+		if id, _, framing, _ = mcbp.CutFraming(framing); id == wanted { // Checked with the header.
 			return true
 		}
 	}

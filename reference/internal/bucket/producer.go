@@ -53,6 +53,8 @@ type producer struct {
 	starved       queue[*stream]
 	backfillBytes int
 	unacked       int
+	// pinched makes a window of any size hold one message.
+	pinched bool
 	// wasBusy keeps it from turning down two requests running for no reason.
 	wasBusy bool
 
@@ -160,13 +162,20 @@ func (p *producer) sendNext() bool {
 			p.cluster.knobs.Reach("dcp/window-full")
 			return false
 		}
+		if p.pinched && p.unacked > 0 {
+			return false
+		}
 		st, _ := p.awake.pop()
 		m, ok := st.next()
 		if !ok {
 			st.awake = false
 			continue
 		}
-		p.send(st, m)
+		if st.vb.cut.strikes(p.send(st, m)) {
+			p.session.end()
+			st.vb.cut.then()
+			return true
+		}
 		p.awake.push(st)
 		if p.awake.len() > 1 && p.cluster.sometimes(3) {
 			passed, _ := p.awake.pop()
@@ -177,7 +186,7 @@ func (p *producer) sendNext() bool {
 	return false
 }
 
-func (p *producer) send(st *stream, m message) {
+func (p *producer) send(st *stream, m message) memd.CmdCode {
 	frame := st.encode(m)
 	p.session.send(&frame)
 	hasDeleteTime := m.item != nil && m.item.deleted && p.has(memd.DcpOpenFlagIncludeDeleteTimes)
@@ -186,12 +195,13 @@ func (p *producer) send(st *stream, m message) {
 		p.session.output[len(p.session.output)-frame.Size()+framingLengthAt] = 0
 	}
 	if p.window == 0 {
-		return
+		return frame.Opcode
 	}
 	p.unacked += frame.Size()
 	if p.cluster.knobs.Has(bugStreamIDUncounted) {
 		p.unacked -= len(frame.Framing)
 	}
+	return frame.Opcode
 }
 
 func (p *producer) runTimers() {
@@ -214,16 +224,26 @@ func (p *producer) runTimers() {
 	}
 	c.arm(&p.noopDue, p.noopInterval)
 	if !p.noopOutstanding || c.knobs.Has(bugNoopsPileUp) {
-		p.noopOpaque++
-		p.noopOutstanding = true
-		p.session.send(&mcbp.Frame{Opcode: memd.CmdDcpNoop, Opaque: p.noopOpaque})
+		p.sendNoop()
 	}
 }
 
-func (p *producer) noopAnswered(opaque uint32) {
-	if opaque == p.noopOpaque {
-		p.noopOutstanding = false
+func (p *producer) sendNoop() {
+	p.noopOpaque++
+	p.noopOutstanding = true
+	p.session.send(&mcbp.Frame{Opcode: memd.CmdDcpNoop, Opaque: p.noopOpaque})
+}
+
+// takesResponse reports whether the connection may go on after a response of the client's.
+func (p *producer) takesResponse(response *mcbp.Frame) bool {
+	switch response.Opcode {
+	case memd.CmdDcpNoop:
+		p.noopOutstanding = p.noopOutstanding && response.Opaque != p.noopOpaque
+		return response.Opaque == p.noopOpaque || p.cluster.knobs.Has(bugNoopsPileUp)
+	case memd.CmdDcpSnapshotMarker, memd.CmdDcpStreamEnd:
+		return response.Status == memd.StatusSuccess
 	}
+	return mcbp.IsEvent(response.Opcode) && response.Status == memd.StatusSuccess
 }
 
 func (p *producer) restartNoops() {

@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/couchbase/gocbcore/v10/memd"
@@ -12,6 +13,7 @@ import (
 var bucketCommands = []command{
 	{opcode: memd.CmdStat, needs: needBucket, privilege: MayRead, run: getStats},
 	{opcode: memd.CmdGetAllVBSeqnos, needs: needBucket, privilege: MayRead, run: getSeqnos},
+	{opcode: memd.CmdObserveSeqNo, needs: needBucket, privilege: MayRead, run: observeSeqno},
 	{opcode: mcbp.CmdGetFailoverLog, needs: needBucket, privilege: MayRead, run: getFailoverLog},
 	{opcode: memd.CmdCollectionsGetManifest, needs: needBucket, since: V70, run: getManifest},
 	{opcode: memd.CmdCollectionsGetID, needs: needBucket, since: V70, run: getCollectionID},
@@ -58,6 +60,31 @@ func getFailoverLog(s *session, request *mcbp.Frame) mcbp.Frame {
 		return request.Reply(memd.StatusNotMyVBucket)
 	}
 	return replyWith(request, memd.StatusSuccess, s.bucket.FailoverLog(request.VBucket).Append(nil))
+}
+
+// observeSeqno is how an SDK waits for a write to be persisted or replicated, which here it is at once.
+func observeSeqno(s *session, request *mcbp.Frame) mcbp.Frame {
+	uuid, err := mcbp.ParseUint64(request.Value)
+	switch {
+	case err != nil:
+		return request.Reply(memd.StatusInvalidArgs)
+	case s.bucket.stateOn(s.node, request.VBucket) == 0:
+		return request.Reply(memd.StatusNotMyVBucket)
+	}
+	vb := s.bucket.vbucket(request.VBucket)
+	branch := slices.IndexFunc(vb.failovers, func(entry mcbp.Token) bool { return entry.UUID == uuid })
+	if branch < 0 {
+		return request.Reply(memd.StatusKeyNotFound)
+	}
+	persisted := vb.high
+	if s.bucket.spec.Ephemeral {
+		persisted = 0
+	}
+	value := slices.Concat([]byte{byte(min(branch, 1)), byte(vb.id >> 8), byte(vb.id)}, mcbp.Uint64(vb.failovers[0].UUID), mcbp.Uint64(persisted), mcbp.Uint64(vb.high))
+	if branch > 0 {
+		value = mcbp.Token{UUID: uuid, Seqno: vb.failovers[branch-1].Seqno}.Append(value)
+	}
+	return replyWith(request, memd.StatusSuccess, value)
 }
 
 func getCollectionID(s *session, request *mcbp.Frame) mcbp.Frame {

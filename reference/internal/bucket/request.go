@@ -45,6 +45,10 @@ func requestStream(s *session, frame *mcbp.Frame) mcbp.Frame {
 	if s.cluster.since(V76) && s.bucket.tooFullToBackfill() {
 		return frame.Reply(memd.StatusOutOfMemory)
 	}
+	if r.vb.busy {
+		r.vb.busy = false
+		return frame.Reply(memd.StatusTmpFail)
+	}
 	if p.wasBusy = !p.wasBusy && s.cluster.sometimes(16); p.wasBusy {
 		return frame.Reply([]memd.StatusCode{memd.StatusTmpFail, memd.StatusOutOfMemory}[s.cluster.knobs.Choose(2)])
 	}

@@ -129,8 +129,7 @@ func (s *session) runRequests() {
 			return
 		case frame.Magic == mcbp.Request || frame.Magic == mcbp.FlexibleRequest:
 			s.respond(s.run(frame))
-		case frame.Magic.IsResponse() && frame.Opcode == memd.CmdDcpNoop && s.producer != nil:
-			s.producer.noopAnswered(frame.Opaque)
+		case frame.Magic.IsResponse() && s.producer != nil && s.producer.takesResponse(frame):
 		default:
 			s.end()
 		}

@@ -107,6 +107,9 @@ type vbucket struct {
 
 	streams []*stream
 	hold    Stage
+	cut     cut
+	// busy has the next stream request refused for the moment.
+	busy bool
 	// awaitsReplica makes durable writes time out.
 	awaitsReplica bool
 }

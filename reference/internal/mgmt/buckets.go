@@ -24,6 +24,7 @@ var bucketRoutes = []route{
 	{pattern: "POST " + bucketPath, permission: "cluster.bucket[{bucket}].settings!write", handle: editBucket},
 	{pattern: "DELETE " + bucketPath, permission: "cluster.bucket[{bucket}]!delete", handle: deleteBucket},
 	{pattern: "POST " + bucketPath + "/controller/unsafePurgeBucket", permission: "cluster.bucket[{bucket}]!delete", handle: purgeBucket},
+	{pattern: "POST " + bucketPath + "/controller/doFlush", permission: "cluster.bucket[{bucket}]!flush", handle: refuseFlush},
 	{pattern: "GET /pools/default/b/{bucket}", permission: mayReadSetup, handle: getConfig},
 	{pattern: "GET /pools/default/bs/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamOf(getConfig)},
 	{pattern: "GET /pools/default/bucketsStreaming/{bucket}", permission: mayReadSetup, unlocked: true, handle: streamOf(getBucket)},
@@ -47,11 +48,28 @@ type bucketInfo struct {
 	Eviction     string   `json:"evictionPolicy"`
 	Backend      string   `json:"storageBackend,omitempty"`
 	PruningHours int      `json:"versionPruningWindowHrs,omitempty"`
+	bucketDefaults
+}
+
+// bucketDefaults are documented fields that SDKs require, for what the reference has no setting.
+type bucketDefaults struct {
+	// Controllers lacks "flush", since that is disabled.
+	Controllers  map[string]string `json:"controllers"`
+	Compression  string            `json:"compressionMode"`
+	Durability   string            `json:"durabilityMinLevel"`
+	MaxTTL       int               `json:"maxTTL"`
+	ReplicaIndex bool              `json:"replicaIndex"`
+	Threads      int               `json:"threadsNumber"`
+	VBuckets     int               `json:"numVBuckets"`
 }
 
 func (c *call) describeBucket(b *bucket.Bucket) bucketInfo {
 	spec := b.Spec()
 	info := bucketInfo{Config: b.Config(c.node), Type: "membase", Resolution: "seqno", Replicas: spec.Replicas, Eviction: "valueOnly"}
+	info.bucketDefaults = bucketDefaults{
+		Controllers: map[string]string{"purgeDeletes": "/pools/default/buckets/" + spec.Name + "/controller/unsafePurgeBucket"},
+		Compression: "passive", Durability: "none", Threads: 3, VBuckets: spec.VBuckets,
+	}
 	// Clients tell the terse form from this one by that field.
 	info.NodesExt = nil
 	if spec.Ephemeral {
@@ -202,6 +220,9 @@ func deleteBucket(c *call) reply {
 	c.Cluster.DeleteBucket(c.bucket)
 	return empty(http.StatusOK)
 }
+
+// refuseFlush uses the words by which the SDKs know a bucket that cannot be flushed.
+func refuseFlush(*call) reply { return refuseBare(problems{"_": "Flush is disabled for the bucket"}) }
 
 // purgeBucket asks for a compaction, which an ephemeral bucket never has.
 func purgeBucket(c *call) reply {

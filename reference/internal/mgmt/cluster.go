@@ -22,6 +22,7 @@ var clusterRoutes = []route{
 	{pattern: "GET /poolsStreaming/default", permission: "cluster.pools!read", unlocked: true, handle: streamOf(getPool)},
 	{pattern: "GET /pools/default/nodeServices", permission: "cluster.pools!read", handle: getNodeServices},
 	{pattern: "POST /pools/default/checkPermissions", handle: checkPermissions},
+	{pattern: "/settings/rbac/", permission: "cluster.admin.security!read", handle: refuseUsers},
 	{pattern: "POST /controller/ejectNode", permission: "cluster.pools!write", handle: ejectNode},
 	{pattern: "PUT /node/controller/setupAlternateAddresses/external", permission: "cluster.admin.setup!write", since: bucket.V65, handle: setAlternate},
 	{pattern: "DELETE /node/controller/setupAlternateAddresses/external", permission: "cluster.admin.setup!write", since: bucket.V65, handle: clearAlternate},
@@ -68,6 +69,11 @@ func whoAmI(c *call) reply {
 	}{name, domain, []role{held}})
 }
 
+// refuseUsers avoids 404, which an SDK would take for a user who does not exist.
+func refuseUsers(*call) reply {
+	return refuse(http.StatusBadRequest, problems{"_": "The reference has a fixed set of users, and does not support managing them"})
+}
+
 type nodeInfo struct {
 	bucket.ConfigNode
 	OTPNode       string   `json:"otpNode"`
@@ -100,7 +106,9 @@ func getPool(c *call) reply {
 		RebalanceStatus string     `json:"rebalanceStatus"`
 		QuotaMB         int        `json:"memoryQuota"`
 		Buckets         struct {
-			URI string `json:"uri"`
+			URI         string `json:"uri"`
+			Terse       string `json:"terseBucketsBase"`
+			TerseStream string `json:"terseStreamingBucketsBase"`
 		} `json:"buckets"`
 		Totals struct {
 			RAM struct {
@@ -113,6 +121,7 @@ func getPool(c *call) reply {
 	}
 	pool.Name, pool.MaxBuckets, pool.RebalanceStatus, pool.QuotaMB = "default", maxBuckets, "none", c.QuotaMB
 	pool.Buckets.URI = "/pools/default/buckets?uuid=" + c.Cluster.UUID()
+	pool.Buckets.Terse, pool.Buckets.TerseStream = "/pools/default/b/", "/pools/default/bs/"
 	ram := &pool.Totals.RAM
 	ram.TotalPerNode, ram.UsedPerNode = c.QuotaMB*mebibyte, c.quotaUsed()
 	for _, node := range c.Cluster.Nodes() {
