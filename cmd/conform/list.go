@@ -55,7 +55,7 @@ func newListCommand() *cobra.Command {
 }
 
 func listRules() (items []listed, _ error) {
-	for _, protocol := range runner.Protocols() {
+	for _, protocol := range allProtocols() {
 		for _, rule := range protocol.Rules() {
 			items = append(items, listed{rule.ID, rule.Requirement})
 		}

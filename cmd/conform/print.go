@@ -100,6 +100,10 @@ func (t terminal) failure(c *results.Case) {
 	if c.Verdict == conformance.Inconclusive {
 		label = t.yellow("INCONCLUSIVE")
 	}
+	t.explained(label, c)
+}
+
+func (t terminal) explained(label string, c *results.Case) {
 	t.line(label + " " + t.bold(c.Name) + t.plain(" on "+c.Target))
 	for line := range strings.Lines(results.Emphasis{Rule: t.red, Label: t.faint}.Explain(c)) {
 		t.line("  " + strings.TrimSuffix(line, "\n"))

@@ -31,6 +31,7 @@ Exit codes:
 		newRunCommand(),
 		newFuzzCommand(),
 		newCheckCommand(),
+		newWatchCommand(),
 		newReportCommand(),
 		newServeCommand(),
 		newCleanCommand(),

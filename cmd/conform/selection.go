@@ -20,6 +20,9 @@ func (f *runFlags) scenarios(paths []string) (selected []*conformance.Scenario, 
 	if slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(path, "://") }) {
 		return nil, "", errors.New("an address stands where a file belongs; put --target before it")
 	}
+	if at := slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, ".pcap") && !strings.HasSuffix(path, ".scn") }); at >= 0 {
+		return nil, "", fmt.Errorf("%s is no scenario; to judge a capture, use conform check", paths[at])
+	}
 	all, err := runner.Load(paths...)
 	if err != nil {
 		return nil, "", err
