@@ -67,7 +67,7 @@ func (l latch) within(limit time.Duration) bool {
 }
 
 // Start runs a command so that it cannot outlive the kit on Linux. Its output
-// is kept without the secrets.
+// is kept without the secrets, and takes the place of its first extra file.
 func Start(command *exec.Cmd, secrets ...string) (*Process, error) {
 	ours, theirs, err := os.Pipe()
 	if err != nil {
@@ -78,7 +78,7 @@ func Start(command *exec.Cmd, secrets ...string) (*Process, error) {
 	command.Stdout, command.Stderr, command.SysProcAttr = theirs, theirs, childAttributes()
 	if runtime.GOOS != "windows" {
 		// A script that sends the server's output elsewhere still passes this on.
-		command.ExtraFiles = []*os.File{theirs}
+		command.ExtraFiles = append([]*os.File{theirs}, command.ExtraFiles[min(len(command.ExtraFiles), 1):]...)
 	}
 	go func() {
 		_, _ = io.Copy(&p.Output, ours)
@@ -150,6 +150,12 @@ func (p *Process) Kill() { p.dismiss(p.killing, syscall.SIGKILL) }
 
 // Terminate asks for a clean shutdown. It does not wait.
 func (p *Process) Terminate() { p.dismiss(p.terminating, syscall.SIGTERM) }
+
+// Pause freezes the process until Resume. It can still be killed.
+func (p *Process) Pause() { p.signal(newLatch(), pauseSignal) }
+
+// Resume follows Pause.
+func (p *Process) Resume() { p.signal(newLatch(), resumeSignal) }
 
 func (p *Process) dismiss(asking latch, signal syscall.Signal) {
 	if !p.drained.isSet() {
