@@ -24,7 +24,7 @@ import (
 // a pointer where zero is a value of its own.
 type Field struct {
 	Name       string
-	Index      int
+	Index      []int
 	Positional bool
 	Required   bool
 	OneOf      []string
@@ -33,22 +33,22 @@ type Field struct {
 
 var fieldsByType sync.Map
 
-// Fields lists the arguments that a struct type declares.
+// Fields lists the arguments that a struct type declares or embeds.
 func Fields(of reflect.Type) []Field {
 	if cached, ok := fieldsByType.Load(of); ok {
 		return cached.([]Field)
 	}
 	var fields []Field
-	for i := range of.NumField() {
-		if tag, ok := of.Field(i).Tag.Lookup("scn"); ok {
-			fields = append(fields, parseTag(i, tag))
+	for _, field := range reflect.VisibleFields(of) {
+		if tag, ok := field.Tag.Lookup("scn"); ok {
+			fields = append(fields, parseTag(field.Index, tag))
 		}
 	}
 	fieldsByType.Store(of, fields)
 	return fields
 }
 
-func parseTag(index int, tag string) Field {
+func parseTag(index []int, tag string) Field {
 	options := strings.Split(tag, ",")
 	field := Field{Name: options[0], Index: index, Max: math.MaxUint64}
 	for _, option := range options[1:] {
@@ -84,7 +84,7 @@ func Bind(words []Word, into reflect.Value) error {
 			return err
 		}
 		given[at] = true
-		if err := fields[at].set(into.Field(fields[at].Index), word.Value); err != nil {
+		if err := fields[at].set(into.FieldByIndex(fields[at].Index), word.Value); err != nil {
 			return fmt.Errorf("%s: %w", fields[at].Name, err)
 		}
 	}
@@ -138,7 +138,7 @@ func Format(verb string, from reflect.Value) string {
 
 // Text renders the field's value in a struct, and says whether it is given.
 func (f Field) Text(in reflect.Value) (value string, given bool) {
-	field := in.Field(f.Index)
+	field := in.FieldByIndex(f.Index)
 	if field.IsZero() && !f.Required {
 		return "", false
 	}

@@ -25,7 +25,7 @@ func argumentsOf(steps []conformance.Step) []argument {
 		}
 		value := reflect.ValueOf(step)
 		for _, field := range lines.Fields(value.Type()) {
-			if !value.Field(field.Index).IsZero() {
+			if !value.FieldByIndex(field.Index).IsZero() {
 				arguments = append(arguments, argument{field, at, value.Type()})
 			}
 		}
@@ -34,7 +34,7 @@ func argumentsOf(steps []conformance.Step) []argument {
 }
 
 func (a argument) in(steps []conformance.Step) reflect.Value {
-	return reflect.ValueOf(steps[a.step]).Field(a.Index)
+	return reflect.ValueOf(steps[a.step]).FieldByIndex(a.Index)
 }
 
 func (a argument) set(value reflect.Value) edit {
@@ -44,7 +44,7 @@ func (a argument) set(value reflect.Value) edit {
 		}
 		step := reflect.New(a.kind).Elem()
 		step.Set(reflect.ValueOf(steps[a.step]))
-		step.Field(a.Index).Set(value.Convert(step.Field(a.Index).Type()))
+		step.FieldByIndex(a.Index).Set(value.Convert(step.FieldByIndex(a.Index).Type()))
 		steps[a.step] = step.Interface().(conformance.Step)
 	}
 }

@@ -83,7 +83,7 @@ func without(feature string) edit {
 				case field.Required:
 					steps[at] = nil
 				default:
-					argument{field, at, value.Type()}.set(reflect.Zero(value.Field(field.Index).Type()))(steps)
+					argument{field, at, value.Type()}.set(reflect.Zero(value.FieldByIndex(field.Index).Type()))(steps)
 				}
 			}
 		}
