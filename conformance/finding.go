@@ -44,6 +44,20 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Frames are the few that matter, oldest first.
 	Frames []Message `json:"frames,omitempty"`
+	// Timeline has the requests that overlapped, and the faults among them.
+	Timeline []Span `json:"timeline,omitempty"`
+}
+
+// Span is a request from its sending to its outcome, or with no Outcome something
+// that happened to a party. Its times are milliseconds into the timeline.
+type Span struct {
+	Party   string  `json:"party"`
+	Text    string  `json:"text"`
+	Outcome string  `json:"outcome,omitempty"`
+	From    float64 `json:"from"`
+	To      float64 `json:"to"`
+	// Marked says that it is the one for which no order was left.
+	Marked bool `json:"marked,omitempty"`
 }
 
 // Unjudged names the rules that watched traffic could not be held against.

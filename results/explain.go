@@ -47,6 +47,11 @@ func (e Emphasis) Explain(c *Case) string {
 			field(label, describeFrame(frame))
 			label = ""
 		}
+		label = "timeline"
+		for _, row := range timelineOf(breach.Timeline) {
+			field(label, row.String())
+			label = ""
+		}
 		for _, message := range breach.Also {
 			field("also", message)
 		}

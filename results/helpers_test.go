@@ -87,7 +87,8 @@ func hostileSample() *Report {
 			Target: h, Name: h, Verdict: verdict, Reason: h, Rules: []string{h}, Source: h, Scenario: h, File: "javascript:alert(1)",
 			Findings: []conformance.Finding{{
 				Rule: h, Requirement: h, Message: h, Expected: h, Actual: h, Step: h, Line: 1, PrintedLine: 1,
-				Frames: []conformance.Message{{From: h, To: h + "2", Text: h}, {From: h, Text: h}},
+				Frames:   []conformance.Message{{From: h, To: h + "2", Text: h}, {From: h, Text: h}},
+				Timeline: []conformance.Span{{Party: h, Text: h, Outcome: h, To: 2, Marked: true}, {Party: h, Text: h, From: 1, To: 1}},
 			}},
 			Warnings:  []conformance.Finding{{Rule: h, Message: h, AtFault: h, Packet: 1, Remedy: h}},
 			NotJudged: []conformance.Unjudged{{Rules: []string{h}, Reason: h}},

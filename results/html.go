@@ -32,6 +32,7 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"split":    strings.Split,
 		"duration": duration,
 		"diagram":  diagramOf,
+		"timeline": timelineOf,
 	}).Parse(pageHTML))
 })
 
