@@ -114,11 +114,17 @@ func FindRule(id string, protocols ...*Protocol) (*Protocol, *Rule, error) {
 // String prints the entry as its line.
 func (k KnownFailure) String() string { return lines.Format(knownVerb, reflect.ValueOf(k)) }
 
-// For returns the entries that apply to a target.
+// For returns the entries that apply to a target. One with two releases, whose version
+// is written A..B, may have the failures of either.
 func (list KnownFailures) For(name, product, version string) KnownFailures {
-	return list.where(func(k KnownFailure) bool {
-		return (strings.EqualFold(k.Target, product) || strings.EqualFold(k.Target, name)) && k.Versions.Contains(version)
+	first, second, changes := strings.Cut(version, "..")
+	kept := list.where(func(k KnownFailure) bool {
+		return (strings.EqualFold(k.Target, product) || strings.EqualFold(k.Target, name)) && (k.Versions.Contains(first) || changes && k.Versions.Contains(second))
 	})
+	for i := range kept {
+		kept[i].Sometimes = kept[i].Sometimes || changes && !strings.EqualFold(kept[i].Target, name)
+	}
+	return kept
 }
 
 // OfCase returns the entries that name a case.

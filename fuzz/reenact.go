@@ -268,7 +268,7 @@ func (c cast) judge(scenario *conformance.Scenario, rule string, bugs []string, 
 // release is the target's, if the reference can imitate it. What a request means
 // differs between them, and with it where a bug shows.
 func (c cast) release() string {
-	if c.info.Product != "couchbase" {
+	if c.info.Product != "couchbase" && !strings.Contains(c.info.Version, "..") {
 		return ""
 	}
 	return c.info.Version

@@ -56,8 +56,8 @@ func TargetKinds() []TargetKind {
 	return []TargetKind{
 		{"reference", "The reference, in process; all protocols; --bug applies to it", newReference},
 		{"nats", "The nats-server linked into this binary, one node or three", newLinkedNATS},
-		{"nats@VERSION", "That release of nats-server, built once with the go command and cached", newNATSRelease},
-		{"nats-bin:PATH", "Any nats-server binary, started, killed and restarted by the kit", newNATSBinary},
+		{"nats@VERSION", "That release of nats-server, built once with the go command and cached; A..B is an upgrade", newNATSRelease},
+		{"nats-bin:PATH", "Any nats-server binary, started, killed and restarted by the kit; OLD..NEW is an upgrade", newNATSBinary},
 		{"nats://HOST", "A running NATS server or cluster; cases that restart a node are skipped", newRunningNATS},
 		{"tls://HOST", "The same over TLS", newRunningNATS},
 		{"memcached-bin:PATH", "A memcached built from Couchbase's kv_engine, with the kit as its cluster manager", newMemcached},

@@ -130,7 +130,7 @@ func (w *world) openCounts(c *consumer, state ConsumerState) (ackPending, redeli
 		}
 		exhausted := c.settings.maxDeliver() == 1 && d.attempts == 1 && !d.queued && !d.unsure && !c.shaken && d.latest <= state.Asked
 		ackPending.count(w.isOutstanding(c, seq, state.Returned), !exhausted)
-		redelivered.count(d.attempts > 1 && !w.mayGo(e, state.Returned) && c.matches(e.Subject), d.attempts > 1 || c.isLast(d))
+		redelivered.count(d.attempts > 1 && !d.unsure && !w.mayGo(e, state.Returned) && c.matches(e.Subject), d.attempts > 1 || c.isLast(d))
 	}
 	return ackPending, redelivered
 }
@@ -138,7 +138,7 @@ func (w *world) openCounts(c *consumer, state ConsumerState) (ackPending, redeli
 // position may pass what the consumer had no use for, once more than deliveries
 // have had a say in it.
 func (w *world) position(c *consumer, now int64) span {
-	if c.deliveries > 0 && !c.moved && len(w.purges) == 0 && w.removals() == 0 && !w.config.hasWindows() {
+	if c.deliveries > 0 && !c.moved && len(w.purges) == 0 && w.removals() == 0 && !w.config.HasWindows() {
 		return span{c.reached, c.reached}
 	}
 	if e := w.firstOwed(c, now); e != nil {

@@ -30,6 +30,8 @@ type consumer struct {
 	open map[uint64]debt
 	// deliveries counts them all, and reached is the highest sequence among them.
 	deliveries, reached uint64
+	// unseen counts those of an episode that reached no client.
+	unseen int
 	// stalledAt is the lowest sequence that may have run out of deliveries before it
 	// was settled, and so may hold the ack floor back.
 	stalledAt uint64
@@ -69,7 +71,7 @@ func (c *consumer) clone() *consumer {
 }
 
 func (c *consumer) same(other *consumer) bool {
-	return c.echo == other.echo && c.begin == other.begin && c.next == other.next && maps.Equal(c.open, other.open) && maps.Equal(c.marks, other.marks)
+	return c.echo == other.echo && c.deliveries == other.deliveries && c.begin == other.begin && c.next == other.next && maps.Equal(c.open, other.open) && maps.Equal(c.marks, other.marks)
 }
 
 func (c *consumer) matches(subject string) bool {
@@ -114,16 +116,21 @@ func (w *world) isOutstanding(c *consumer, seq uint64, now int64) bool {
 
 // shake notes that another process may have taken over one consumer, or all.
 func (j *Judge) shake(name string) {
+	j.episode.disturbed = j.episode.open
 	for _, w := range j.worlds {
-		for _, c := range w.consumers {
-			if name != "" && name != c.settings.Name {
-				continue
-			}
-			c.shaken, c.moved = true, true
-			for seq, d := range c.open {
-				d.earliest = 0
-				c.open[seq] = d
-			}
+		w.shake(name)
+	}
+}
+
+func (w *world) shake(name string) {
+	for _, c := range w.consumers {
+		if name != "" && name != c.settings.Name {
+			continue
+		}
+		c.shaken, c.moved = true, true
+		for seq, d := range c.open {
+			d.earliest = 0
+			c.open[seq] = d
 		}
 	}
 }

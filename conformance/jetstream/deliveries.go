@@ -72,7 +72,10 @@ func (j *Judge) roundFault(round Round) *verdict {
 		if handed.Delivery.Attempt > 1 {
 			j.history.Exercise(redeliveryWaits)
 		}
-		fault := j.keepFitting(name, func(w *world, c *consumer) *verdict { return w.take(c, handed, round.Sent, j.clustered) })
+		fault := j.keepFitting(name, func(w *world, c *consumer) *verdict {
+			// Only a change of leader shows that every replica of such a stream has evicted it.
+			return w.take(c, handed, round.Sent, func(r *removal) bool { return j.clustered && w.config.hasRetention() && r.isLimit })
+		})
 		if fault = cmp.Or(fault, j.times.sight("consumer "+name, handed.Message.Seq, handed.Delivery.Time)); fault != nil || j.lostTrack {
 			return fault
 		}
@@ -80,12 +83,16 @@ func (j *Judge) roundFault(round Round) *verdict {
 	return j.keepFitting(name, func(w *world, c *consumer) *verdict { return w.endRound(c, round) })
 }
 
+func (c *consumer) batchFault(step Pull, count int) *verdict {
+	if step.Batch > 0 && count > step.Batch {
+		return c.fault(consumerLimitsHold, "delivers more than "+quoted(step)+" asks for", strconv.Itoa(step.Batch), strconv.Itoa(count))
+	}
+	return nil
+}
+
 func (w *world) endRound(c *consumer, round Round) *verdict {
-	switch batch, count := round.Step.Batch, len(round.Messages); {
-	case batch > 0 && count > batch:
-		return c.fault(consumerLimitsHold, "delivers more than "+quoted(round.Step)+" asks for", strconv.Itoa(batch), strconv.Itoa(count))
-	case batch > 0 && count == batch:
-		return nil
+	if batch := round.Step.Batch; batch > 0 && len(round.Messages) >= batch {
+		return c.batchFault(round.Step, len(round.Messages))
 	}
 	for seq, d := range c.open {
 		d.spent = d.spent || c.isLast(d) && d.latest <= round.Returned
@@ -115,7 +122,8 @@ func (w *world) endingFault(c *consumer, round Round) *verdict {
 	return c.fault(correctReply, "ends "+quoted(round.Step)+" with the wrong status", strconv.Itoa(want), strconv.Itoa(round.Status))
 }
 
-func (w *world) take(c *consumer, handed Handed, sent int64, clustered bool) *verdict {
+// take is told which removals the consumer's node may not have made yet.
+func (w *world) take(c *consumer, handed Handed, sent int64, mayLag func(*removal) bool) *verdict {
 	message, about := handed.Message, handed.Delivery
 	name := nameSeqs([]Message{message})
 	d, isOpen := c.open[message.Seq]
@@ -125,8 +133,7 @@ func (w *world) take(c *consumer, handed Handed, sent int64, clustered bool) *ve
 		return c.fault(deliveriesRight, "delivers a message that the stream never held", "one of "+describeSeqs(seqsOf(w.messages())), describeMessage(message))
 	case c.marks[message.Seq] == settled:
 		return c.fault(acksHold, "delivers "+name+" again, although it was settled", "no further delivery", fmt.Sprint("delivery ", about.Attempt))
-	// Only a change of leader shows that every replica of such a stream has evicted it.
-	case removed != nil && (!clustered || !w.config.hasRetention() || !removed.isLimit):
+	case removed != nil && !mayLag(removed):
 		return c.fault(deliveriesRight, "delivers "+name+", which was removed by "+removed.by, "one of "+describeSeqs(seqsOf(w.messages())), name)
 	}
 	fault := w.firstDeliveryFault(c, handed)

@@ -122,6 +122,8 @@ func namesIn(step conformance.Step) (stream, consumer string) {
 		return step.Stream, ""
 	case Recreate:
 		return step.Stream, ""
+	case Replace:
+		return step.Stream, ""
 	case KV:
 		return step.Stream, ""
 	case Object:
@@ -150,7 +152,7 @@ func asAck(step conformance.Step) (Ack, bool) {
 	case Progress:
 		return Ack(step), true
 	case Nak:
-		return Ack{step.Name, step.Seq, step.Stream}, true
+		return Ack{Name: step.Name, Seq: step.Seq, Stream: step.Stream}, true
 	}
 	return Ack{}, false
 }

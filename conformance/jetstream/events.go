@@ -44,6 +44,11 @@ type Reply struct {
 	Consumer *ConsumerState
 }
 
+// outcome leaves out the details, which are judged apart.
+func (r Reply) outcome() Reply {
+	return Reply{Error: r.Error, Seq: r.Seq, Duplicate: r.Duplicate, Purged: r.Purged, Message: r.Message}
+}
+
 // Creation is how a stream came to be.
 type Creation struct {
 	Name string

@@ -61,15 +61,13 @@ func (w *world) limitIDs(window time.Duration) {
 // unsettleIDs notes that another process may answer from now on. One that has
 // restarted, or caught up from a snapshot, knows only the ids of the messages
 // that it holds. Another node also has another clock.
-func (j *Judge) unsettleIDs() {
-	for _, w := range j.worlds {
-		for name, id := range w.ids {
-			id.forgettable = true
-			w.ids[name] = id
-		}
-		if j.clustered && w.window > 0 {
-			w.limitIDs(w.window - clockSlack)
-		}
+func (w *world) unsettleIDs(clustered bool) {
+	for name, id := range w.ids {
+		id.forgettable = true
+		w.ids[name] = id
+	}
+	if clustered && w.window > 0 {
+		w.limitIDs(w.window - clockSlack)
 	}
 }
 

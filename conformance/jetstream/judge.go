@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -36,6 +35,11 @@ type Judge struct {
 	dispute *verdict
 	// landmarks are the latest frames and faults that could remove a message.
 	landmarks []conformance.Message
+	// impasse is what is wrong with the latest reading, if no possible state was left
+	// to hold it against.
+	impasse *verdict
+	// vague says that only some of the possible states are being followed.
+	vague bool
 }
 
 // verdict is a finding with its rule.
@@ -69,6 +73,7 @@ func (j *Judge) Fault(node, what string) {
 		}
 		j.handOver()
 		j.shake("")
+		j.episode.note(node, what, j.now, j.hasStragglers())
 	}
 	j.ledger = current
 }
@@ -76,7 +81,10 @@ func (j *Judge) Fault(node, what string) {
 // handOver notes that another process may answer from now on.
 func (j *Judge) handOver() {
 	j.calm, j.times.loose = false, j.times.loose || j.clustered
-	j.unsettleIDs()
+	j.episode.disturbed = j.episode.open
+	for _, w := range j.worlds {
+		w.unsettleIDs(j.clustered)
+	}
 }
 
 func (j *Judge) mark(frames int) {
@@ -155,7 +163,7 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 	j.history.Exercise(requestsAnswered)
 	j.history.Exercise(correctReply)
 	j.notice(request)
-	reply := Reply{Error: full.Error, Seq: full.Seq, Duplicate: full.Duplicate, Purged: full.Purged, Message: full.Message}
+	reply := full.outcome()
 	j.latest = &reply
 	if j.mayBeStale(request, reply) {
 		return true
@@ -185,6 +193,10 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 	}
 	if next == nil && slices.ContainsFunc(j.worlds, (*world).mayCopyRepeat) {
 		j.loseTrack(repeatUnknown)
+		return true
+	}
+	if next == nil && j.hasStragglers() && (reply.Error != 0 || reply.Seq > legal[0].reply.Seq) {
+		j.loseTrack(stragglerUnknown)
 		return true
 	}
 	if next == nil {
@@ -223,7 +235,7 @@ func (j *Judge) notice(request Request) {
 	case Update:
 		j.mark(2)
 		j.calm, j.rescaled = j.calm && step.Replicas == 0, j.rescaled || step.Replicas != 0
-		if j.free = j.free || step.Applied(Stream{}).hasWindows() || step.Replicas > 1 && !j.clustered; step.Replicas != 0 {
+		if j.free = j.free || step.Applied(Stream{}).HasWindows() || step.Replicas > 1 && !j.clustered; step.Replicas != 0 {
 			j.shake("")
 		}
 	case Stepdown:
@@ -358,7 +370,14 @@ func (j *Judge) observe(name, value string) {
 	}
 }
 
-func (j *Judge) fail(v verdict) { j.history.Fail(v.rule, v.Finding) }
+func (j *Judge) fail(v verdict) {
+	if j.vague && v.rule != wellFormed && v.rule != replicasCatchUp {
+		j.loseTrack("requests that overlapped had too many possible orders")
+		return
+	}
+	v.Timeline = j.episode.timeline()
+	j.history.Fail(v.rule, v.Finding)
+}
 
 // Ignored says that a healthy stream left a request without a reply.
 func (j *Judge) Ignored(request Request, frames []conformance.Message) {
@@ -390,48 +409,4 @@ func (j *Judge) Vanished() {
 	j.fail(verdict{noLostMessage, conformance.Finding{
 		Message: "the whole stream is gone", Expected: describeSeqs(seqsOf(j.worlds[0].messages())), Actual: "stream not found",
 	}})
-}
-
-// Expect checks an expect step. The reading is needed only if the step
-// NeedsReading.
-func (j *Judge) Expect(step Expect, reading Reading) {
-	defer conformance.Log(j.history, expected{step, reading})()
-	if slices.ContainsFunc(j.worlds, (*world).hasExpired) {
-		j.astray = cmp.Or(j.astray, "messages have expired")
-	}
-	claim := func(what, expected, actual string) {
-		if expected != actual && j.astray != "" {
-			j.history.Doubt(j.astray + ", so the expected " + what + " may rightly differ")
-		}
-		j.history.Expect(what, expected, actual)
-	}
-	number := func(what string, expected *uint64, actual uint64) {
-		if expected != nil {
-			claim(what, strconv.FormatUint(*expected, 10), strconv.FormatUint(actual, 10))
-		}
-	}
-	if step.Messages != nil {
-		for _, replica := range reading.Replicas {
-			claim("messages on "+replica.Node, describeSeqs(slices.Sorted(slices.Values(step.Messages))), describeSeqs(seqsOf(replica.Messages)))
-		}
-	}
-	if counters := reading.Counters; counters.LastSeq > 0 || step.FirstSeq == nil || *step.FirstSeq > 1 {
-		number("first sequence", step.FirstSeq, counters.FirstSeq)
-	}
-	number("last sequence", step.LastSeq, reading.Counters.LastSeq)
-	if !step.readsReply() {
-		return
-	}
-	if j.latest == nil {
-		j.history.Doubt("the request before " + quoted(step) + " went unanswered")
-		return
-	}
-	number("sequence", step.Seq, max(j.latest.Seq, j.latest.Message.Seq))
-	number("number purged", step.Purged, j.latest.Purged)
-	if step.Duplicate != nil {
-		claim("duplicate flag", strconv.FormatBool(*step.Duplicate), strconv.FormatBool(j.latest.Duplicate))
-	}
-	if step.Error != nil {
-		claim("error code", fmt.Sprint(*step.Error), fmt.Sprint(j.latest.Error))
-	}
 }

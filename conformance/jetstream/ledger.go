@@ -19,6 +19,10 @@ type ledger struct {
 	echoes    []string
 	times     timestamps
 	lingering lingering
+	episode   episode
+	// unsynced says that the stream may rightly have lost its tail since it was read,
+	// and rewound that it has been through that before.
+	unsynced, rewound bool
 }
 
 // Added turns the judge to a further stream, which is about to be created.
@@ -35,13 +39,14 @@ func (j *Judge) add(stream Stream) {
 }
 
 func (j *Judge) begin(stream Stream) {
-	j.worlds, j.free = []*world{newWorld(stream)}, j.free || stream.hasWindows()
+	j.worlds, j.free = []*world{newWorld(stream)}, j.free || stream.HasWindows()
+	j.episode, j.unsynced, j.rewound = episode{}, false, false
 	j.relink()
 }
 
-// hasWindows reports whether the server chooses when the stream changes, so that
+// HasWindows reports whether the server chooses when the stream changes, so that
 // it cannot be compared with the reference step by step.
-func (s Stream) hasWindows() bool { return s.hasRetention() || s.hasLifetimes() || s.IsCopy() }
+func (s Stream) HasWindows() bool { return s.hasRetention() || s.hasLifetimes() || s.IsCopy() }
 
 // Turn takes a stream's place in the scenario's Directory.
 func (j *Judge) Turn(stream int) {
@@ -81,5 +86,8 @@ func (j *Judge) reach(now int64) {
 // Unsettled reports whether the stream has removals under way or about to start,
 // which a reading should wait out before the next request.
 func (j *Judge) Unsettled(now int64) bool {
-	return slices.ContainsFunc(j.worlds, func(w *world) bool { return w.trailing || w.isExpiring(now) })
+	return j.AwaitsReading() || slices.ContainsFunc(j.worlds, func(w *world) bool { return w.trailing || w.isExpiring(now) })
 }
+
+// AwaitsReading reports whether only a reading can tell what states are possible.
+func (j *Judge) AwaitsReading() bool { return j.episode.open || j.unsynced }

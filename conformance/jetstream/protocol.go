@@ -16,6 +16,7 @@ var Protocol = &conformance.Protocol{
 		replicasAgree, replicasCatchUp, correctReply, requestsAnswered, wellFormed, staysAlive,
 		deliveriesArrive, deliveriesRight, acksHold, redeliveryWaits, consumerLimitsHold, consumerCountersAgree,
 		noEarlyRemoval, removalsHappen, markersPlaced, copiesMatch, copiesCatchUp,
+		linearizable, losesOnlyTail,
 	},
 	StaysAlive: staysAlive,
 	NewVetter:  newVetter,

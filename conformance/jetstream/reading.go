@@ -19,7 +19,7 @@ func (j *Judge) Plausible(counters Counters) bool {
 func (j *Judge) Assess(reading Reading) Standing {
 	defer conformance.Log(j.history, assessed{reading})()
 	inFlux, held := j.inFlux(), j.worlds
-	j.worlds = j.guidedBy(reading)
+	j.worlds, _ = j.guidedBy(reading)
 	defer func() { j.worlds = held }()
 	w, faults := j.closest(reading)
 	for _, replica := range reading.Replicas {
@@ -33,6 +33,8 @@ func (j *Judge) Assess(reading Reading) Standing {
 		}
 	}
 	switch {
+	case j.impasse != nil:
+		return Wrong
 	case len(faults) == 0 && !w.isExpiring(j.now):
 		j.suspect(j.times.sightCounters(w, reading.Counters))
 		return Right
@@ -46,25 +48,33 @@ func (j *Judge) Assess(reading Reading) Standing {
 
 // guidedBy returns the worlds as they are if the stream has changed by itself in
 // the way that a reading suggests, as far as that is legal.
-func (j *Judge) guidedBy(reading Reading) []*world {
-	if !j.inFlux() || len(reading.Replicas) == 0 {
-		return j.worlds
+func (j *Judge) guidedBy(reading Reading) (guided []*world, whole bool) {
+	if j.impasse, whole = nil, true; !j.inFlux() || len(reading.Replicas) == 0 {
+		return j.worlds, whole
 	}
 	shown := map[uint64]Message{}
 	for _, message := range reading.leader().Messages {
 		shown[message.Seq] = message
 	}
-	var guided []*world
-	for _, w := range j.worlds {
+	worlds := j.worlds
+	if j.unsynced {
+		worlds = j.rewind(reading, shown)
+	} else if j.episode.open {
+		worlds, whole = j.linearize(reading, shown)
+	}
+	for _, w := range worlds {
 		guided = append(guided, w.clone().follow(shown, reading.Counters.LastSeq, j.now)...)
 	}
 	for _, w := range guided {
 		w.expireAs(shown, reading.Counters.LastSeq, j.now)
 	}
-	return guided
+	return guided, whole
 }
 
 func (r Reading) leader() Replica {
+	if len(r.Replicas) == 0 {
+		return Replica{}
+	}
 	return r.Replicas[max(0, slices.IndexFunc(r.Replicas, func(replica Replica) bool { return replica.Leader }))]
 }
 
@@ -75,9 +85,21 @@ func (j *Judge) Conclude(reading Reading) {
 	if j.lostTrack {
 		return
 	}
-	j.worlds = j.guidedBy(reading)
+	var whole bool
+	j.worlds, whole = j.guidedBy(reading)
 	w, faults := j.closest(reading)
 	j.exercise(w, reading)
+	if j.vague = j.vague || !whole; j.impasse != nil {
+		faults = []verdict{*j.impasse}
+	}
+	if len(faults) > 0 && j.rewound && j.unsynced && slices.ContainsFunc(reading.leader().Messages, func(m Message) bool { return !j.everHeld(m) }) {
+		j.loseTrack("a second power loss brought back too much of what the first had lost")
+		return
+	}
+	if len(faults) > 0 && !j.episode.open && j.hasStragglers() && reading.Counters.LastSeq > w.lastSeq {
+		j.loseTrack(stragglerUnknown)
+		return
+	}
 	if len(faults) > 0 && w.guessed {
 		j.loseTrack("too many messages were gone too soon")
 		return
@@ -89,7 +111,7 @@ func (j *Judge) Conclude(reading Reading) {
 	if late := w.overdueFault(j.now); len(faults) == 0 && late != nil {
 		faults = []verdict{*late}
 	}
-	if len(faults) > 0 && j.eachReplicaPossible(reading) {
+	if len(faults) > 0 && j.impasse == nil && j.eachReplicaPossible(reading) {
 		faults = []verdict{disagreement(reading)}
 	}
 	for _, fault := range faults {
@@ -99,15 +121,17 @@ func (j *Judge) Conclude(reading Reading) {
 	if j.dispute != nil && len(faults) == 0 {
 		j.fail(*j.dispute)
 	}
-	if j.history.Failed() {
+	if j.Done() {
 		return
 	}
+	j.endEpisode()
+	j.endRewinding(w)
 	fitting := slices.DeleteFunc(j.worlds, func(w *world) bool { return len(w.faultsIn(reading)) > 0 })
 	for _, w := range fitting {
 		w.confirmRemovals()
 	}
 	j.adopt(fitting)
-	j.calm = j.leader != "" && !slices.ContainsFunc(j.worlds, func(w *world) bool { return len(w.pending) > 0 })
+	j.calm = j.leader != "" && !slices.ContainsFunc(j.worlds, func(w *world) bool { return len(w.pending)+len(w.stragglers) > 0 })
 	j.observe("the stream", fmt.Sprintf("%s, last sequence %d", describeSeqs(seqsOf(w.messages())), reading.Counters.LastSeq))
 }
 
@@ -118,6 +142,8 @@ func (j *Judge) exercise(w *world, reading Reading) {
 		}
 	}
 	note(countersAgree, true)
+	note(linearizable, len(j.episode.operations) > 1)
+	note(losesOnlyTail, j.unsynced)
 	note(sequencesAdvance, w.lastSeq > 0)
 	note(noLostMessage, w.count > 0)
 	note(noOverPurge, len(w.purges) > 0)
@@ -164,7 +190,7 @@ func (j *Judge) eachReplicaPossible(reading Reading) bool {
 	differ := false
 	for _, replica := range reading.Replicas {
 		differ = differ || !slices.Equal(replica.Messages, reading.Replicas[0].Messages)
-		if !replica.Current || !slices.ContainsFunc(j.worlds, func(w *world) bool { return slices.Equal(w.messages(), replica.Messages) }) {
+		if !replica.Current || !j.unsynced && !slices.ContainsFunc(j.worlds, func(w *world) bool { return slices.Equal(w.messages(), replica.Messages) }) {
 			return false
 		}
 	}
@@ -191,6 +217,10 @@ func (w *world) faultsIn(reading Reading) (faults []verdict) {
 		if !slices.Equal(replica.Messages, w.messages()) || !replica.Current {
 			faults = append(faults, w.copyFault(replica))
 		}
+	}
+	if !slices.Equal(reading.leader().Messages, w.messages()) && slices.ContainsFunc(reading.Replicas, func(r Replica) bool { return !r.Current }) {
+		// No follower is to blame for not catching up with a leader that is wrong.
+		return slices.DeleteFunc(faults, func(fault verdict) bool { return fault.rule == replicasCatchUp })
 	}
 	if faults != nil {
 		return faults

@@ -57,6 +57,11 @@ type (
 		Step    KV
 		Entries []KVEntry
 	}
+
+	launched   struct{}
+	overlapped struct{ Operation Operation }
+	synced     struct{}
+	lostPower  struct{}
 )
 
 func replay(history *conformance.History) []conformance.Handler {
@@ -85,5 +90,9 @@ func replay(history *conformance.History) []conformance.Handler {
 		conformance.On(func(op pullIgnored) { j.PullIgnored(op.Step) }),
 		conformance.On(func(op consumerStalled) { j.ConsumerStalled(op.Consumer, op.What) }),
 		conformance.On(func(op viewed) { j.Viewed(op.Step, op.Entries) }),
+		conformance.On(func(launched) { j.Launched() }),
+		conformance.On(func(op overlapped) { j.Overlapped(op.Operation) }),
+		conformance.On(func(synced) { j.Synced() }),
+		conformance.On(func(lostPower) { j.LostPower() }),
 	}
 }

@@ -73,10 +73,10 @@ func (w *world) retire(place int, by string) {
 }
 
 // reconsider follows a change between limits and interest. Nothing promises that
-// a stream then drops what was settled before.
+// a stream then drops what was settled before. What was free to go may have gone already.
 func (w *world) reconsider() {
 	for _, e := range w.from(0) {
-		e.spare = w.config.hasRetention() && w.strongestClaim(e) != firmClaim
+		e.spare = e.spare || w.config.hasRetention() && w.strongestClaim(e) != firmClaim
 	}
 	w.trailing = true
 }
@@ -115,6 +115,9 @@ func (w *world) hasSpare() bool {
 // confirmRemovals follows a reading that showed them.
 func (w *world) confirmRemovals() {
 	if w.trailing = false; !w.config.hasRetention() {
+		for _, e := range w.from(0) {
+			e.spare = false
+		}
 		return
 	}
 	for place, e := range w.entries {

@@ -13,6 +13,7 @@ var (
 		ID:          "jetstream/no-lost-message",
 		Requirement: "An acknowledged message stays readable, with its sequence, subject, headers and body, until a request or a limit removes it.",
 		Detail: "A request that got no answer may have taken effect, or may yet, and every such outcome is accepted. " +
+			"It outlasts kills, pauses, partitions, upgrades and the loss or damage of a minority's disks, and with sync-interval=always any power loss. " +
 			"A stream in memory may vanish when a majority of its replicas is down at once. A publish to a stream that has lost its quorum need not be answered, " +
 			"but if it is acknowledged it must survive. A wrong reading counts even if the next is right, unless lag or a recovery explains it.",
 	}

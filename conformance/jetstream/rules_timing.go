@@ -36,7 +36,7 @@ var (
 		ID:          "jetstream/consumer-counters-agree",
 		Requirement: "A consumer's position, ack floor and counts of pending, outstanding and redelivered messages fit what it has delivered and been told.",
 		Detail: "They may lag for four seconds. The floor may be anywhere from the end of the settled prefix to below the oldest outstanding message, " +
-			"and may stall at one that has run out of deliveries. In a cluster, and after a removal, a fault or a change of filter, the position may move over messages that it has no use for.",
+			"and may stall at one that has run out of deliveries. One that a changed MaxDeliver has given up need not count as redelivered. In a cluster, and after a removal, a fault or a change of filter, the position may move over messages that it has no use for.",
 	}
 	noEarlyRemoval = &conformance.Rule{
 		ID:          "jetstream/no-early-removal",

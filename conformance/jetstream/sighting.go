@@ -18,7 +18,7 @@ func (j *Judge) exact() bool { return (!j.clustered || j.calm) && !j.inFlux() }
 
 // inFlux reports whether the stream may be changing by itself.
 func (j *Judge) inFlux() bool {
-	return slices.ContainsFunc(j.worlds, func(w *world) bool {
+	return j.AwaitsReading() || slices.ContainsFunc(j.worlds, func(w *world) bool {
 		return w.trailing || w.isExpiring(j.now) || w.hasSpare() || slices.ContainsFunc(w.links, link.isBehind)
 	})
 }

@@ -31,6 +31,17 @@ var kinds = []conformance.StepKind{
 	{Zero: Restart{}, Role: conformance.Fault, Summary: "Shut a node down cleanly and start it again"},
 	{Zero: Stop{}, Role: conformance.Fault, Summary: "Take a node down until start"},
 	{Zero: Start{}, Role: conformance.Fault, Summary: "Start stopped nodes"},
+	{Zero: PowerLoss{}, Role: conformance.Fault, Summary: "Kill a node, drop what it had not synced, and start it again"},
+	{Zero: Sync{}, Role: conformance.Fault, Summary: "Have every node's system write its cache to disk"},
+	{Zero: Partition{}, Role: conformance.Fault, Summary: "Cut a node off from the others, or from one, until heal"},
+	{Zero: Heal{}, Role: conformance.Fault, Summary: "Mend partitions"},
+	{Zero: Pause{}, Role: conformance.Fault, Summary: "Freeze a node until resume"},
+	{Zero: Resume{}, Role: conformance.Fault, Summary: "Let paused nodes go on"},
+	{Zero: Damage{}, Role: conformance.Fault, Summary: "Flip a bit in a stopped node's files, truncate them or remove them"},
+	{Zero: Upgrade{}, Role: conformance.Fault, Summary: "Restart a node on the target's second release"},
+	{Zero: Downgrade{}, Role: conformance.Fault, Summary: "Restart a node on the target's first release"},
+	{Zero: Replace{}, Summary: "Take a stream's replica off a node, so that a spare node gets one"},
+	{Zero: Await{}, Summary: "Wait for the requests that were sent with async"},
 	{Zero: Expect{}, Role: conformance.Expectation, Summary: "Pin the stream's contents, or the latest reply"},
 }
 
@@ -118,6 +129,7 @@ type Update struct {
 	// A change of what a mirror copies must be refused.
 	Mirror string `scn:"mirror"`
 	Filter string `scn:"filter"`
+	Sender
 }
 
 // Publish sends Count messages, or one, and waits for each acknowledgement.
@@ -144,6 +156,7 @@ type Publish struct {
 	// TTL is sent as it is: a duration, a number of seconds, never, or something to refuse.
 	TTL    string `scn:"ttl"`
 	Stream string `scn:"stream"`
+	Sender
 }
 
 // Purge removes the messages that match Filter: those below Seq, all but the
@@ -157,6 +170,7 @@ type Purge struct {
 	// EmptyJSON sends {} where the request would have no body.
 	EmptyJSON bool   `scn:"empty-json"`
 	Stream    string `scn:"stream"`
+	Sender
 }
 
 // Delete removes one message. Erase also overwrites it.
@@ -164,6 +178,7 @@ type Delete struct {
 	Seq    uint64 `scn:"seq,positional,required,min=1,max=1000000000000"`
 	Erase  bool   `scn:"erase"`
 	Stream string `scn:"stream"`
+	Sender
 }
 
 // Get reads one message: by sequence, as the last under a filter, or as the next
@@ -175,6 +190,7 @@ type Get struct {
 	// Direct lets any replica answer, if the stream allows that.
 	Direct bool   `scn:"direct"`
 	Stream string `scn:"stream"`
+	Sender
 }
 
 // Info asks for the stream's counters.
@@ -185,6 +201,7 @@ type Info struct {
 	// Deleted asks for the list of holes.
 	Deleted bool   `scn:"deleted"`
 	Stream  string `scn:"stream"`
+	Sender
 }
 
 // Recreate deletes a stream with its consumers, and creates it again with the same
@@ -208,6 +225,7 @@ type KV struct {
 	// Revision is the one that an update expects.
 	Revision uint64 `scn:"revision,max=1000000000000"`
 	Stream   string `scn:"stream"`
+	Sender
 }
 
 // Object is one call of nats.go's object store API.
@@ -217,43 +235,12 @@ type Object struct {
 	Stream string `scn:"stream"`
 }
 
-// Nodes, as faults name them.
-const (
-	Leader   = "leader"
-	Follower = "follower"
-	All      = "all"
-)
-
-// Crash kills a node with no clean shutdown, and starts it again. Like every
-// fault it first waits for the replicas to catch up. With Inflight it does not,
-// and strikes while the request of the step before it is unanswered.
-type Crash struct {
-	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
-	Inflight bool   `scn:"inflight"`
-}
-
-// Restart shuts a node down cleanly, and starts it again.
-type Restart Crash
-
-// Stop shuts a node down until Start. Kill leaves out the clean shutdown.
-type Stop struct {
-	Node     string `scn:"node,positional,required,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
-	Kill     bool   `scn:"kill"`
-	Inflight bool   `scn:"inflight"`
-}
-
-// Start starts a stopped node, or every stopped node.
-type Start struct {
-	Node string `scn:"node,positional,oneof=n1|n2|n3|n4|n5|leader|follower|all"`
-	// Hasty lets the pulls that follow go ahead before the replicas have caught up.
-	Hasty bool `scn:"hasty"`
-}
-
 // Stepdown makes the leader of a stream, or of a Consumer, give way to another replica.
 type Stepdown struct {
 	Inflight bool   `scn:"inflight"`
 	Consumer string `scn:"consumer"`
 	Stream   string `scn:"stream"`
+	Sender
 }
 
 // Expect pins what the stream holds, or the reply to the request before it.
@@ -306,18 +293,6 @@ func (KV) Verb() string { return "kv" }
 
 // Verb implements conformance.Step.
 func (Object) Verb() string { return "object" }
-
-// Verb implements conformance.Step.
-func (Crash) Verb() string { return "crash" }
-
-// Verb implements conformance.Step.
-func (Restart) Verb() string { return "restart" }
-
-// Verb implements conformance.Step.
-func (Stop) Verb() string { return "stop" }
-
-// Verb implements conformance.Step.
-func (Start) Verb() string { return "start" }
 
 // Verb implements conformance.Step.
 func (Stepdown) Verb() string { return "stepdown" }

@@ -28,6 +28,7 @@ type Consumer struct {
 	Push     bool   `scn:"push"`
 	Replicas int    `scn:"replicas,min=1,max=5"`
 	Stream   string `scn:"stream"`
+	Sender
 }
 
 // Moment is an Offset from now, as in -1m, or the time of a stored message, as in
@@ -84,6 +85,7 @@ func (c Consumer) ackPolicy() string { return cmp.Or(c.Ack, natswire.AckExplicit
 type DeleteConsumer struct {
 	Name   string `scn:"name,positional,required"`
 	Stream string `scn:"stream"`
+	Sender
 }
 
 // Pull takes up to Batch messages, or one. It waits for those that fall due within
@@ -95,6 +97,7 @@ type Pull struct {
 	NoWait  bool          `scn:"no-wait"`
 	Expires time.Duration `scn:"expires"`
 	Stream  string        `scn:"stream"`
+	Sender
 }
 
 // Ack answers the latest delivery of a stream sequence, or else of the oldest
@@ -103,6 +106,7 @@ type Ack struct {
 	Name   string `scn:"name,positional,required"`
 	Seq    uint64 `scn:"seq,positional,min=1,max=1000000000000"`
 	Stream string `scn:"stream"`
+	Sender
 }
 
 // Term is Ack for a message that is given up.
@@ -117,6 +121,7 @@ type Nak struct {
 	Seq    uint64        `scn:"seq,positional,min=1,max=1000000000000"`
 	Delay  time.Duration `scn:"delay"`
 	Stream string        `scn:"stream"`
+	Sender
 }
 
 // Verb implements conformance.Step.

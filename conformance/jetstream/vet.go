@@ -39,14 +39,21 @@ type vetter struct {
 	fixed bool
 	// faulted says that a node was named.
 	faulted bool
-	stopped []string
+	outages Outages
+	// harmed nodes have lost some of their disk, and have not been seen to recover.
+	harmed []string
+	// syncs says that the servers sync every write, and upgraded that a node has changed its release.
+	syncs, upgraded bool
 	// lost says that a stream in memory has gone, and needs every node to be made anew.
 	lost      bool
 	published int
 	bytes     int64
 	waited    time.Duration
-	// gambled says that a publish was sent since the quorum was lost.
-	gambled bool
+	// busy says that async requests are outstanding. overlapping counts the requests
+	// since the streams could last be read, and gambled those that no majority could get.
+	busy                 bool
+	overlapping, gambled int
+	clients              []string
 	// replied says that the latest step, expectations aside, was one request.
 	replied bool
 }
@@ -60,6 +67,7 @@ func newVetter() func(conformance.Step) error {
 			return err
 		}
 		next.accepted++
+		next.settle()
 		v = next
 		return nil
 	}
@@ -76,33 +84,30 @@ func (v *vetter) accept(step conformance.Step) error {
 	v.stream = &v.streams[at]
 	switch step := step.(type) {
 	case Server:
-		v.nodes, v.fixed = max(step.Nodes, 1), step.Nodes != 0
+		v.nodes, v.fixed, v.syncs = max(step.Nodes, 1), step.Nodes != 0, step.SyncInterval != ""
 		return cmp.Or(refuse.If(v.accepted > 0, "must be the first step"), refuse.If(v.nodes%2 == 0, "nodes must be 1, 3 or 5"))
 	case Expect:
 		return v.expect(step)
 	}
 	v.replied = false
+	step, sender := WithoutSender(step)
+	if isFault, err := v.fault(step); isFault {
+		return err
+	}
 	switch step := step.(type) {
-	case Stream:
-		return v.create(step)
-	case Crash:
-		return v.canTakeDown(step.Node)
-	case Restart:
-		return v.canTakeDown(step.Node)
-	case Stop:
-		return v.stop(step.Node)
-	case Start:
-		return v.start(step.Node)
 	case Wait:
 		return v.wait(step.Duration)
-	case Publish:
-		if !v.hasQuorum() {
-			return v.publishWithoutQuorum(step)
-		}
+	case Await:
+		v.busy = false
+		return nil
 	}
-	if !v.hasQuorum() {
-		return errNoQuorum
+	if err := v.send(step, sender); err != nil {
+		return err
 	}
+	if stream, creates := step.(Stream); creates {
+		return v.create(stream)
+	}
+	defer func() { v.replied = v.replied && !sender.Async }()
 	if _, consumer := namesIn(step); consumer != "" {
 		return v.onConsumer(consumer, step)
 	}
@@ -114,7 +119,7 @@ func (v *vetter) wait(duration time.Duration) error {
 	return refuse.If(v.waited > maxWaiting, "a scenario may wait for five minutes in all")
 }
 
-var errNoQuorum = errors.New("too many nodes are stopped for the stream to answer; start one first")
+var errNoQuorum = errors.New("too many nodes are out for the stream to answer; start one first, or heal or resume it")
 
 func vetFilter(argument, filter string) error {
 	return refuse.If(filter != "" && (!plainName(filter) || !natswire.ValidFilter(filter)), argument+" is not a valid subject")
@@ -135,13 +140,16 @@ func (v *vetter) request(step conformance.Step) error {
 		v.replied = true
 		return v.canStepDown()
 	case Recreate:
-		return refuse.If(len(v.stopped) > 0, "a stream cannot be created while a node is stopped")
+		return refuse.If(v.outages.Any(), "a stream cannot be created while a node is out")
+	case Replace:
+		return v.replace(step.Node)
 	case Get:
 		v.replied = true
 		return cmp.Or(vetFilter("last", step.Last), vetFilter("next", step.Next), refuse.If(step.Direct && !v.stream.AllowDirect, "direct needs a stream with allow-direct=true"))
 	case Info:
 		v.replied = true
-		return cmp.Or(vetFilter("subjects", step.Subjects), refuse.If(step.Offset > 0 && step.Subjects == "", "offset needs subjects"))
+		return cmp.Or(vetFilter("subjects", step.Subjects), refuse.If(step.Offset > 0 && step.Subjects == "", "offset needs subjects"),
+			refuse.If(step.Offset > 0 && v.stream.Sources != "", "with sources, the order of the subjects depends on the kit's names for the streams, so offset cannot be judged"))
 	}
 	v.replied = true
 	if v.stream.Kind != "" {
@@ -217,12 +225,13 @@ func plainName(name string) bool {
 }
 
 func (v *vetter) expect(step Expect) error {
+	v.busy = v.busy && !step.NeedsReading()
 	switch {
 	case !step.NeedsReading() && !step.readsReply():
 		return errors.New("states nothing; give messages, first-seq, last-seq, seq, duplicate, purged or error")
 	case step.readsReply() && !v.replied:
 		return errors.New("seq, duplicate, purged and error are about a reply, so they must follow a request")
-	case !v.hasQuorum():
+	case step.NeedsReading() && !v.hasQuorum():
 		return errNoQuorum
 	}
 	return nil

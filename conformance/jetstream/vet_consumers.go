@@ -12,7 +12,7 @@ import (
 
 func (v *vetter) onConsumer(name string, step conformance.Step) error {
 	v.replied = true
-	if slices.Contains(v.stream.placed, name) && len(v.stopped) > 0 {
+	if slices.Contains(v.stream.placed, name) && v.outages.Any() {
 		return errors.New("a consumer with replicas of its own may be on a stopped node; start that first")
 	}
 	switch step := step.(type) {
@@ -36,8 +36,8 @@ func (v *vetter) consumer(step Consumer) error {
 		return fmt.Errorf("filter and backoff take up to %d items", longestList)
 	case step.StartSeq != 0 && step.StartTime != nil, step.Deliver != "" && (step.StartSeq != 0 || step.StartTime != nil):
 		return errors.New("give only one of deliver, start-seq and start-time")
-	case step.Replicas != 0 && (step.Replicas%2 == 0 || len(v.stopped) > 0):
-		return errors.New("replicas must be 1, 3 or 5, and cannot be given while a node is stopped")
+	case step.Replicas != 0 && (step.Replicas%2 == 0 || v.outages.Any()):
+		return errors.New("replicas must be 1, 3 or 5, and cannot be given while a node is out")
 	case slices.Contains(step.BackOff, 0):
 		return errors.New("backoff cannot hold 0s")
 	}
@@ -45,6 +45,9 @@ func (v *vetter) consumer(step Consumer) error {
 		if err := vetFilter("filter", filter); err != nil {
 			return err
 		}
+	}
+	if step.Push {
+		v.stream.pushed = append(slices.Clip(v.stream.pushed), step.Name)
 	}
 	if step.Replicas != 0 {
 		v.stream.placed = append(slices.Clip(v.stream.placed), step.Name)

@@ -1,33 +1,37 @@
 package jetstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/internal/refuse"
 	"github.com/conform/conform/internal/natswire"
 )
 
 func (v *vetter) clustered() bool { return v.nodes > 1 }
 
-// hasQuorum is about every stream, and takes each stopped node to hold a replica.
+// hasQuorum is about every stream.
 func (v *vetter) hasQuorum() bool {
-	outvoted := func(s declared) bool { return 2*len(v.stopped) >= s.Replicas }
-	return len(v.stopped) == 0 || v.stopped[0] != All && !v.lost && !slices.ContainsFunc(v.streams, outvoted)
+	unserved := func(s declared) bool { return !v.outages.MustServe(s.Replicas, v.harmed) }
+	return !v.outages.Any() || !v.lost && !slices.ContainsFunc(v.streams, unserved)
 }
 
-// Each such publish leaves its outcome open, so there is only one in an outage.
-func (v *vetter) publishWithoutQuorum(step Publish) error {
-	if v.nodes != clusterSize || len(v.streams) > 1 || len(v.stopped) != clusterSize-1 || v.stream.Replicas == 1 || v.stream.inMemory() {
-		return errNoQuorum
+// settle follows each step. A driver reads the streams whenever it can.
+func (v *vetter) settle() {
+	if v.busy = v.busy && !v.hasLostMajority(); v.hasQuorum() && !v.busy {
+		v.harmed = slices.DeleteFunc(slices.Clone(v.harmed), func(node string) bool { return !v.outages.Involves(node) })
+		v.overlapping, v.gambled = 0, 0
 	}
-	if v.gambled || step.Count > 1 {
-		return errors.New("only one message may be published while two nodes are stopped; start one first")
-	}
-	v.gambled = true
-	return v.request(step)
+}
+
+func (v *vetter) hasLostMajority() bool { return slices.ContainsFunc(v.streams, v.isHarmed) }
+
+func (v *vetter) isHarmed(s declared) bool {
+	return 2*len(v.harmed) > s.Replicas || slices.Contains(v.harmed, All)
 }
 
 func (s Stream) inMemory() bool { return s.Storage == natswire.StorageMemory }
@@ -38,9 +42,47 @@ func (v *vetter) canStepDown() error {
 
 func isNamed(node string) bool { return node != Leader && node != Follower && node != All }
 
-func (v *vetter) canTakeDown(node string) error {
-	v.faulted = true
-	v.lost = len(v.stopped) > 0 && slices.ContainsFunc(v.streams, declared.inMemory)
+func (v *vetter) fault(step conformance.Step) (isFault bool, err error) {
+	switch step := step.(type) {
+	case Crash:
+		err = v.takeDown(step.Node)
+	case Restart:
+		err = v.takeDown(step.Node)
+	case PowerLoss:
+		err = cmp.Or(v.takeDown(step.Node), v.losePower(step.Node))
+	case Stop:
+		if err = v.takeDown(step.Node); err == nil && step.PowerLoss {
+			err = v.losePower(step.Node)
+		}
+	case Upgrade:
+		v.upgraded, err = true, v.takeDown(step.Node)
+	case Downgrade:
+		err = cmp.Or(refuse.If(!v.upgraded, "no node has been upgraded"), v.takeDown(step.Node))
+	case Start:
+		err = canBringBack(step.Node, v.outages.Stopped, "stopped")
+	case Pause:
+		err = cmp.Or(v.strike(step.Node), v.keepsMemory())
+	case Resume:
+		err = canBringBack(step.Node, v.outages.Paused, "paused")
+	case Partition:
+		err = v.partition(step)
+	case Heal:
+		err = canBringBack(step.Node, slices.DeleteFunc(slices.Clone(nodeWords), func(node string) bool { return !v.outages.IsPartitioned(node) }), "cut off")
+	case Damage:
+		err = v.damage(step.Node)
+	case Sync:
+	default:
+		return false, nil
+	}
+	v.outages = v.outages.After(step)
+	return true, err
+}
+
+var nodeWords = []string{"n1", "n2", "n3", "n4", "n5", Leader, Follower}
+
+// name refuses a node that the scenario lacks, or that could not be told from another.
+func (v *vetter) name(node string) error {
+	role := slices.IndexFunc(nodeWords, func(word string) bool { return !isNamed(word) && v.outages.Involves(word) })
 	switch {
 	case !v.clustered() && isNamed(node) && node != "n1":
 		return errors.New("a stream with one replica runs on a lone server, n1; give it replicas=3")
@@ -48,34 +90,95 @@ func (v *vetter) canTakeDown(node string) error {
 		return fmt.Errorf("the cluster has no %s; give the stream replicas=5", node)
 	case node == Follower && v.stream.Replicas == 1:
 		return errors.New("a stream with one replica has no follower; give it replicas=3")
-	case slices.Contains(v.stopped, node):
-		return fmt.Errorf("%s is stopped", node)
-	case len(v.stopped) > 0 && (!isNamed(node) || !isNamed(v.stopped[0])):
-		return errors.New("while a node is stopped, both it and this one must be named n1, n2 or n3")
-	case slices.ContainsFunc(v.streams, func(s declared) bool { return s.copied && s.inMemory() }):
-		return errors.New("a stream that others copy must be on file to go through a fault")
+	case v.outages.Involves(node), node == All:
+		return nil
+	case isNamed(node) && role >= 0:
+		return fmt.Errorf("%s may be the %s, which is out; name the nodes n1, n2 and n3 throughout, or give roles after names", node, nodeWords[role])
+	case node == Leader && !v.hasQuorum():
+		return errors.New("too many nodes are out for the stream to have a leader; name a node")
 	}
-	return nil
+	return refuse.If(!isNamed(node) && len(v.outages.Out()) == v.nodes, "every node is out")
 }
 
-func (v *vetter) stop(node string) error {
-	err := v.canTakeDown(node)
-	v.stopped = append(slices.Clone(v.stopped), node)
-	return err
+// strike is for a fault that needs a node's process.
+func (v *vetter) strike(node string) error {
+	v.faulted = true
+	switch silent := slices.Concat(v.outages.Stopped, v.outages.Paused); {
+	case slices.Contains(v.outages.Stopped, node):
+		return fmt.Errorf("%s is stopped", node)
+	case slices.Contains(silent, node):
+		return fmt.Errorf("%s is paused", node)
+	case len(silent) > 0 && (node == All || slices.Contains(silent, All) || !v.clustered()):
+		return errors.New("start or resume the nodes first")
+	}
+	return v.name(node)
 }
 
-func (v *vetter) start(node string) error {
-	at := slices.Index(v.stopped, node)
-	v.gambled = false
+func (v *vetter) takeDown(node string) error {
+	inMemory := slices.ContainsFunc(v.streams, declared.inMemory)
+	v.lost = len(v.outages.Stopped) > 0 && inMemory
+	return cmp.Or(
+		v.strike(node),
+		refuse.If(inMemory && (v.busy || len(v.outages.Paused)+len(v.outages.CutOff)+len(v.outages.Links) > 0), mixesMemory),
+		refuse.If(slices.ContainsFunc(v.streams, func(s declared) bool { return s.copied && s.inMemory() }), "a stream that others copy must be on file to go through a fault"),
+	)
+}
+
+const mixesMemory = "a stream in memory cannot lose a node while others are paused or cut off, or requests are outstanding"
+
+func (v *vetter) keepsMemory() error {
+	return refuse.If(len(v.outages.Stopped) > 0 && slices.ContainsFunc(v.streams, declared.inMemory), mixesMemory)
+}
+
+func (v *vetter) partition(step Partition) error {
+	v.faulted = true
 	switch {
-	case len(v.stopped) == 0:
-		return errors.New("no node is stopped")
-	case node == "" || node == All:
-		v.stopped = nil
-	case at < 0:
-		return fmt.Errorf("%s is not what was stopped (%s)", node, strings.Join(v.stopped, ", "))
-	default:
-		v.stopped = slices.Delete(slices.Clone(v.stopped), at, at+1)
+	case !v.clustered():
+		return errors.New("a lone server has no others to be cut off from; give the stream replicas=3")
+	case slices.Contains(v.outages.CutOff, step.Node) || step.From != "" && v.outages.Parts(step.Node, step.From):
+		return fmt.Errorf("%s is cut off already", step.Node)
+	case step.From != "" && (step.From == step.Node || isNamed(step.From) != isNamed(step.Node)):
+		return errors.New("a link lies between two named nodes, or between leader and follower")
+	case !v.outages.Answers(All):
+		return errors.New("start or resume the nodes first")
+	}
+	return cmp.Or(v.name(step.Node), v.name(cmp.Or(step.From, step.Node)), v.keepsMemory())
+}
+
+func (v *vetter) losePower(node string) error {
+	if v.syncs {
+		return nil
+	}
+	return cmp.Or(v.harm(node), refuse.If(slices.ContainsFunc(v.streams, func(s declared) bool { return v.isHarmed(s) && (s.copied || s.IsCopy()) }),
+		"nothing is promised of a copy once a majority has lost what it had not synced; start with server sync-interval=always"))
+}
+
+func (v *vetter) damage(node string) error {
+	return cmp.Or(
+		refuse.If(!slices.Contains(v.outages.Stopped, node) && !(slices.Contains(v.outages.Stopped, All) && isNamed(node)), node+" must be stopped first"),
+		v.name(node), v.harm(node),
+		refuse.If(v.hasLostMajority(), "nothing is promised unless a majority of each stream's replicas keeps its disks"),
+	)
+}
+
+func (v *vetter) harm(node string) error {
+	v.harmed = union(v.harmed, []string{node})
+	return refuse.If(slices.ContainsFunc(v.streams, func(s declared) bool { return s.placed != nil }), "a consumer with replicas of its own may have its only disk on that node")
+}
+
+func (v *vetter) replace(node string) error {
+	return cmp.Or(
+		refuse.If(v.stream.Replicas == 1 || v.stream.Replicas == v.nodes, "needs a stream with replicas=3, and spare nodes; start with server nodes=5"),
+		refuse.If(v.stream.placed != nil, "a consumer with replicas of its own may have its only one on that node"), v.name(node),
+	)
+}
+
+func canBringBack(node string, out []string, state string) error {
+	switch {
+	case len(out) == 0:
+		return errors.New("no node is " + state)
+	case node != "" && node != All && !slices.Contains(out, node):
+		return fmt.Errorf("%s is not what was %s (%s)", node, state, strings.Join(out, ", "))
 	}
 	return nil
 }

@@ -20,8 +20,9 @@ type declared struct {
 	copied bool
 	// origins holds every stream that it has had for one, and current those that it has.
 	origins, current []int
-	// placed holds the consumers that were given replicas of their own.
+	// placed holds the consumers that were given replicas of their own, and pushed those that push.
 	placed []string
+	pushed []string
 }
 
 var validName = regexp.MustCompile(`^[-\w]{1,32}$`)
@@ -45,8 +46,8 @@ func (v *vetter) create(stream Stream) error {
 		return errors.New("kind fixes every setting but replicas and storage, and for kv the history, direct gets and lifetimes")
 	case len(v.streams) > maxStreams:
 		return fmt.Errorf("more streams in one scenario than the limit of %d", maxStreams)
-	case len(v.stopped) > 0:
-		return errors.New("a stream cannot be created while a node is stopped")
+	case v.outages.Any():
+		return errors.New("a stream cannot be created while a node is out")
 	case stream.Mirror != "" && stream.Sources != "":
 		return errors.New("give mirror or sources, not both")
 	case stream.Filter != "" && !stream.IsCopy():
@@ -143,6 +144,7 @@ func (s *declared) absorb(next Stream) {
 	s.DiscardPerSubject = s.DiscardPerSubject || next.DiscardPerSubject
 	s.DenyPurge, s.DenyRollup = s.DenyPurge || next.DenyPurge, s.DenyRollup || next.DenyRollup
 	s.MaxBytes, s.MaxMsgSize, s.FirstSeq = max(s.MaxBytes, next.MaxBytes), max(s.MaxMsgSize, next.MaxMsgSize), max(s.FirstSeq, next.FirstSeq)
+	s.MaxMsgs, s.MaxMsgsPerSubject, s.AllowTTL = max(s.MaxMsgs, next.MaxMsgs), max(s.MaxMsgsPerSubject, next.MaxMsgsPerSubject), s.AllowTTL || next.AllowTTL
 	s.MaxAge, s.MarkerTTL, s.Sources = max(s.MaxAge, next.MaxAge), max(s.MarkerTTL, next.MarkerTTL), next.Sources
 	if s.DuplicateWindow = next.DuplicateWindow; next.hasRetention() {
 		s.Retention = next.Retention
@@ -156,8 +158,8 @@ func (v *vetter) scale(replicas int) error {
 	switch {
 	case replicas%2 == 0:
 		return errors.New("replicas must be 1, 3 or 5")
-	case len(v.stopped) > 0:
-		return errors.New("replicas cannot change while a node is stopped")
+	case v.outages.Any():
+		return errors.New("replicas cannot change while a node is out")
 	case v.fixed && v.nodes == 1:
 		// The server must refuse more.
 		replicas = 1

@@ -26,6 +26,11 @@ type world struct {
 	// pending holds the unanswered requests that have not taken effect here,
 	// and still may.
 	pending []Request
+	// stragglers are pending publishes that are too many to follow one by one. They are
+	// looked for again after each fault, which is when a held request gets through.
+	stragglers []Request
+	// synced is how far the stream had got when it was last written to disk.
+	synced landmark
 	// faults counts those so far, to date removals.
 	faults int
 
@@ -69,7 +74,8 @@ func (w *world) clone() *world {
 // same ignores what only serves to explain a failure.
 func (w *world) same(other *world) bool {
 	return w.lastSeq == other.lastSeq && w.config == other.config && w.lastID == other.lastID && w.count == other.count &&
-		slices.Equal(w.pending, other.pending) && slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids) &&
+		slices.Equal(w.pending, other.pending) && slices.Equal(w.stragglers, other.stragglers) &&
+		slices.Equal(w.messages(), other.messages()) && maps.Equal(w.ids, other.ids) &&
 		maps.EqualFunc(w.consumers, other.consumers, (*consumer).same) && slices.Equal(w.markerTimes(), other.markerTimes())
 }
 

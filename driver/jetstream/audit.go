@@ -24,7 +24,7 @@ const (
 // auditAll leaves out the consumers that may be on a stopped node.
 func (p *player) auditAll() error {
 	for _, c := range p.consumers {
-		if c.settings.Replicas != 0 && len(p.servers.stopped) > 0 {
+		if c.settings.Replicas != 0 && p.servers.out() > 0 {
 			continue
 		}
 		if err := p.audit(c); err != nil {
@@ -45,6 +45,9 @@ func (p *player) audit(c *durable) error {
 			return err
 		}
 		final := wrong.lap(p.servers.Clock.Now()) >= lateLimit
+		if final && c.strays && info.Delivered.Consumer > c.deliveries {
+			return p.disturbed(missedDelivery)
+		}
 		if final {
 			// The stream may be what is wrong.
 			if err := p.verify(); err != nil {

@@ -4,6 +4,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -33,13 +34,6 @@ type Cluster interface {
 	Close() error
 }
 
-// Stopper is a Cluster that can shut a node down cleanly.
-type Stopper interface {
-	Cluster
-	// Stop returns once the node is gone.
-	Stop(ctx context.Context, node int) error
-}
-
 // Login answers a server's greeting. It may wrap the connection in TLS, and
 // fills in the credentials.
 type Login func(ctx context.Context, conn net.Conn, greeting natswire.ServerInfo, options *natswire.ConnectOptions) (net.Conn, error)
@@ -50,6 +44,8 @@ type Setup struct {
 	Nodes int
 	// SyncAlways asks for the setting sync_interval: always.
 	SyncAlways bool
+	// Links asks for what a Partitioner needs, and Disks for what a PowerCutter does.
+	Links, Disks bool
 }
 
 // What a scenario may need of a Setup. Each fault has a need of its own.
@@ -64,20 +60,24 @@ const clusterSize, mostNodes = 3, 5
 
 // SetupFor returns the servers that a scenario asks for.
 func SetupFor(scenario *conformance.Scenario) Setup {
-	setup := Setup{Nodes: 1}
+	setup, given := Setup{Nodes: 1}, 0
 	for _, step := range scenario.Steps {
 		switch step := step.(type) {
 		case js.Server:
-			if setup.SyncAlways = step.SyncInterval != ""; step.Nodes != 0 {
-				setup.Nodes = step.Nodes
-				return setup
-			}
+			setup.SyncAlways, given = step.SyncInterval != "", step.Nodes
 		case js.Stream:
 			setup.Nodes = max(setup.Nodes, step.Replicas)
 		case js.Update:
 			setup.Nodes = max(setup.Nodes, step.Replicas)
+		case js.Partition:
+			setup.Links = true
+		case js.PowerLoss, js.Sync:
+			setup.Disks = true
+		case js.Stop:
+			setup.Disks = setup.Disks || step.PowerLoss
 		}
 	}
+	setup.Nodes = cmp.Or(given, setup.Nodes)
 	return setup
 }
 
@@ -94,7 +94,7 @@ func SetupsFor(scenario *conformance.Scenario) []Setup {
 			return []Setup{setup}
 		}
 	}
-	return []Setup{{Nodes: 1, SyncAlways: setup.SyncAlways}, setup}
+	return []Setup{{Nodes: 1, SyncAlways: setup.SyncAlways, Disks: setup.Disks}, setup}
 }
 
 func (s Setup) needs() target.Needs {
@@ -105,9 +105,12 @@ func needsOf(scenario *conformance.Scenario) target.Needs {
 	setup := SetupFor(scenario)
 	needs := setup.needs()
 	for _, step := range scenario.Steps {
-		if outage, ok := outageOf(step); ok {
-			needs = needs.With(outage.need, true)
+		if fault, ok := faultOf(step); ok {
+			needs = needs.With(fault.need, true)
 		}
+		// The kit can tell nodes apart only if it has started them.
+		_, sender := js.WithoutSender(step)
+		needs = needs.With(kills, sender.Via != "")
 		// Any other step goes alike for one replica in a cluster.
 		_, stepsDown := step.(js.Stepdown)
 		needs = needs.With(loneServer, stepsDown && setup.Nodes == 1)

@@ -24,6 +24,8 @@ type durable struct {
 	unacked map[uint64]bool
 	// deliveries is the consumer sequence that the kit has seen it reach.
 	deliveries uint64
+	// strays says that a pull which was given up may still be held somewhere.
+	strays bool
 }
 
 func (p *player) durable(name string) *durable {
@@ -66,6 +68,7 @@ func (p *player) configureConsumer(step js.Consumer) error {
 	} else if moment != nil {
 		config.StartTime = p.timeOf(*moment)
 	}
+	p.unsyncedSettings = true
 	reply, err := p.request(outgoing{
 		js.Request{Step: settings, Config: canonicalConsumer(config, config), StartTime: nanos(config.StartTime)},
 		natswire.Op{Subject: p.consumerSubject(natswire.APIDurableCreate, step.Name), Payload: encode(natswire.ConsumerRequest{Stream: p.stream.name, Config: config})},
@@ -158,6 +161,7 @@ func (p *player) deleteConsumer(step js.DeleteConsumer) error {
 	if err := p.ready(step); err != nil {
 		return err
 	}
+	p.unsyncedSettings = true
 	reply, err := p.request(outgoing{js.Request{Step: step}, natswire.Op{Subject: p.consumerSubject(natswire.APIConsumerDelete, step.Name)}})
 	p.consumers = slices.DeleteFunc(p.consumers, func(c *durable) bool { return c.settings.Name == step.Name })
 	switch {
@@ -177,7 +181,7 @@ func (p *player) deleteConsumer(step js.DeleteConsumer) error {
 func (p *player) answer(ack js.Ack, word string, stating func(js.Ack) conformance.Step, hold bool) error {
 	return p.withDurable(stating(ack), ack.Name, func(c *durable) error {
 		isDelivered := func() bool { return c.replies[ack.Seq] != "" || ack.Seq == 0 && len(c.unacked) > 0 }
-		if c.settings.Push && !isDelivered() {
+		if c.settings.Push && !isDelivered() && p.loose == nil {
 			if err := p.pull(c, js.Pull{Name: ack.Name}, 0); err != nil {
 				return err
 			}

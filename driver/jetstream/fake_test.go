@@ -32,10 +32,12 @@ type fakeCluster struct {
 	consumers int
 	// sid is that of the latest subscription.
 	sid string
+	// inboxes reach the connections that have subscribed to them.
+	inboxes map[string]func(natswire.Op)
 }
 
 func newFakeCluster(nodes int) *fakeCluster {
-	return &fakeCluster{sim: wire.NewSim(), names: []string{"a", "b", "c"}[:nodes]}
+	return &fakeCluster{sim: wire.NewSim(), names: []string{"a", "b", "c"}[:nodes], inboxes: map[string]func(natswire.Op){}}
 }
 
 func (c *fakeCluster) turn(call string, node int, down bool) error {
@@ -65,11 +67,13 @@ func (c *fakeCluster) Dial(_ context.Context, node int) (net.Conn, error) {
 			case natswire.Connect:
 				c.connects = append(c.connects, string(op.Payload))
 			case natswire.Sub:
-				c.sid = op.SID
+				c.sid, c.inboxes[op.Subject] = op.SID, say
 			case natswire.Ping:
 				say(natswire.Op{Kind: natswire.Pong})
 			case natswire.Pub:
-				if reply := c.answer(op, say); len(reply) > 0 {
+				if listener := c.inboxes[strings.TrimRight(op.Subject, "0123456789")+"*"]; listener != nil {
+					listener(natswire.Op{Kind: natswire.Msg, Subject: op.Subject, SID: "1"})
+				} else if reply := c.answer(op, say); len(reply) > 0 {
 					say(natswire.Op{Kind: natswire.Msg, Subject: op.Reply, SID: "1", Payload: reply})
 				}
 			default:

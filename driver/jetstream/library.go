@@ -20,6 +20,9 @@ const libraryLimit = 20 * time.Second
 // release.
 
 func (p *player) callKV(step js.KV) error {
+	if p.loose != nil {
+		return p.overlapKV(step)
+	}
 	bucket, value := p.stream.bucket, []byte(p.nextBody())
 	// It has room for the one result, since nats.go may be left to itself.
 	view := make(chan []js.KVEntry, 1)
@@ -135,7 +138,7 @@ func (p *player) throughLibrary(use func(nats.JetStreamContext) error) error {
 	if err := p.verify(); err != nil {
 		return err
 	}
-	server, err := p.dialPatiently("nats.go", false)
+	server, err := p.dialPatiently(p.servers.servingNode(p.node), "nats.go", false)
 	if err != nil {
 		return unavailable(err)
 	}

@@ -134,8 +134,47 @@ func TestAFaultThatIsNotOfferedSkipsTheScenario(t *testing.T) {
 	servers := cluster.servers()
 	servers.Cluster = struct{ Cluster }{cluster}
 	must.Do(servers.Play(t.Context(), []*target.Trial{trial}))
-	if got := outcomeOf(trial); got != "skipped: needs "+string(shutdown.need) || cluster.connects != nil {
+	if got := outcomeOf(trial); got != "skipped: needs "+string(CleanShutdowns) || cluster.connects != nil {
 		t.Errorf("got %q after %d connections", got, len(cluster.connects))
+	}
+}
+
+// idleFaults claims to make faults, and makes none.
+type idleFaults struct{ *fakeCluster }
+
+func (idleFaults) Pause(context.Context, int) error                         { return nil }
+func (idleFaults) Resume(context.Context, int) error                        { return nil }
+func (idleFaults) Link(context.Context, int, int, bool) error               { return nil }
+func (idleFaults) Install(context.Context, int, int) error                  { return nil }
+func (idleFaults) Damage(context.Context, int, js.Damage) ([]string, error) { return nil, nil }
+
+func TestAFaultThatMissesIsInconclusive(t *testing.T) {
+	for steps, want := range map[string]string{
+		"pause n1":           "n1 went on answering",
+		"partition n1":       "n1 still reaches n2",
+		"stop n1; damage n1": "n1 has no block",
+		"upgrade n1":         `n1 runs "2.9.0", not 2.10.0`,
+	} {
+		cluster, trial := newFakeCluster(3), trialOf("stream replicas=3; publish x;"+steps)
+		servers := cluster.servers()
+		if servers.Cluster = (idleFaults{cluster}); strings.HasPrefix(steps, "upgrade") {
+			servers.releases = []string{"2.9.0", "2.10.0"}
+		}
+		must.Do(servers.Play(t.Context(), []*target.Trial{trial}))
+		wantOutcome(t, trial, "inconclusive: "+want)
+	}
+}
+
+func TestAShunnedReplicaIsLookedUp(t *testing.T) {
+	cluster, trial := newFakeCluster(3), trialOf("stream replicas=3; publish x")
+	toured := false
+	cluster.intercept = func(request natswire.Op) (string, bool) {
+		cluster.consumers, toured = 1, toured || strings.Contains(request.Subject, "STEPDOWN")
+		return `{"error":{"code":404,"err_code":10037}}`, strings.Contains(string(request.Payload), `"seq":2`)
+	}
+	must.Do(cluster.servers().Play(t.Context(), []*target.Trial{trial}))
+	if wantOutcome(t, trial, "inconclusive: replica a could not be read, since it never took the lead"); !toured {
+		t.Error("the lead was not passed on")
 	}
 }
 

@@ -38,6 +38,13 @@ type player struct {
 	// hasty says that nodes have been started and not waited for, and touring that a
 	// reading is to pass the lead around if it must.
 	hasty, touring bool
+	// lagging counts, during a reading, how long a follower has held it up.
+	lagging *stopwatch
+	crowd
+	// harmed nodes have lost some of their disk, and have not been read since. damaged
+	// says that one of them lost more than it had left unsynced.
+	harmed  []string
+	damaged bool
 	// firstUsed says when each message id was, if the window is short.
 	firstUsed map[string]time.Time
 	// twins counts the requests for a consumer that made two.
@@ -81,18 +88,16 @@ func (p *player) playSteps() error {
 		}
 	}
 	p.history.Begin(len(steps))
-	if len(p.servers.stopped) > 0 {
-		if err := p.start(js.Start{}); err != nil {
-			return err
-		}
-	}
-	if err := p.makeUpForHaste(); err != nil {
+	if err := p.mendAll(); err != nil {
 		return err
 	}
 	if err := p.at(p.sites, p.finalReading); err != nil {
 		return err
 	}
 	if err := p.at(p.sites, p.outlive); err != nil {
+		return err
+	}
+	if err := p.finishUpgrade(); err != nil {
 		return err
 	}
 	for _, verb := range slices.Sorted(maps.Keys(p.balance)) {
@@ -131,13 +136,15 @@ func (p *player) setUp() error {
 	if err := p.createStream(); err != nil {
 		return err
 	}
-	if !p.servers.fresh || !p.clustered() || target.Faults(p.scenario) == "" {
-		return nil
+	if p.servers.fresh && p.clustered() && target.Faults(p.scenario) != "" {
+		if err := p.placeLeader(); err != nil {
+			return err
+		}
+		if err := p.member.Meet(p.ctx, func() error { return p.servers.addSpares(p.ctx) }); err != nil {
+			return err
+		}
 	}
-	if err := p.placeLeader(); err != nil {
-		return err
-	}
-	return p.member.Meet(p.ctx, func() error { return p.servers.addSpares(p.ctx) })
+	return p.writeBackSetUp()
 }
 
 func (p *player) clustered() bool { return p.servers.Nodes > 1 }
@@ -164,20 +171,29 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 			return err
 		}
 	}
+	if _, isFault := faultOf(step); isFault {
+		p.turn(p.sites[at])
+		return p.playFault(step)
+	}
+	step, sender := js.WithoutSender(step)
+	if err := p.makeWayFor(step, sender); err != nil {
+		return err
+	}
 	if settings, creates := step.(js.Stream); creates && at > 0 {
 		return p.addStream(settings)
 	}
 	p.turn(p.sites[at])
-	if fault, ok := outageOf(step); ok {
-		return p.takeDown(fault)
-	}
+	return p.as(sender, step, hold, func() error { return p.playAction(step, hold) })
+}
+
+func (p *player) playAction(step conformance.Step, hold bool) (err error) {
 	switch step := p.stream.local(step).(type) {
-	case js.Server, js.Stream:
+	case js.Server, js.Stream, js.Await:
 		return nil
 	case js.Expect:
 		return p.expect(step)
-	case js.Start:
-		return p.start(step)
+	case js.Replace:
+		return p.replace(step)
 	case js.Stepdown:
 		return p.stepDown(step)
 	case js.KV:
@@ -189,6 +205,9 @@ func (p *player) playStep(step conformance.Step, hold bool) error {
 	case js.Get:
 		return p.get(step, hold)
 	case js.Wait:
+		if p.overlaps {
+			return p.listen(step.Duration, func() bool { return false })
+		}
 		if p.hasQuorum() {
 			// Origins may lose messages meanwhile.
 			err = p.at(p.sites, p.catchUp)
@@ -222,12 +241,6 @@ func (p *player) playRequest(step conformance.Step, hold bool) error {
 		return p.nak(step, hold)
 	}
 	return p.perform(step, hold)
-}
-
-func strikesInFlight(step conformance.Step) bool {
-	fault, _ := outageOf(step)
-	stepdown, _ := step.(js.Stepdown)
-	return fault.inflight || stepdown.Inflight
 }
 
 func (p *player) wait(duration time.Duration) error {

@@ -13,11 +13,7 @@ import (
 	"github.com/conform/conform/internal/natswire"
 )
 
-const (
-	// quorumlessLimit is ample for a leader that acknowledges without its followers.
-	quorumlessLimit = time.Second
-	lingerPause     = 500 * time.Millisecond
-)
+const lingerPause = 500 * time.Millisecond
 
 // outgoing is a request with its form on the wire.
 type outgoing struct {
@@ -57,15 +53,8 @@ func (p *player) publishOne(message outgoing, hold bool) error {
 	if err := p.ready(message.Step); err != nil {
 		return err
 	}
-	if hold || !p.hasQuorum() {
-		if p.held, p.heldAt = &message, p.site; hold {
-			return nil
-		}
-		collect, err := p.launchHeld(quorumlessLimit)
-		if err != nil {
-			return err
-		}
-		return p.member.Idle(func() error { _, err := collect(); return err })
+	if hold || p.loose != nil {
+		return p.send(message, hold)
 	}
 	for {
 		if _, err := p.request(message); err != nil || !p.judge.Lingers() {

@@ -33,6 +33,8 @@ var (
 // that does not wait needs that of a lone server.
 func (p *player) playPull(c *durable, step js.Pull) (err error) {
 	switch {
+	case p.loose != nil:
+		return p.overlapPull(c, step)
 	case p.hasty && !p.behind:
 	case p.clustered():
 		if err = p.verify(); err == nil {
@@ -154,7 +156,7 @@ func (in *intake) round(step js.Pull, left int, wait time.Duration) (js.Round, e
 	in.got, in.announced = js.Round{Step: step, Sent: in.now()}, 0
 	err := in.open()
 	if err == nil {
-		returned := in.history.Call(clientName)
+		returned := in.history.Call(in.party())
 		// Whoever gives up its turn waits for the whole batch to have one.
 		if exchange := func() error { return in.exchange(left, wait) }; wait > glance {
 			err = in.member.Idle(exchange)
@@ -249,24 +251,32 @@ func (in *intake) take(op natswire.Op) error {
 		return in.takeStatus(status, op.Header)
 	}
 	c := in.consumer
-	about, ok := natswire.ParseDelivery(op.Reply)
-	if !ok || about.Stream != in.stream.name || about.Consumer != c.settings.Name {
-		return malformedError{fmt.Errorf("a delivery from consumer %s of stream %s has the reply subject %.200q", c.settings.Name, in.stream.name, op.Reply)}
+	handed, err := in.handed(c, op)
+	if err != nil {
+		return err
 	}
 	if len(in.got.Messages) == mostDeliveries {
 		return malformedError{fmt.Errorf("a consumer delivered more than %d messages", mostDeliveries)}
 	}
 	// Nodes learn late of a subscription, and of its end.
-	if c.settings.Push && in.clustered() && about.ConsumerSeq > c.deliveries+1 {
+	if c.settings.Push && in.clustered() && handed.Delivery.Number > c.deliveries+1 {
 		return in.disturbed(missedDelivery)
 	}
-	in.got.Messages = append(in.got.Messages, js.Handed{
-		Message: in.stream.message(about.StreamSeq, op.Subject, op.Header, op.Payload), Delivery: deliveryOf(about), Received: in.now(),
-	})
-	if c.deliveries = about.ConsumerSeq; c.settings.Ack != natswire.AckNone {
+	in.got.Messages = append(in.got.Messages, handed)
+	c.deliveries = handed.Delivery.Number
+	return nil
+}
+
+// handed reads a delivery, and remembers where to answer it.
+func (p *player) handed(c *durable, op natswire.Op) (js.Handed, error) {
+	about, ok := natswire.ParseDelivery(op.Reply)
+	if !ok || about.Stream != p.stream.name || about.Consumer != c.settings.Name {
+		return js.Handed{}, malformedError{fmt.Errorf("a delivery from consumer %s of stream %s has the reply subject %.200q", c.settings.Name, p.stream.name, op.Reply)}
+	}
+	if c.settings.Ack != natswire.AckNone {
 		c.replies[about.StreamSeq], c.unacked[about.StreamSeq] = op.Reply, true
 	}
-	return nil
+	return js.Handed{Message: p.stream.message(about.StreamSeq, op.Subject, op.Header, op.Payload), Delivery: deliveryOf(about), Received: p.now()}, nil
 }
 
 func (in *intake) takeStatus(status int, header natswire.Header) error {

@@ -18,28 +18,45 @@ const (
 	placementLimit = 2 * time.Second
 	// consumerIdleLimit lets the server remove a consumer whose deletion is lost.
 	consumerIdleLimit = 10 * time.Second
-	mostDeliveries    = 1_000_000
-	mostTwins         = 3
-	framesPerReplica  = 3
+	// shunningLimit is how long every consumer may land on other nodes than the wanted.
+	shunningLimit    = 10 * time.Second
+	mostDeliveries   = 1_000_000
+	mostTwins        = 3
+	framesPerReplica = 3
 )
 
 // read reads each running replica's own copy. A thorough reading also gathers
 // the evidence that a finding needs.
-func (p *player) read(thorough bool) (reading js.Reading, err error) {
+func (p *player) read(thorough bool) (js.Reading, error) {
+	reading, err := p.readBy(p.stream.hasRetention(), thorough)
+	// A server chooses where a consumer goes, and a stream that is scaled may have moved since it listed its replicas.
+	if errors.Is(err, errNeverPlaced) {
+		return p.readBy(true, thorough)
+	}
+	return reading, err
+}
+
+func (p *player) readBy(lookups, thorough bool) (reading js.Reading, err error) {
 	info, err := p.awaitLeader(true)
 	if err != nil {
 		return reading, err
 	}
 	leader := cmp.Or(leaderOf(info), p.client.server)
 	nodes := []string{leader}
+	var laggards []js.Replica
 	for _, peer := range p.followers(info.Cluster) {
-		nodes = append(nodes, peer.Name)
+		if isCurrent(peer) {
+			nodes = append(nodes, peer.Name)
+		} else {
+			laggards = append(laggards, js.Replica{Node: peer.Name})
+		}
 	}
+	defer func() { reading.Replicas = append(reading.Replicas, laggards...) }()
 	if reading.Counters = p.counters(info, nil); thorough {
 		reading.CounterFrames = p.history.Latest(1, nil)
 	}
-	if p.stream.hasRetention() {
-		if !p.touring {
+	if lookups {
+		if p.stream.hasRetention() && !p.touring {
 			nodes = nodes[:1]
 		}
 		reading.Replicas, err = p.tour(info, nodes[1:])
@@ -67,12 +84,8 @@ func (p *player) read(thorough bool) (reading js.Reading, err error) {
 // readReplicas makes throwaway consumers until one has landed on each node,
 // since a consumer shows the copy of the node that it is on.
 func (p *player) readReplicas(unseen []string, policy string, withFrames bool) (replicas []js.Replica, err error) {
-	// After scaling down, a listed replica may never get a consumer. Another playing does better.
-	limit := recoveryLimit
-	if p.scenario.Has(conformance.Shape{"update.replicas"}) {
-		limit = undisturbedLimit
-	}
-	for deadline := p.servers.Clock.Now().Add(limit); len(unseen) > 0; {
+	shunned := stopwatch{longestLap: longestAnswer}
+	for deadline := p.servers.Clock.Now().Add(recoveryLimit); len(unseen) > 0; {
 		replica, err := p.readReplica(unseen, policy, withFrames)
 		switch {
 		case err == nil && replica != nil:
@@ -80,14 +93,12 @@ func (p *player) readReplicas(unseen []string, policy string, withFrames bool) (
 			unseen = slices.DeleteFunc(unseen, func(node string) bool { return node == replica.Node })
 		case err != nil && !passing(err) && !errors.As(err, new(*natswire.APIError)):
 			return nil, err
+		case err == nil && p.has(nextBySubject) && shunned.lap(p.servers.Clock.Now()) >= shunningLimit:
+			return nil, errNeverPlaced
 		case p.servers.Clock.Now().After(deadline):
-			reason := fmt.Sprintf("replica %s could not be read within %s: %v", unseen[0], limit, cmp.Or(err, errNeverPlaced))
-			if limit < recoveryLimit {
-				return nil, p.disturbed(reason)
-			}
-			p.history.Doubt(reason)
+			p.history.Doubt(fmt.Sprintf("replica %s could not be read within %s: %v", unseen[0], recoveryLimit, cmp.Or(err, errNeverPlaced)))
 			return nil, errOver
-		case err != nil || len(unseen) == 1:
+		default:
 			// On a simulated clock, only a pause brings the deadline nearer.
 			if err := p.servers.Clock.Sleep(p.ctx, pauseAfter(err)); err != nil {
 				return nil, err

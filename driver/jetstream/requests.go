@@ -80,9 +80,12 @@ func (p *player) perform(step conformance.Step, hold bool) error {
 }
 
 func (p *player) send(message outgoing, hold bool) (err error) {
-	if hold {
+	switch {
+	case p.loose != nil:
+		err = p.overlap(message)
+	case hold:
 		p.held, p.heldAt = &message, p.site
-	} else {
+	default:
 		_, err = p.request(message)
 	}
 	return err
@@ -92,7 +95,7 @@ func (p *player) send(message outgoing, hold bool) (err error) {
 // where a mirror might answer from a copy that rightly differs.
 func (p *player) get(step js.Get, hold bool) error {
 	isMirrored := slices.ContainsFunc(p.copies(), func(s *site) bool { return s.stream.settings.Mirror != "" })
-	if step.Direct = step.Direct && p.stream.settings.AllowDirect && !isMirrored; step.Direct && p.clustered() {
+	if step.Direct = step.Direct && p.stream.settings.AllowDirect && !isMirrored; step.Direct && p.clustered() && p.loose == nil {
 		// Any replica may answer, so none may lag.
 		if err := p.verify(); err != nil {
 			return err
@@ -174,7 +177,7 @@ func (p *player) deliver(request js.Request, message natswire.Op) (js.Reply, err
 	refusalMayMislead := p.clustered() && !isPublish
 	busy := stopwatch{longestLap: longestAnswer}
 	for deadline := p.servers.Clock.Now().Add(recoveryLimit); ; {
-		returned := p.history.Call(clientName)
+		returned := p.history.Call(p.party())
 		answer, err := p.exchangePatiently(message)
 		returned()
 		var reply js.Reply
@@ -264,6 +267,7 @@ func (p *player) update(step js.Update) error {
 	if err != nil {
 		return err
 	}
+	p.unsyncedSettings = true
 	reply, err := p.request(message)
 	switch {
 	case err != nil:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
@@ -42,63 +43,135 @@ func (p *player) placeLeader() error {
 
 func (p *player) firstRole() string {
 	for _, step := range p.scenario.Steps {
-		if fault, ok := outageOf(step); ok && (fault.node == js.Leader || fault.node == js.Follower) {
-			return fault.node
+		if fault, _ := faultOf(step); len(fault.names) > 0 && isRole(fault.names[0]) {
+			return fault.names[0]
 		}
 	}
 	return ""
 }
 
-// resolve turns a role into a node. The streams of a batch have different
-// leaders, so they agree on the node that suits most, and the others move.
-func (p *player) resolve(name string) ([]int, error) {
-	switch {
-	case !p.clustered():
-		return []int{0}, nil
-	case name == js.All:
-		return p.servers.everyNode(), nil
-	case nodeNamed(name) >= 0:
-		return []int{nodeNamed(name)}, nil
-	}
-	leader, err := p.leader()
-	if err != nil {
-		return nil, err
-	}
-	p.servers.vote(leader)
-	if err := p.member.Meet(p.ctx, func() error { p.servers.chooseVictim(name); return nil }); err != nil {
-		return nil, err
-	}
-	victim := p.servers.victim
-	preferred := victim
-	if name == js.Follower {
-		preferred = (victim + 1) % p.servers.Nodes
-	}
-	for tries := 0; (leader == victim) != (name == js.Leader); tries++ {
-		if tries == steeringTries || p.stream.settings.Replicas == 1 {
-			return nil, target.ErrRegroup
-		}
-		if _, err = p.passLead(p.servers.serverNames()[preferred]); err == nil {
-			leader, err = p.leader()
-		}
-		if err != nil {
-			return nil, err
+func isRole(name string) bool { return name == js.Leader || name == js.Follower }
+
+// resolve returns the nodes that a fault is for.
+func (p *player) resolve(step conformance.Step, names []string) (nodes []int, err error) {
+	outages := p.servers.outages
+	if names == nil {
+		switch step.(type) {
+		case js.Start:
+			names = outages.Stopped
+		case js.Resume:
+			names = outages.Paused
+		default:
+			names = slices.DeleteFunc(slices.Clone(nodeNames), func(name string) bool { return !outages.IsPartitioned(name) })
 		}
 	}
-	return []int{victim}, nil
+	for _, name := range names {
+		node := nodeNamed(name)
+		switch {
+		case name == js.All || !p.clustered():
+			return p.servers.everyNode(), nil
+		case node < 0:
+			if node, err = p.resolveRole(name); err != nil {
+				return nil, err
+			}
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
 }
 
-func (s *Servers) vote(leader int) {
+// boundTo returns the node that a role goes on meaning while that is out, or -1.
+func (s *Servers) boundTo(role string) int {
+	if node, known := s.roles[role]; known && s.outages.Involves(nodeNames[node]) {
+		return node
+	}
+	return -1
+}
+
+// nodeFor is for a step of one scenario alone. It returns -1 if no node has the role.
+func (p *player) nodeFor(name string, info natswire.StreamInfo) int {
+	switch bound := p.servers.boundTo(name); {
+	case !p.clustered():
+		return 0
+	case !isRole(name):
+		return nodeNamed(name)
+	case bound >= 0:
+		return bound
+	}
+	return append(p.holders(name, info), -1)[0]
+}
+
+// holders lists the nodes in service that have a role in the stream.
+func (p *player) holders(role string, info natswire.StreamInfo) (nodes []int) {
+	if info.Cluster == nil {
+		return nil
+	}
+	for at, name := range peersOf(info) {
+		if node := p.servers.nodeCalled(name); (at == 0) == (role == js.Leader) && node >= 0 && !p.servers.outages.Involves(nodeNames[node]) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// resolveRole lets the streams of a batch, which have different leaders, agree on the
+// node that suits most. The others move.
+func (p *player) resolveRole(role string) (int, error) {
+	if bound := p.servers.boundTo(role); bound >= 0 {
+		return bound, nil
+	}
+	var info natswire.StreamInfo
+	var err error
+	hasLeader := p.hasQuorum()
+	if hasLeader {
+		if info, err = p.awaitLeader(!p.overlaps); err != nil {
+			return 0, err
+		}
+	}
+	p.servers.vote(p.holders(role, info))
+	if err := p.member.Meet(p.ctx, func() error { p.servers.cast(role); return nil }); err != nil {
+		return 0, err
+	}
+	victim := p.servers.roles[role]
+	for tries := 0; hasLeader && !slices.Contains(p.holders(role, info), victim); tries++ {
+		preferred := victim
+		if role == js.Follower {
+			preferred = append(p.holders(role, info), victim)[0]
+		}
+		if tries == steeringTries || p.stream.settings.Replicas == 1 || !slices.Contains(peersOf(info), p.servers.serverNames()[victim]) {
+			return 0, target.ErrRegroup
+		}
+		if info, err = p.passLead(p.servers.serverNames()[preferred]); err != nil {
+			return 0, err
+		}
+	}
+	return victim, nil
+}
+
+func (s *Servers) vote(nodes []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leaders[leader]++
+	for _, node := range nodes {
+		s.votes[node]++
+	}
 }
 
-func (s *Servers) chooseVictim(role string) {
-	best := slices.Max(s.leaders[:s.Nodes])
-	if role == js.Follower {
-		best = slices.Min(s.leaders[:s.Nodes])
+// cast gives a role to a node in service, and takes the other role from it.
+func (s *Servers) cast(role string) {
+	score := func(node int) int {
+		if s.outages.Involves(nodeNames[node]) {
+			return -1
+		}
+		return s.votes[node]
 	}
-	s.victim, s.leaders = slices.Index(s.leaders[:], best), [mostNodes]int{}
+	victim := slices.MaxFunc(s.everyNode(), func(a, b int) int { return score(a) - score(b) })
+	roles := map[string]int{role: victim}
+	for other, node := range s.roles {
+		if other != role && node != victim {
+			roles[other] = node
+		}
+	}
+	s.roles, s.votes = roles, [mostNodes]int{}
 }
 
 func (p *player) leader() (int, error) {

@@ -47,7 +47,7 @@ func (s *Servers) limited(err error) error {
 	case !ok:
 	case refusal.Limit() != natswire.NoLimit:
 		return roomError{refusal.Limit(), refusal}
-	case refusal.Code == natswire.CodeNoPeers && !s.fresh && len(s.stopped) == 0:
+	case refusal.Code == natswire.CodeNoPeers && !s.fresh && s.out() == 0:
 		return roomError{natswire.Forbidden, refusal}
 	}
 	return err

@@ -37,6 +37,8 @@ type Servers struct {
 	Domain string
 	// Limited is as in Options.
 	Limited bool
+	// Upgrades says that a node which is started again comes back on a second release.
+	Upgrades bool
 
 	// fresh says that the cluster was just started, for this batch alone.
 	fresh bool
@@ -48,15 +50,22 @@ type Servers struct {
 	// storage has a check, made once, for each kind of storage and number of replicas.
 	storage sync.Map
 
-	mu      sync.Mutex
-	owned   []string
-	stopped []int
-	// struckBy has the latest fault on each node.
-	struckBy [mostNodes]*fault
-	// leaders counts the streams that each node leads, before a fault on a role.
-	leaders [mostNodes]int
-	// victim is the node chosen for that role.
-	victim int
+	mu    sync.Mutex
+	owned []string
+	// Only the action of a meeting changes what follows, while every member waits.
+	outages js.Outages
+	// roles has the node that leader and follower last meant.
+	roles map[string]int
+	// votes counts for each node the streams for which it suits a role.
+	votes [mostNodes]int
+	// proof is that of the fault which is about to strike, and damaged what the latest damage changed.
+	proof   proof
+	damaged []string
+
+	// releases has two versions if the nodes can change between them, and releaseOf the place there of each node's.
+	releases        []string
+	releaseOf       [mostNodes]int
+	upgradesUnasked bool
 }
 
 // Lacks says what a scenario needs and the servers do not offer, or returns "".
@@ -73,6 +82,8 @@ func (s *Servers) offers() target.Needs {
 func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error) {
 	s.members = len(trials)
 	defer func() { s.members = 0 }()
+	defer s.disarm()
+	s.upgradesUnasked = s.Upgrades && !trials[0].Scenario.Has(conformance.Shape{"upgrade"})
 	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
 		return s.play(ctx, trials[i], i, member)
 	})
@@ -90,6 +101,7 @@ func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, memb
 		scenario: trial.Scenario, member: member,
 	}
 	defer p.hangUp()
+	defer p.closeLines()
 	return p.adapt(p.play())
 }
 
@@ -109,17 +121,30 @@ func (s *Servers) serverNames() []string {
 // nodeCalled takes a server's own name, and returns -1 if it knows none such.
 func (s *Servers) nodeCalled(name string) int { return slices.Index(s.serverNames(), name) }
 
-// Only the action of a meeting changes stopped, while every member waits.
-func (s *Servers) isRunning(node int) bool { return !slices.Contains(s.stopped, node) }
+// isRunning reports whether a node is in service. It takes -1 for one that is.
+func (s *Servers) isRunning(node int) bool {
+	return node < 0 || !s.outages.Any() || !slices.Contains(s.outages.Out(), nodeNames[node])
+}
+
+func (s *Servers) out() int { return len(s.outages.Out()) }
 
 func (s *Servers) everyNode() []int { return []int{0, 1, 2, 3, 4}[:s.Nodes] }
 
-func (s *Servers) runningNode() int {
-	node := 0
-	for !s.isRunning(node) {
-		node++
+// servingNode returns the first node from a preferred one on that is best placed to serve.
+func (s *Servers) servingNode(preferred int) int {
+	inTurn := slices.Concat(s.everyNode()[preferred%s.Nodes:], s.everyNode())
+	rank := func(node int) int {
+		switch name := nodeNames[node]; {
+		case !s.outages.Answers(name):
+			return 3
+		case !s.isRunning(node):
+			return 2
+		case s.outages.Involves(name):
+			return 1
+		}
+		return 0
 	}
-	return min(node, s.Nodes-1)
+	return slices.MinFunc(inTurn, func(a, b int) int { return rank(a) - rank(b) })
 }
 
 // aside returns a session that belongs to no scenario.

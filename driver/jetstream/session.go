@@ -42,7 +42,12 @@ type session struct {
 	connections int
 	// oneReply says that only a lone server can answer its requests.
 	oneReply bool
+	// sender is the scenario's client that it stands for, and node where that wants to be.
+	sender string
+	node   int
 }
+
+func (s *session) party() string { return cmp.Or(s.sender, clientName) }
 
 func (s *session) hangUp() {
 	if s.client != nil {
@@ -56,15 +61,15 @@ func (s *session) connected() (*client, error) {
 		return s.client, nil
 	}
 	var err error
-	s.client, err = s.dialPatiently(clientName, true)
+	s.client, err = s.dialPatiently(s.servers.servingNode(s.node), s.party(), true)
 	return s.client, err
 }
 
 // dialPatiently outlasts a node that is starting, and a machine that stalls.
-func (s *session) dialPatiently(name string, withInbox bool) (c *client, err error) {
+func (s *session) dialPatiently(node int, name string, withInbox bool) (c *client, err error) {
 	started := s.servers.Clock.Now()
 	ok, fatal := wire.Poll(s.ctx, s.servers.Clock, deafLimit, func() (bool, error) {
-		if c, err = s.dial(s.servers.runningNode(), name, withInbox); err != nil && s.isFinal(err, started) {
+		if c, err = s.dial(node, name, withInbox); err != nil && s.isFinal(err, started) {
 			return false, err
 		}
 		return err == nil, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
+	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
 )
@@ -30,6 +31,13 @@ const (
 )
 
 var errNotCurrent = errors.New("a replica is not current")
+
+// lagError is errNotCurrent in a group that is otherwise whole.
+type lagError struct{ error }
+
+func (e lagError) Unwrap() error { return e.error }
+
+func isCurrent(peer natswire.PeerInfo) bool { return peer.Current && peer.Lag == 0 }
 
 func (p *player) info(limit time.Duration) (natswire.StreamInfo, error) {
 	request := natswire.StreamInfoRequest{SubjectsFilter: ">", DeletedDetails: true}
@@ -54,7 +62,7 @@ func (p *player) followers(group *natswire.ClusterInfo) (running []natswire.Peer
 		return nil
 	}
 	for _, peer := range group.Replicas {
-		if node := p.servers.nodeCalled(peer.Name); p.servers.isRunning(node) && (node >= 0 || len(p.servers.stopped) == 0) {
+		if node := p.servers.nodeCalled(peer.Name); p.servers.isRunning(node) && (node >= 0 || p.servers.out() == 0) {
 			running = append(running, peer)
 		}
 	}
@@ -65,23 +73,27 @@ func (p *player) checkLeadership(group *natswire.ClusterInfo, size int, current 
 	if !p.clustered() {
 		return nil
 	}
-	if group == nil || group.Leader == "" {
+	// One that has just been cut off or resumed may not know yet that it no longer leads.
+	if group == nil || group.Leader == "" || !p.servers.isRunning(p.servers.nodeCalled(group.Leader)) {
 		return fmt.Errorf("%w: there is no leader", errNotCurrent)
 	}
 	if !current {
 		return nil
 	}
+	if group.Desired != nil && p.servers.out() == 0 {
+		return fmt.Errorf("%w: it is still moving to other nodes", errNotCurrent)
+	}
 	// Old releases leave out a stopped node whose name they do not know.
-	if replicas := len(group.Replicas) + 1; replicas > size || replicas+len(p.servers.stopped) < size {
+	if replicas := len(group.Replicas) + 1; replicas > size || replicas+p.servers.out() < size {
 		return fmt.Errorf("%w: the leader knows of %d, not %d", errNotCurrent, replicas, size)
 	}
 	followers := p.followers(group)
-	if len(followers)+1+len(p.servers.stopped) < size {
+	if len(followers)+1+p.servers.out() < size {
 		return fmt.Errorf("%w: the leader does not know every running node by name", errNotCurrent)
 	}
 	for _, peer := range followers {
-		if !peer.Current || peer.Lag > 0 {
-			return fmt.Errorf("%w: %s lags by %d", errNotCurrent, peer.Name, peer.Lag)
+		if !isCurrent(peer) {
+			return lagError{fmt.Errorf("%w: %s lags by %d", errNotCurrent, peer.Name, peer.Lag)}
 		}
 	}
 	return nil
@@ -90,11 +102,15 @@ func (p *player) checkLeadership(group *natswire.ClusterInfo, size int, current 
 // patience is shorter for a stream that has worked, and has had nothing to recover
 // from, unless a large batch keeps its servers busy.
 func (p *player) patience() time.Duration {
-	disturbed := p.scenario.Has(conformance.Shape{"crash|restart|stop|stepdown|update|recreate"})
+	disturbed := p.hasFaults() || p.scenario.Has(conformance.Shape{"stepdown|update|replace"})
 	if disturbed || len(p.balance) == 0 || p.servers.members > largestPlacedBatch {
 		return recoveryLimit
 	}
 	return undisturbedLimit
+}
+
+func (p *player) hasFaults() bool {
+	return p.servers.upgradesUnasked || target.Faults(p.scenario) != "" || p.scenario.Has(conformance.Shape{"recreate"})
 }
 
 // awaitGroup repeats a probe of a stream or consumer for as long as it may be
@@ -122,7 +138,12 @@ func (p *player) awaitLeader(current bool) (info natswire.StreamInfo, err error)
 		if info, err = p.info(limit); err != nil {
 			return err
 		}
-		return p.checkLeadership(info.Cluster, p.stream.settings.Replicas, current)
+		err = p.checkLeadership(info.Cluster, p.stream.settings.Replicas, current)
+		// A follower may never catch up because the leader is wrong, which a reading of the others shows.
+		if errors.As(err, new(lagError)) && p.lagging != nil && p.lagging.lap(p.servers.Clock.Now()) >= trailingLimit {
+			return nil
+		}
+		return err
 	})
 	switch {
 	case err == nil:
@@ -176,7 +197,7 @@ func (p *player) verifyWithConsumers() error {
 // verifyEveryReplica does not spare a stream that can be read only by passing its
 // lead around, which would hide bugs in log replay if it came before a fault.
 func (p *player) verifyEveryReplica() error {
-	if p.reading != nil && p.stream.hasRetention() && len(p.reading.Replicas) < p.stream.settings.Replicas-len(p.servers.stopped) {
+	if p.reading != nil && p.stream.hasRetention() && len(p.reading.Replicas) < p.stream.settings.Replicas-p.servers.out() {
 		p.reading = nil
 	}
 	p.touring = true
@@ -198,9 +219,11 @@ func (p *player) verify() error {
 	const longestRest = divergenceLimit / 3
 	unchanged := stopwatch{longestLap: longestRest + time.Second}
 	clock, readings := p.servers.Clock, 0
+	p.lagging = &stopwatch{longestLap: longestAnswer}
+	defer func() { p.lagging = nil }()
 	_, err := wire.Poll(p.ctx, clock, 2*recoveryLimit, func() (done bool, err error) {
 		readings++
-		returned := p.history.Call(clientName)
+		returned := p.history.Call(p.party())
 		if reading, err = p.read(readings > 1); err != nil {
 			return false, err
 		}
@@ -237,7 +260,7 @@ func (p *player) limitOf(standing js.Standing) time.Duration {
 		return trailingLimit
 	case standing == js.Behind && p.clustered():
 		return recoveryLimit
-	case standing == js.Behind && p.scenario.Has(conformance.Shape{"crash|restart|stop|recreate"}):
+	case standing == js.Behind && p.hasFaults():
 		return recoveryLimit
 	case standing == js.Behind:
 		return undisturbedLimit

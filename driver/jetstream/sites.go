@@ -26,6 +26,8 @@ type site struct {
 	suspected bool
 	// forgotten says that a stream in memory has rightly been lost.
 	forgotten bool
+	// unsyncedSettings says that a power loss may undo its creation, an update or a change of consumers.
+	unsyncedSettings bool
 	// behind says that its origins have changed since it was read.
 	behind bool
 }
@@ -90,7 +92,7 @@ func (p *player) catchUp() error {
 // ready waits out whatever the server is doing to the stream by itself, so that a
 // request has few possible outcomes. Copies first get what it may remove.
 func (p *player) ready(step conformance.Step) error {
-	if !p.hasQuorum() {
+	if !p.hasQuorum() || p.overlaps {
 		return nil
 	}
 	if p.mayRemove(step) {
@@ -145,7 +147,7 @@ func (p *player) addStream(settings js.Stream) error {
 
 func (p *player) createStream() error {
 	sent := p.now()
-	p.stream.fit.ample, p.behind = bytesAtMost(p.scenario), p.stream.settings.IsCopy()
+	p.stream.fit.ample, p.behind, p.unsyncedSettings = bytesAtMost(p.scenario), p.stream.settings.IsCopy(), true
 	info, err := p.create(&p.stream)
 	// Alone on servers of the kit's own, only its spares and earlier streams can be in the way.
 	if errors.As(err, new(roomError)) && p.servers.fresh && p.servers.members == 1 {

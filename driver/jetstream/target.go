@@ -9,9 +9,12 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/conform/conform/conformance"
 	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/driver/target"
+	"github.com/conform/conform/internal/natswire"
 	"github.com/conform/conform/internal/wire"
 )
 
@@ -72,9 +75,12 @@ func NewTarget(options Options) target.Target {
 }
 
 type launcher struct {
-	options  Options
-	slots    chan int
-	offers   target.Needs
+	options Options
+	slots   chan int
+	offers  target.Needs
+	// hampered is a cluster that has been closed, and can still say why it lacks something.
+	hampered Dialer
+	releases []string
 	failures atomic.Int32
 }
 
@@ -87,17 +93,37 @@ func (t *launcher) Open(ctx context.Context) (target.Info, error) {
 	info := target.Info{Product: t.options.Product, Protocols: []string{js.Protocol.Name}, BatchSize: batchSize, Parallel: t.options.Parallel}
 	err := t.withServers(ctx, Setup{Nodes: 1}, func(ctx context.Context, servers *Servers) error {
 		greeting, err := servers.Probe(ctx)
-		info.Version, t.offers = greeting.Version, slices.Concat(t.options.Offers, servers.offers())
+		info.Version, t.offers, t.hampered = greeting.Version, slices.Concat(t.options.Offers, servers.offers()), servers.Cluster
+		if err != nil || !t.offers.Has(TwoReleases) {
+			return err
+		}
+		if err = install(js.All, 1, "").strike(ctx, servers, servers.everyNode()); err == nil {
+			greeting, err = servers.Probe(ctx)
+		}
+		t.releases, info.Version = []string{info.Version, greeting.Version}, info.Version+".."+greeting.Version
 		return err
 	})
-	if info.Product == "nats" && !hasSyncInterval.Contains(info.Version) {
+	if info.Product == "nats" && !hasSyncInterval.Contains(cmp.Or(older(t.releases), info.Version)) {
 		t.offers = slices.DeleteFunc(t.offers, func(need target.Need) bool { return need == SyncAlways })
 	}
 	return info, err
 }
 
+// older is the release whose features both have, or "" if there are not two.
+func older(releases []string) string {
+	if releases == nil {
+		return ""
+	}
+	return slices.MinFunc(releases, func(a, b string) int { return semver.Compare("v"+a, "v"+b) })
+}
+
 func (t *launcher) Plan(scenario *conformance.Scenario) target.Plan {
 	plan := target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupsFor(scenario), target.Faults(scenario))}
+	for _, need := range needsOf(scenario) {
+		if why := hampers(t.hampered, need); why != nil {
+			plan.Skip += ": " + why.Error()
+		}
+	}
 	// A campaign fills each batch with many scenarios of one kind anyway.
 	if scenario.File == "" || SetupFor(scenario).Nodes > 1 {
 		return plan
@@ -168,6 +194,7 @@ func (t *launcher) withServers(ctx context.Context, setup Setup, use func(contex
 		}
 	}()
 	servers := &Servers{Cluster: cluster, Setup: setup, Clock: wire.RealTime{}, Login: t.options.Login, Prefix: "S", fresh: true, Limited: t.options.Limited}
+	servers.releases, servers.Version, servers.Upgrades = t.releases, older(t.releases), t.releases != nil
 	if err := servers.launch(ctx, cluster); err != nil {
 		return err
 	}
@@ -191,6 +218,13 @@ func (s *Servers) launch(ctx context.Context, cluster Cluster) error {
 			return fmt.Errorf("two nodes call themselves %.40q; give each a server name of its own", greeting.ServerName)
 		}
 		s.names = append(s.names, greeting.ServerName)
+	}
+	if len(nodes) > 1 {
+		// A request that comes before the first election is dropped, and each would wait in vain for seconds.
+		_ = aside.retry(deafLimit, nil, func() error {
+			_, err := call[natswire.Streams[string]](aside, natswire.APIStreamNames, nil, firstProbeLimit/2)
+			return err
+		})
 	}
 	return nil
 }

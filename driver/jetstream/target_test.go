@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/internal/must"
@@ -42,6 +44,12 @@ func TestWhatATargetIsGivenFollowsFromWhatItOffers(t *testing.T) {
 	} {
 		on, skipped := opened(t, test.options, nil), 0
 		for _, scenario := range must.Get(fixtures.Scenarios()) {
+			if scenario.Protocol == js.Protocol && scenario.Has(conformance.Shape{"partition|pause|power-loss|damage|upgrade"}) {
+				if on.Plan(scenario).Skip == "" {
+					t.Errorf("%s: %s is not skipped", name, scenario.Name)
+				}
+				continue
+			}
 			setup := SetupFor(scenario)
 			want := setup.Nodes > 1 && slices.Contains(test.lacks, ThreeNodes) || setup.Nodes > 3 && slices.Contains(test.lacks, FiveNodes) ||
 				setup.SyncAlways && slices.Contains(test.lacks, SyncAlways)

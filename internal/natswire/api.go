@@ -15,6 +15,7 @@ const (
 	APIStreamDelete   = APIPrefix + "STREAM.DELETE."
 	APIStreamPurge    = APIPrefix + "STREAM.PURGE."
 	APIStepDown       = APIPrefix + "STREAM.LEADER.STEPDOWN."
+	APIPeerRemove     = APIPrefix + "STREAM.PEER.REMOVE."
 	APIMessageGet     = APIPrefix + "STREAM.MSG.GET."
 	APIMessageDelete  = APIPrefix + "STREAM.MSG.DELETE."
 	APIDirectGet      = APIPrefix + "DIRECT.GET."
@@ -141,6 +142,13 @@ type ClusterInfo struct {
 	Name     string     `json:"name,omitempty"`
 	Leader   string     `json:"leader,omitempty"`
 	Replicas []PeerInfo `json:"replicas,omitempty"`
+	// Desired is there while the group is on its way to other nodes.
+	Desired *Migration `json:"desired,omitempty"`
+}
+
+// Migration is a change of a group's nodes.
+type Migration struct {
+	Created time.Time `json:"created"`
 }
 
 // PeerInfo is a leader's opinion of a follower.
@@ -149,6 +157,13 @@ type PeerInfo struct {
 	Current bool   `json:"current"`
 	Offline bool   `json:"offline,omitempty"`
 	Lag     uint64 `json:"lag,omitempty"`
+	// Active is how long ago it was last heard from.
+	Active time.Duration `json:"active,omitempty"`
+}
+
+// PeerRemoveRequest names the server that is to lose its replica.
+type PeerRemoveRequest struct {
+	Peer string `json:"peer"`
 }
 
 // StreamInfoRequest asks for the optional parts of a StreamState.

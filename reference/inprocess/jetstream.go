@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/conform/conform/conformance"
+	js "github.com/conform/conform/conformance/jetstream"
+
 	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/wire"
@@ -15,6 +17,8 @@ import (
 )
 
 var timed = conformance.Shape{"stream.max-age|update.max-age|publish.ttl|consumer.ack-wait|consumer.backoff|nak.delay"}
+
+var overlapping = conformance.Shape{"publish.async|purge.async|delete.async|kv.async|pull.async|ack.async"}
 
 // freezer lets the reference freeze now and then before it reads a request, and once
 // for ten seconds.
@@ -31,22 +35,26 @@ func freezer(k *knobs.Knobs) func() time.Duration {
 	}
 }
 
-func playJetStream(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) (err error) {
-	for _, setup := range driver.SetupsFor(trial.Scenario) {
-		if err == nil && trial.Err == nil && !trial.History.Failed() {
-			err = playJetStreamOn(ctx, sim, k, setup, trial)
+// jetStreamPlayer is told whether to restart the nodes as a target with two releases does.
+func jetStreamPlayer(upgrades bool) player {
+	return func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) (err error) {
+		for _, setup := range driver.SetupsFor(trial.Scenario) {
+			if err == nil && trial.Err == nil && !trial.History.Failed() {
+				err = playJetStreamOn(ctx, sim, k, &driver.Servers{Setup: setup, Clock: sim, Prefix: "S", Upgrades: upgrades}, trial)
+			}
 		}
+		return err
 	}
-	return err
 }
 
-func playJetStreamOn(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, setup driver.Setup, trial *target.Trial) error {
+func playJetStreamOn(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, servers *driver.Servers, trial *target.Trial) error {
+	setup := servers.Setup
 	core := jetstream.New(jetstream.Config{Nodes: setup.Nodes, SyncAlways: setup.SyncAlways}, sim.Now, k)
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	server := &mortal{core: core, mourn: end}
 	sim.Add(server)
-	cluster := jetStreamCluster{sim: sim, core: core, server: server}
+	cluster := jetStreamCluster{sim: sim, core: core, server: server, syncsAlways: setup.SyncAlways}
 	if trial.Scenario.Has(conformance.Shape{"stream.max-age|update.max-age|publish.ttl"}) {
 		cluster.downtime = func() time.Duration { return time.Duration(k.Race(4)) * 500 * time.Millisecond }
 	}
@@ -54,23 +62,33 @@ func playJetStreamOn(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, setup d
 	if trial.Scenario.Has(timed) && !trial.Scenario.Has(conformance.Shape{"expect"}) {
 		cluster.freeze = freezer(k)
 	}
-	servers := &driver.Servers{Cluster: cluster, Setup: setup, Clock: sim, Prefix: "S"}
+	if trial.Scenario.Has(overlapping) {
+		cluster.backlog = &backlog{knobs: k}
+		sim.Add(cluster.backlog)
+	}
+	servers.Cluster = cluster
 	lost := servers.Play(ctx, []*target.Trial{trial})
 	return server.outcome(trial, cmp.Or(lost, trial.Err))
 }
 
 type jetStreamCluster struct {
-	sim    *wire.Sim
-	core   *jetstream.Cluster
-	server *mortal
+	sim         *wire.Sim
+	core        *jetstream.Cluster
+	server      *mortal
+	syncsAlways bool
 	// downtime, if not nil, says how long a start takes, so that messages expire meanwhile.
 	downtime func() time.Duration
+	// backlog, if not nil, lets the requests of different connections overtake each other.
+	backlog *backlog
 	// freeze, if not nil, says how long the next request waits.
 	freeze func() time.Duration
 }
 
 func (c jetStreamCluster) Dial(ctx context.Context, node int) (net.Conn, error) {
 	conn, err := c.server.dial(c.sim, func() (wire.Session, error) { return c.core.Connect(node) })
+	if err == nil && c.backlog != nil {
+		conn = queuedConn{conn, c.backlog}
+	}
 	if err != nil || c.freeze == nil {
 		return conn, err
 	}
@@ -102,7 +120,31 @@ func (c jetStreamCluster) Kill(_ context.Context, node int) error { return c.on(
 func (c jetStreamCluster) Stop(_ context.Context, node int) error { return c.on(node, c.core.Shutdown) }
 func (jetStreamCluster) Close() error                             { return nil }
 
+func (c jetStreamCluster) Pause(_ context.Context, node int) error  { return c.on(node, c.core.Pause) }
+func (c jetStreamCluster) Resume(_ context.Context, node int) error { return c.on(node, c.core.Resume) }
+
+func (c jetStreamCluster) Link(_ context.Context, a, b int, up bool) error {
+	return c.on(a, func(a int) { c.core.Link(a, b, up) })
+}
+
+func (c jetStreamCluster) CutPower(_ context.Context, node int) error {
+	return c.on(node, c.core.CutPower)
+}
+func (c jetStreamCluster) WriteBack(context.Context) error {
+	return c.on(0, func(int) { c.core.WriteBack() })
+}
+func (c jetStreamCluster) SyncsAlways() bool { return c.syncsAlways }
+
+func (c jetStreamCluster) Damage(_ context.Context, node int, damage js.Damage) (paths []string, err error) {
+	err = c.on(node, func(node int) { paths = c.core.Damage(node, damage.File == "block" && damage.How == "flip") })
+	return paths, err
+}
+
+// Install has nothing to do, since the reference has one release.
+func (jetStreamCluster) Install(context.Context, int, int) error { return nil }
+
 func (c jetStreamCluster) on(node int, act func(int)) error {
+	c.backlog.flush()
 	c.server.whileAlive(func() { act(node) })
 	return c.server.death
 }

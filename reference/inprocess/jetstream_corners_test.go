@@ -27,13 +27,18 @@ func TestHiddenChoicesGiveNoFinding(t *testing.T) {
 		"stream retention=interest; consumer c; publish a; pull c; ack c; crash n1 inflight=true; purge",
 		"stream max-age=500ms marker-ttl=1s; publish a; publish b; update retention=interest; wait 1s",
 		"stream max-msgs=2 marker-ttl=1s; publish a ttl=2s; publish b ttl=1",
+		"stream replicas=3 max-age=1.2s marker-ttl=2s; publish a; update retention=interest; wait 400ms; update retention=limits; publish a",
+		"consumer c; publish a async=true; pull c async=true; publish a; pull c; nak c 2",
+		"stream replicas=3; publish a; stepdown inflight=true async=true; purge; partition n1",
+		"consumer c backoff=300ms; publish a; pull c async=true; pull c expires=10ms; ack c; crash n1",
+		"publish a client=x async=true; publish a; stepdown async=true",
 		"publish a; consumer c backoff=1m; pull c; ack c; progress c 1",
 		"publish a; consumer c ack-wait=100ms max-deliver=3; pull c; wait 200ms; consumer c max-deliver=1",
 	} {
 		for seed := range uint64(16) {
 			scenario := jetStreamScenario(steps)
 			trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
-			err := cmp.Or(playJetStream(t.Context(), wire.NewSim(), knobs.New(nil, seed, nil), trial), trial.Err)
+			err := cmp.Or(jetStreamPlayer(false)(t.Context(), wire.NewSim(), knobs.New(nil, seed, nil), trial), trial.Err)
 			if got := trial.History.Judge(nil); err != nil || got.Verdict == conformance.Fail {
 				t.Errorf("%s, with seed %d: error %v, %+v", steps, seed, err, got)
 			}

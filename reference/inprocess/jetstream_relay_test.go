@@ -206,7 +206,7 @@ func BenchmarkLimits(b *testing.B) {
 	seconds := func(b *testing.B, stream string) float64 {
 		scenario, before := jetStreamScenario(stream+publishes), b.Elapsed()
 		trial := &target.Trial{Scenario: scenario, History: conformance.NewHistory(scenario, nil)}
-		if err := playJetStream(b.Context(), wire.NewSim(), &knobs.Knobs{}, trial); err != nil || trial.History.Judge(nil).Verdict != conformance.Pass {
+		if err := jetStreamPlayer(false)(b.Context(), wire.NewSim(), &knobs.Knobs{}, trial); err != nil || trial.History.Judge(nil).Verdict != conformance.Pass {
 			b.Fatal(err, trial.History.Judge(nil))
 		}
 		return (b.Elapsed() - before).Seconds()

@@ -9,13 +9,13 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/batch"
 	"github.com/conform/conform/internal/version"
 	"github.com/conform/conform/internal/wire"
-	"github.com/conform/conform/reference/internal/bucket"
 	"github.com/conform/conform/reference/internal/knobs"
 	"github.com/conform/conform/reference/internal/switches"
 )
@@ -24,14 +24,14 @@ import (
 // on them.
 type player func(ctx context.Context, sim *wire.Sim, k *knobs.Knobs, trial *target.Trial) error
 
-func players(release bucket.Version) map[string]player {
+func players(imitated string) map[string]player {
 	return map[string]player{
 		"xdcr":      playXDCR,
-		"jetstream": playJetStream,
+		"jetstream": jetStreamPlayer(strings.Contains(imitated, "..")),
 
 		"memcached-frames": playMemcachedFrames,
 		"nats-frames":      playNATSFrames,
-		"dcp":              dcpPlayer(release),
+		"dcp":              dcpPlayer(releaseOf(imitated)),
 	}
 }
 
@@ -42,7 +42,8 @@ type Options struct {
 	// Seed, if not 0, makes it use the protocols' legal freedoms at random.
 	Seed uint64
 	// Imitate is the Couchbase release whose DCP features it has, such as 7.0.5.
-	// Anything but a release that it knows means the newest.
+	// Anything but a release that it knows means the newest. With two, as in
+	// 2.10.22..2.15.3, a JetStream scenario ends in a rolling restart, as an upgrade does.
 	Imitate string
 	// Corrupted, if not nil, hears of a switch that has done hidden damage.
 	Corrupted func(bug string)
@@ -54,7 +55,7 @@ func New(options Options) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reference{bugs: bugs, seed: options.Seed, corrupted: options.Corrupted, players: players(releaseOf(options.Imitate))}, nil
+	return reference{bugs: bugs, seed: options.Seed, corrupted: options.Corrupted, players: players(options.Imitate)}, nil
 }
 
 type reference struct {

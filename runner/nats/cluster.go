@@ -10,12 +10,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/conform/conform/conformance"
 	driver "github.com/conform/conform/driver/jetstream"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/internal/child"
+	"github.com/conform/conform/internal/unsynced"
 	"github.com/conform/conform/internal/wire"
 )
 
@@ -25,15 +27,21 @@ const (
 	firstStartLimit = 15 * time.Second
 	restartLimit    = 90 * time.Second
 	shutdownLimit   = 60 * time.Second
+
+	syncedFolder = "synced"
 )
 
-// cluster is one or three nats-server processes in a temporary folder.
+// cluster is one or several nats-server processes in a temporary folder.
 type cluster struct {
-	program program
-	gate    *endpoint
-	dir     string
-	nodes   []*node
-	secrets []string
+	// programs has the release that the nodes start on, and perhaps a second.
+	programs []program
+	// links is nil unless the routes can be cut.
+	links       *links
+	syncsAlways bool
+	gate        *endpoint
+	dir         string
+	nodes       []*node
+	secrets     []string
 	// lost hears of a process that exits unasked.
 	lost func(error)
 	// trials are offered its logs and stores.
@@ -48,45 +56,76 @@ type node struct {
 	mourned chan struct{}
 	// outputs are those of all its processes.
 	outputs []*child.Output
+	release int
+	// disk is nil unless it can lose power.
+	disk *unsynced.Disk
+	// damaged says that it has not come up since its files were.
+	damaged atomic.Bool
 }
 
-func newCluster(program program, gate *endpoint, size int, settings settings, lost func(error)) (*cluster, error) {
+func newCluster(programs []program, gate *endpoint, setup driver.Setup, settings settings, lost func(error)) (*cluster, error) {
 	dir, err := os.MkdirTemp("", "conform-nats-")
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{program: program, gate: gate, dir: dir, secrets: settings.secrets(), lost: lost}
-	if err := c.configure(size, settings); err != nil {
+	c := &cluster{programs: programs, syncsAlways: settings.syncAlways(), gate: gate, dir: dir, secrets: settings.secrets(), lost: lost}
+	if err := c.configure(setup, settings); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *cluster) configure(size int, settings settings) (err error) {
-	var routes []string
-	for i := range size {
+func (c *cluster) configure(setup driver.Setup, settings settings) (err error) {
+	for i := range setup.Nodes {
 		n := &node{name: fmt.Sprint("n", i+1)}
 		c.nodes = append(c.nodes, n)
-		if n.client, err = child.ClaimPort(); err != nil {
+		if n.client, err = child.ClaimPort(); err == nil {
+			n.route, err = child.ClaimPort()
+		}
+		if err == nil && setup.Disks {
+			n.disk, err = unsynced.New(filepath.Join(c.dir, n.name), filepath.Join(c.dir, syncedFolder, n.name))
+		}
+		if err != nil {
 			return err
 		}
-		if n.route, err = child.ClaimPort(); err != nil {
-			return err
-		}
-		routes = append(routes, `"nats://`+n.route.Address+`"`)
 	}
-	for _, n := range c.nodes {
-		// Paths are relative to the folder, so that its name needs no quoting.
-		config := fmt.Sprintf("server_name: %s\nlisten: %q\n%sjetstream {\nstore_dir: %[1]q\n%[4]s}\n",
-			n.name, n.client.Address, settings.block(false), settings.block(true))
-		if size > 1 {
-			config += fmt.Sprintf("cluster {\nname: %q\nlisten: %q\nroutes: [%s]\n}\n", filepath.Base(c.dir), n.route.Address, strings.Join(routes, ", "))
+	if setup.Links {
+		if c.links, err = newLinks(); err != nil {
+			return err
 		}
+	}
+	for i, n := range c.nodes {
+		block, err := c.clusterBlock(i)
+		if err != nil {
+			return err
+		}
+		// Paths are relative to the folder, so that its name needs no quoting.
+		config := fmt.Sprintf("server_name: %s\nlisten: %q\n%sjetstream {\nstore_dir: %[1]q\n%[4]s}\n%[5]s",
+			n.name, n.client.Address, settings.block(false), settings.block(true), block)
 		if err := os.WriteFile(filepath.Join(c.dir, n.configFile()), []byte(config), 0o600); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *cluster) clusterBlock(node int) (_ string, err error) {
+	if len(c.nodes) == 1 {
+		return "", nil
+	}
+	var routes []string
+	advertise := ""
+	for i, other := range c.nodes {
+		address := other.route.Address
+		if c.links != nil && i != node {
+			advertise = fmt.Sprintf("advertise: %q\n", c.links.nowhere.Address)
+			if address, err = c.links.route(node, i, address); err != nil {
+				return "", err
+			}
+		}
+		routes = append(routes, `"nats://`+address+`"`)
+	}
+	return fmt.Sprintf("cluster {\nname: %q\nlisten: %q\n%sroutes: [%s]\n}\n", filepath.Base(c.dir), c.nodes[node].route.Address, advertise, strings.Join(routes, ", ")), nil
 }
 
 func (n *node) configFile() string { return n.name + ".conf" }
@@ -108,10 +147,16 @@ func (c *cluster) Start(ctx context.Context, node int) error {
 	if err := c.spawn(n); err != nil {
 		return fmt.Errorf("cannot start it: %w", err)
 	}
-	listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) { return n.client.IsListening(), nil })
-	if !listening {
+	listening, err := wire.PollEvery(ctx, wire.RealTime{}, limit, listenPause, func() (bool, error) {
+		return n.client.IsListening() || n.hasRefused(), nil
+	})
+	switch {
+	case !listening:
 		return cmp.Or(err, fmt.Errorf("the server did not accept connections within %s: %s", limit, n.process.Output.Gist()))
+	case n.hasRefused():
+		return c.startAfresh(ctx, node)
 	}
+	n.damaged.Store(false)
 	return nil
 }
 
@@ -119,15 +164,22 @@ func (c *cluster) Start(ctx context.Context, node int) error {
 const listenPause = 10 * time.Millisecond
 
 func (c *cluster) spawn(n *node) (err error) {
-	command := exec.Command(c.program.path, "-c", n.configFile())
+	command := exec.Command(c.programs[n.release].path, "-c", n.configFile())
 	command.Dir = c.dir
-	if c.program.linked {
+	if c.programs[n.release].linked {
 		command.Env = append(os.Environ(), childVariable+"="+n.configFile())
 		if _, err := command.StdinPipe(); err != nil {
 			return err
 		}
 	}
-	process, err := child.Start(command, c.secrets...)
+	var process *child.Process
+	start := func() (err error) { process, err = child.Start(command, c.secrets...); return err }
+	if n.disk == nil {
+		err = start()
+	} else if err = n.disk.Watch(command, start); err != nil && process != nil {
+		process.Kill()
+		<-process.Exited()
+	}
 	if err != nil {
 		return err
 	}
@@ -139,7 +191,7 @@ func (c *cluster) spawn(n *node) (err error) {
 		case <-process.Output.Starved():
 		case <-process.Exited():
 		}
-		if err := troubleOf(n.name, process); err != nil {
+		if err := troubleOf(n.name, process); err != nil && !n.hasRefused() {
 			c.lost(err)
 		}
 	}()
@@ -193,9 +245,13 @@ func (c *cluster) Close() (err error) {
 		if n.process != nil {
 			err = errors.Join(err, c.Kill(context.Background(), i))
 		}
+		if n.disk != nil {
+			n.disk.Close()
+		}
 		n.client.Release()
 		n.route.Release()
 	}
+	c.links.close()
 	c.offerRemains()
 	return errors.Join(err, os.RemoveAll(c.dir))
 }

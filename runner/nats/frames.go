@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	driver "github.com/conform/conform/driver/jetstream"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/conform/conform/conformance/frames"
@@ -45,7 +47,7 @@ func (t *started) playFramesOnNewServer(ctx context.Context, trials []*target.Tr
 	// The exit of the server is a finding here, so it must not end the trial.
 	alive, died := context.WithCancelCause(ctx)
 	defer died(nil)
-	c, err := newCluster(t.program, t.gate, 1, t.settings, died)
+	c, err := newCluster(t.programs, t.gate, driver.Setup{Nodes: 1}, t.settings, died)
 	if err != nil {
 		return 0, err
 	}

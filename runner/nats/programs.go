@@ -32,6 +32,11 @@ type program struct {
 	linked bool
 }
 
+type locator func(context.Context) (program, error)
+
+// upgradeMark stands between the two releases of an upgrade.
+const upgradeMark = ".."
+
 // Linked returns the nats-server that is linked into this binary. It runs as a
 // child process, so that a crash is a real kill. Each setting is a line of
 // server configuration, such as "sync_interval: always".
@@ -42,28 +47,51 @@ func Linked(settings ...string) (target.Target, error) {
 	})
 }
 
-// Binary returns the nats-server at a path, or with that name on the PATH.
+// Binary returns the nats-server at a path, or with that name on the PATH. Two, as in
+// OLD..NEW, are an upgrade.
 func Binary(path string, settings ...string) (target.Target, error) {
 	if path == "" {
 		return nil, errors.New("nats-bin: needs a path, as in nats-bin:/usr/sbin/nats-server")
 	}
-	return newStarted("nats-bin:"+path, settings, func(context.Context) (program, error) {
-		found, err := child.Find(path)
-		return program{path: found}, err
-	})
+	var locators []locator
+	for _, each := range splitPaths(path) {
+		locators = append(locators, func(context.Context) (program, error) {
+			found, err := child.Find(each)
+			return program{path: found}, err
+		})
+	}
+	return newStarted("nats-bin:"+path, settings, locators...)
+}
+
+// splitPaths tells the mark from a parent folder, which follows a separator or nothing.
+func splitPaths(paths string) []string {
+	if _, err := child.Find(paths); err != nil {
+		for at := 1; at < len(paths); at++ {
+			if second, isMark := strings.CutPrefix(paths[at:], upgradeMark); isMark && second != "" && !os.IsPathSeparator(paths[at-1]) {
+				return []string{paths[:at], second}
+			}
+		}
+	}
+	return []string{paths}
 }
 
 // Release returns a published version of nats-server. It is built on first use
-// with the go command, and kept in the user's cache folder.
+// with the go command, and kept in the user's cache folder. Two, as in
+// v2.10.22..v2.15.3, are an upgrade or a rollback.
 func Release(version string, settings ...string) (target.Target, error) {
-	tag := "v" + strings.TrimLeft(version, "vV")
-	if semver.Canonical(tag) != tag || semver.Major(tag) != "v2" {
-		return nil, fmt.Errorf("%q is not a release of nats-server; write it as in nats@v2.9.25", version)
+	var tags []string
+	var locators []locator
+	for _, each := range strings.SplitN(version, upgradeMark, 2) {
+		tag := "v" + strings.TrimLeft(strings.TrimPrefix(each, "nats@"), "vV")
+		if semver.Canonical(tag) != tag || semver.Major(tag) != "v2" {
+			return nil, fmt.Errorf("%q is not a release of nats-server; write it as in nats@v2.9.25, or an upgrade as in nats@v2.10.22..v2.15.3", each)
+		}
+		tags, locators = append(tags, tag), append(locators, func(ctx context.Context) (program, error) {
+			path, err := cachedRelease(ctx, tag)
+			return program{path: path}, err
+		})
 	}
-	return newStarted("nats@"+tag, settings, func(ctx context.Context) (program, error) {
-		path, err := cachedRelease(ctx, tag)
-		return program{path: path}, err
-	})
+	return newStarted("nats@"+strings.Join(tags, upgradeMark), settings, locators...)
 }
 
 func cachedRelease(ctx context.Context, tag string) (string, error) {

@@ -102,7 +102,7 @@ func storeFiles(folder fs.FS, id string) []string {
 	_ = fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch owner := streamID.FindStringSubmatch(name); {
 		case err != nil:
-		case entry.IsDir() && owner != nil && id != "" && owner[1] != id:
+		case name == syncedFolder, entry.IsDir() && owner != nil && id != "" && owner[1] != id:
 			return fs.SkipDir
 		// The configuration, at the top, may hold credentials.
 		case !entry.Type().IsRegular() || path.Dir(name) == ".":

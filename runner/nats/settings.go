@@ -66,6 +66,12 @@ func (s settings) with(setup driver.Setup) settings {
 	return append(others, setting{key: "sync_interval", value: "always", inJetStream: true})
 }
 
+func (s settings) syncAlways() bool {
+	return slices.ContainsFunc(s, func(s setting) bool {
+		return (s.key == "sync_interval" || s.key == "sync") && strings.Contains(strings.ToLower(s.value), "always")
+	})
+}
+
 func (s settings) block(inJetStream bool) string {
 	var lines strings.Builder
 	for _, each := range s {

@@ -4,7 +4,6 @@ package nats
 
 import (
 	"context"
-	"runtime"
 	"sync"
 
 	"github.com/conform/conform/conformance/frames"
@@ -20,16 +19,16 @@ const (
 // started is a target that gives each batch servers of its own.
 type started struct {
 	target.Target
-	locate   func(context.Context) (program, error)
+	locators []locator
 	settings settings
-	program  program
+	programs []program
 	// gate dials the servers and logs in.
 	gate *endpoint
 	// killedUnder holds the nats-frames scenarios during which a server was killed.
 	killedUnder sync.Map
 }
 
-func newStarted(name string, given []string, locate func(context.Context) (program, error)) (target.Target, error) {
+func newStarted(name string, given []string, locators ...locator) (target.Target, error) {
 	parsed, err := parseSettings(given)
 	if err != nil {
 		return nil, err
@@ -38,7 +37,7 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 	if err != nil {
 		return nil, err
 	}
-	t := &started{locate: locate, settings: parsed, gate: gate}
+	t := &started{locators: locators, settings: parsed, gate: gate}
 	t.Target = driver.NewTarget(driver.Options{
 		Name: name, Product: product, Offers: target.Needs{driver.ThreeNodes, driver.FiveNodes, driver.SyncAlways}, Parallel: parallelBatches,
 		Limited: parsed.limitStorage(), Login: t.gate.logIn, New: t.newCluster,
@@ -47,23 +46,25 @@ func newStarted(name string, given []string, locate func(context.Context) (progr
 }
 
 func (t *started) newCluster(ctx context.Context, order driver.Order) (driver.Cluster, error) {
-	c, err := newCluster(t.program, t.gate, order.Nodes, t.settings.with(order.Setup), order.Lost)
+	c, err := newCluster(t.programs, t.gate, order.Setup, t.settings.with(order.Setup), order.Lost)
 	if err == nil {
 		c.trials = trialsOf(ctx)
-	}
-	if runtime.GOOS == "windows" {
-		// This hides Stop, since Windows has no signal that asks for a clean shutdown.
-		return struct{ driver.Cluster }{c}, err
 	}
 	return c, err
 }
 
 func (t *started) Open(ctx context.Context) (info target.Info, err error) {
-	if t.program, err = t.locate(ctx); err != nil {
-		return info, err
+	t.programs = make([]program, len(t.locators))
+	for i, locate := range t.locators {
+		if t.programs[i], err = locate(ctx); err != nil {
+			return info, err
+		}
 	}
 	info, err = t.Target.Open(ctx)
-	info.Protocols, info.Flags = append(info.Protocols, frames.NATS.Name), t.settings.flags()
+	// Malformed traffic says nothing of an upgrade.
+	if info.Flags = t.settings.flags(); len(t.programs) == 1 {
+		info.Protocols = append(info.Protocols, frames.NATS.Name)
+	}
 	return info, withLoginHint(err, "NATS_USER and NATS_PASSWORD, or NATS_TOKEN")
 }
 

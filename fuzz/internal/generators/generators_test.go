@@ -23,13 +23,21 @@ func eachGenerator(t *testing.T, test func(*testing.T, *generate.Generator)) {
 	}
 }
 
+// featureOf counts an argument that many steps embed once.
+func featureOf(step conformance.Step, field lines.Field) string {
+	if len(field.Index) > 1 {
+		return "any." + field.Name
+	}
+	return step.Verb() + "." + field.Name
+}
+
 func noteFeatures(seen map[string]bool, step conformance.Step) {
 	seen[step.Verb()] = true
 	for _, field := range lines.Fields(reflect.TypeOf(step)) {
 		if values, given := field.Text(reflect.ValueOf(step)); given {
-			seen[step.Verb()+"."+field.Name] = true
+			seen[featureOf(step, field)] = true
 			for value := range strings.SplitSeq(values, ",") {
-				seen[step.Verb()+"."+field.Name+":"+value] = true
+				seen[featureOf(step, field)+":"+value] = true
 			}
 		}
 	}
@@ -40,28 +48,28 @@ func TestEveryStepArgumentAndChoiceIsGenerated(t *testing.T) {
 		// A generator leaves these to be understood.
 		seen := map[string]bool{"bucket.type:persistent": true, "buckets.resolution:seqno": true, "stream.storage:file": true, "stream.discard:old": true,
 			"refuse.status:temporary-failure": true, "lose.what:request": true}
-		dice := generate.NewDice(1)
-		for range 2000 {
-			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
-				noteFeatures(seen, step)
-			}
-		}
+		var features []string
 		for _, kind := range g.Protocol.Kinds {
 			if kind.Role == conformance.Expectation {
 				continue
 			}
-			features := []string{kind.Zero.Verb()}
+			features = append(features, kind.Zero.Verb())
 			for _, field := range lines.Fields(reflect.TypeOf(kind.Zero)) {
-				features = append(features, kind.Zero.Verb()+"."+field.Name)
+				features = append(features, featureOf(kind.Zero, field))
 				for _, value := range field.OneOf {
-					features = append(features, kind.Zero.Verb()+"."+field.Name+":"+value)
+					features = append(features, featureOf(kind.Zero, field)+":"+value)
 				}
 			}
-			for _, feature := range features {
-				if !seen[feature] {
-					t.Errorf("%s is never generated", feature)
-				}
+		}
+		dice := generate.NewDice(1)
+		for draws := 0; draws < 20_000 && len(features) > 0; draws++ {
+			for _, step := range g.Write(g.Draw(dice, generate.Skeleton{Seed: dice.NextUint64(), Cluster: dice.NextBool()})).Steps {
+				noteFeatures(seen, step)
 			}
+			features = slices.DeleteFunc(features, func(feature string) bool { return seen[feature] })
+		}
+		if len(features) > 0 {
+			t.Errorf("never generated: %s", features)
 		}
 	})
 }

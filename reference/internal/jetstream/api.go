@@ -31,6 +31,7 @@ var endpoints = []endpoint{
 	newEndpoint(natswire.APIStreamUpdate, "stream_update", updateStream),
 	newEndpoint(natswire.APIStreamDelete, "stream_delete", deleteStream),
 	newEndpoint(natswire.APIStepDown, "stream_leader_stepdown", stepDown),
+	newEndpoint(natswire.APIPeerRemove, "stream_remove_peer", removePeer),
 	newEndpoint(natswire.APIStreamNames, "stream_names", streamNames),
 	newEndpoint(natswire.APIStreamList, "stream_list", listStreams),
 	newEndpoint(natswire.APIDurableCreate, "consumer_create", createDurable),

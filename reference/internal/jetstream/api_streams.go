@@ -139,6 +139,24 @@ func stepDown(r request) *natswire.APIError {
 	})
 }
 
+func removePeer(r request) *natswire.APIError {
+	var asked natswire.PeerRemoveRequest
+	if err := r.decodeStrictly(&asked); err != nil {
+		return err
+	}
+	if r.cluster.lone() {
+		return errNeedsCluster
+	}
+	return r.onLeader(func(s *stream) *natswire.APIError {
+		if _, enough := r.cluster.spareNodes(1, s.replicas); !enough || !hasNode(s.replicas, asked.Peer) || len(s.replicas) == 1 {
+			return errNoPeers
+		}
+		s.replace(asked.Peer)
+		r.succeed(0)
+		return nil
+	})
+}
+
 func streamNames(r request) *natswire.APIError {
 	return answerPage(r, namesPerPage, func(s *stream) string { return s.config.Name })
 }

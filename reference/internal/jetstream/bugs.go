@@ -96,6 +96,13 @@ var Bugs = []*knobs.Bug{
 	interestJudgedOnReplay,
 	latestPickRequeued,
 	refusedWorkerRemembered,
+	forgetfulNodeVotes,
+	damageUnnoticed,
+	syncAlwaysIgnored,
+	powerLossLeavesHole,
+	deposedLeaderAcknowledges,
+	expectationCheckedOnArrival,
+	waitingPullsShareMessage,
 }
 
 var (

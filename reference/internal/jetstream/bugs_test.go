@@ -118,6 +118,14 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		interestJudgedOnReplay:        {three, `create "retention":"interest"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
+
+		forgetfulNodeVotes:          {three, `create; pub a; writeback; kill 3; pub a; kill 1; power 2; start 3; wait 1s; state`, "error 10008", "1/1/1"},
+		damageUnnoticed:             {three, `create; pub a a a; wait 1s; shutdown 2; flip 2; start 2; copies`, "[1 2 3]", "n1:[1 2 3] n2:[1 3] n3:[1 2 3]"},
+		syncAlwaysIgnored:           {Config{SyncAlways: true}, `create; pub a; power 1; copies`, "[1]", "[]"},
+		powerLossLeavesHole:         {lone, `create; pub a; writeback; pub a a; power 1; copies`, "[1]", "[1 3]"},
+		deposedLeaderAcknowledges:   {three, `create; isolate 1; pub a`, "silence", "seq 1"},
+		expectationCheckedOnArrival: {three, `create; send a Expected-Last-Sequence=0; send a Expected-Last-Sequence=0; held`, "[1]", "[1 2]"},
+		waitingPullsShareMessage:    {lone, `create; consumer c; hang c; hang c; send a; deliveries c`, "1", "2"},
 	}
 	for _, bug := range Bugs {
 		t.Run(bug.ID, func(t *testing.T) {

@@ -161,8 +161,11 @@ func (r *rig) do(verb, rest string) (outcome string) {
 	case "wait":
 		d, _ := time.ParseDuration(rest)
 		return fmt.Sprint(r.sim.Sleep(r.t.Context(), d))
-	case "kill", "shutdown", "start", "crash", "restart":
+	case "kill", "shutdown", "start", "crash", "restart", "power", "flip", "isolate":
 		r.fault(verb, rest)
+		return ""
+	case "writeback":
+		r.WriteBack()
 		return ""
 	case "state", "subjects", "leader", "hour":
 		return r.describe(verb)
@@ -186,6 +189,8 @@ func (r *rig) fault(verb, nodes string) {
 	actions := map[string][]func(int){
 		"kill": {r.Kill}, "shutdown": {r.Shutdown}, "start": {r.Start},
 		"crash": {r.Kill, r.Start}, "restart": {r.Shutdown, r.Start},
+		"power": {r.CutPower, r.Start}, "flip": {func(node int) { r.Damage(node, true) }},
+		"isolate": {func(node int) { r.Link(node, (node+1)%3, false); r.Link(node, (node+2)%3, false) }},
 	}
 	for _, act := range actions[verb] {
 		for _, digit := range nodes {
@@ -274,6 +279,14 @@ func (r *rig) doOnConsumer(verb, rest string) string {
 		return r.ask(natswire.APIConsumerDelete+path, nil, "", nil)
 	case "handover":
 		return r.ask(natswire.APIConsumerStepDown+path, nil, rest, nil)
+	case "hang":
+		return r.send(natswire.APIConsumerNext+path, nil, "1")
+	case "deliveries":
+		count := 0
+		for op := r.read(); op.Kind != 0; op = r.read() {
+			count += strings.Count(op.Reply, path)
+		}
+		return strconv.Itoa(count)
 	case "pull":
 		return r.pull(name, rest)
 	case "counters", "peers":

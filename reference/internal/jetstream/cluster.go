@@ -50,8 +50,11 @@ type Cluster struct {
 }
 
 type node struct {
-	name string
-	down bool
+	name         string
+	down, paused bool
+	// parted holds the nodes to which its link is cut, and cutOff says that the rest are no majority.
+	parted []*node
+	cutOff bool
 }
 
 // New returns a running cluster with no streams.
@@ -157,7 +160,7 @@ func (c *Cluster) lone() bool { return len(c.nodes) == 1 }
 func (c *Cluster) hasQuorum() bool {
 	up := 0
 	for _, n := range c.nodes {
-		if !n.down {
+		if !n.out() {
 			up++
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/conform/conform/internal/natswire"
 )
 
-// The group follows Raft. Nodes fail only by stopping, so replicas call each
-// other in place of sending messages, and there is never a second leader.
+// The group follows Raft. Replicas call each other in place of sending messages, and
+// a leader that is cut off gives way at once, so there is never a second.
 
 const (
 	stallUnit    = 3 * time.Millisecond
@@ -18,7 +18,7 @@ const (
 func (s *stream) isQuorum(counts func(*replica) bool) bool {
 	members := 0
 	for _, r := range s.replicas {
-		if !r.node.down && !r.halted && counts(r) {
+		if !r.node.out() && !r.halted && counts(r) {
 			members++
 		}
 	}
@@ -51,7 +51,7 @@ func (s *stream) replicate() (progressed bool) {
 	if leader == nil {
 		return false
 	}
-	holds := func(r *replica) bool { return !r.behind(leader) }
+	holds := func(r *replica) bool { return !r.behind(leader) && r.node.reaches(leader.node) }
 	if !s.idle() && (s.isQuorum(holds) || !s.hasQuorum() && s.knobs.Has(acknowledgedWithoutQuorum)) {
 		s.commit()
 		progressed = true
@@ -72,13 +72,13 @@ func (s *stream) owedEntries(r *replica) bool {
 	if r.halted || r.missedEntries && s.knobs.Has(missedEntriesNeverSent) {
 		return false
 	}
-	return r != s.leader && !r.node.down && !r.current(s.leader)
+	return r != s.leader && !r.node.out() && r.node.reaches(s.leader.node) && !r.current(s.leader)
 }
 
 func (s *stream) commit() {
 	result := s.leader.commit(s.leader.lastIndex())
 	for _, r := range s.replicas {
-		r.missedEntries = r.missedEntries || r.node.down
+		r.missedEntries = r.missedEntries || r.node.out()
 	}
 	if config := s.leader.store.config; config != s.config {
 		s.leader.store.hastenSweep(s.config)
@@ -97,13 +97,14 @@ func (s *stream) electIfDue() bool {
 // elect picks one of the running replicas with the newest log. A quorum holds
 // every committed entry, so that replica does.
 func (s *stream) elect() bool {
-	if !s.hasQuorum() {
+	if !s.mayElect() {
 		return false
 	}
 	running := slices.DeleteFunc(s.running(), func(r *replica) bool { return r.halted })
 	candidates := slices.DeleteFunc(slices.Clone(running), func(r *replica) bool {
 		return slices.ContainsFunc(running, r.behind)
 	})
+	s.strandAbsent()
 	s.lead(candidates[s.knobs.Choose(len(candidates))])
 	return true
 }
@@ -123,13 +124,13 @@ func (s *stream) lead(r *replica) {
 			c.start(&r.store)
 		}
 	}
-	s.leader, r.blank, r.missedEntries, s.expiryAt = r, false, false, s.cluster.now()
+	s.leader, r.blank, r.missedEntries, r.forgetful, s.expiryAt = r, false, false, false, s.cluster.now()
 	s.term++
 	s.propose(nil, nil)
 }
 
 func (s *stream) running() []*replica {
-	return slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.node.down })
+	return slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.node.out() })
 }
 
 // handOver gives the lead to a running follower, the preferred one if it can.
@@ -197,15 +198,19 @@ func (s *stream) afterStop(n *node, clean bool) {
 	}
 	if r == s.leader {
 		s.knobs.Reach("jetstream/leader-stopped")
-		s.leader, s.queue, s.onCommit = nil, nil, nil
-		s.scheduleElection()
-		s.electIfDue()
+		s.depose()
 	} else if s.leader != nil && r.committed < s.leader.committed {
 		s.knobs.Reach("jetstream/lagging-follower-stopped")
 	}
 	if !s.hasQuorum() && len(s.replicas) > 1 {
 		s.knobs.Reach("jetstream/quorum-lost")
 	}
+}
+
+func (s *stream) depose() {
+	s.leader, s.queue, s.onCommit = nil, nil, nil
+	s.scheduleElection()
+	s.electIfDue()
 }
 
 func (s *stream) afterStart(n *node) {

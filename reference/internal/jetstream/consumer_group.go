@@ -10,7 +10,7 @@ import (
 func (s *stream) pickHost() *replica {
 	for {
 		r := s.replicas[s.nextHost%len(s.replicas)]
-		if s.nextHost++; !r.node.down {
+		if s.nextHost++; !r.node.out() {
 			return r
 		}
 	}
@@ -37,7 +37,7 @@ func (c *consumer) regroup() {
 		if rank = 1; !slices.Contains(c.peers, r) {
 			rank++
 		}
-		if r.node.down {
+		if r.node.out() {
 			rank += 2
 		}
 		return rank
@@ -54,7 +54,7 @@ func (c *consumer) regroup() {
 }
 
 func (c *consumer) runningPeers() []*replica {
-	return slices.DeleteFunc(slices.Clone(c.peers), func(r *replica) bool { return r.node.down })
+	return slices.DeleteFunc(slices.Clone(c.peers), func(r *replica) bool { return r.node.out() })
 }
 
 // elect sees that it has a host if, and only if, a quorum of its peers runs.
@@ -133,7 +133,7 @@ func (c *consumer) clusterInfo() *natswire.ClusterInfo {
 	info := c.stream.clusterInfo(c.host)
 	for _, r := range c.peers {
 		if r != c.host {
-			info.Replicas = append(info.Replicas, natswire.PeerInfo{Name: r.node.name, Current: !r.node.down, Offline: r.node.down})
+			info.Replicas = append(info.Replicas, natswire.PeerInfo{Name: r.node.name, Current: !r.node.out(), Offline: r.node.out()})
 		}
 	}
 	return info

@@ -20,6 +20,7 @@ func (s *stream) publish(op *natswire.Op) bool {
 	}}
 	m.id, m.rollup = m.Header.Get(natswire.HeaderMsgID), rollupIn(m.Header)
 	inbox := op.Reply
+	s.checkOnArrival(m)
 	return s.submit(func() {
 		m.Time, m.unwanted = s.cluster.now().UTC(), s.unwanted(m)
 		original, err := s.admit(m)
@@ -95,7 +96,7 @@ func (s *stream) admit(m *message) (original uint64, err *natswire.APIError) {
 	}
 	// A duplicate whose expectation fails is acked by a replicated stream and
 	// refused by any other, as in nats-server.
-	if err := st.checkExpectations(m); err != nil && (original == 0 || len(s.replicas) == 1) {
+	if err := st.checkExpectations(m); err != nil && !m.checkedOnArrival && (original == 0 || len(s.replicas) == 1) {
 		s.knobs.Reach("jetstream/expectation-refused")
 		return 0, err
 	}

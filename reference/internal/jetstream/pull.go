@@ -193,6 +193,7 @@ func (c *consumer) fill(p *pull, m *message) {
 		p.Batch--
 	}
 	c.send(p.inbox, m, op)
+	c.shareWithWaiting(p, op)
 	p.served = true
 	p.putOffHeartbeat(c.now())
 	switch {

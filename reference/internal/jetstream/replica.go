@@ -49,11 +49,15 @@ type replica struct {
 	node   *node
 	disk
 	store store
+	// synced is what a power loss leaves of the disk.
+	synced disk
 
 	// blank says that it holds nothing of the stream's past, not even its start.
 	blank bool
 	// missedEntries says that entries were committed while it was down.
 	missedEntries bool
+	// forgetful says that it may have lost entries which it had acknowledged.
+	forgetful bool
 	// halted says that it applies nothing more. Only a bug leads there.
 	halted       bool
 	stalledUntil time.Time
@@ -83,7 +87,7 @@ func (r *replica) behind(other *replica) bool {
 }
 
 func (r *replica) current(leader *replica) bool {
-	return !r.node.down && !r.behind(leader) && r.committed >= leader.committed
+	return !r.node.out() && !r.forgetful && !r.behind(leader) && r.committed >= leader.committed
 }
 
 // commit applies the log up to an index, and returns the last change's result.
@@ -129,6 +133,7 @@ func (r *replica) install(s snapshot) {
 	r.store = openStore(s.clone(), &r.journal, r.stream.knobs)
 	r.store.blocks = newBlocks(&r.store)
 	r.store.skipBelowRaisedFirstSeq(r.stream.config.FirstSeq)
+	r.sync()
 }
 
 // follow makes the replica's log the leader's, and applies what is committed.
@@ -136,6 +141,9 @@ func (r *replica) follow(leader *replica) {
 	k := r.stream.knobs
 	r.letUpdateOvertake(leader)
 	r.judgeInterestAnew(leader)
+	if r.hasForked(leader) {
+		r.abandonFork(leader)
+	}
 	if r.blank || r.committed < leader.snapshot.index || r.committed > leader.lastIndex() {
 		k.Reach("jetstream/caught-up-by-snapshot")
 		r.catchUp(leader.currentSnapshot())
@@ -146,7 +154,7 @@ func (r *replica) follow(leader *replica) {
 		k.Reach("jetstream/uncommitted-entry-dropped")
 	}
 	r.copyLog(leader)
-	r.missedEntries = false
+	r.missedEntries, r.forgetful = false, false
 	r.commit(leader.committed)
 }
 

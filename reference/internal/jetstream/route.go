@@ -26,11 +26,11 @@ func (sub *subscription) send(message natswire.Op) {
 }
 
 // appendListeners finds who gets a message: every plain subscription, and the
-// least served one of each queue group. The deaf session may be nil.
-func (c *Cluster) appendListeners(found []*subscription, subject string, deaf *session) []*subscription {
+// least served one of each queue group. The sender may be nil.
+func (c *Cluster) appendListeners(found []*subscription, subject string, sender *session) []*subscription {
 	for _, s := range c.sessions {
 		for _, sub := range s.subscriptions {
-			if s == deaf || !natswire.Matches(sub.filter, subject) {
+			if !s.hears(sender) || !natswire.Matches(sub.filter, subject) {
 				continue
 			}
 			rival := -1
@@ -47,13 +47,17 @@ func (c *Cluster) appendListeners(found []*subscription, subject string, deaf *s
 	return found
 }
 
+func (s *session) hears(sender *session) bool {
+	return sender == nil || s.node.reaches(sender.node) && (s != sender || s.options.Echo)
+}
+
 // usualListeners keeps a list of them off the heap.
 const usualListeners = 4
 
 // deliver sends a message to those who listen on a subject, which need not be
 // the one that it shows, and reports whether anyone does.
-func (c *Cluster) deliver(subject string, deaf *session, message natswire.Op) bool {
-	listeners := c.appendListeners(make([]*subscription, 0, usualListeners), subject, deaf)
+func (c *Cluster) deliver(subject string, sender *session, message natswire.Op) bool {
+	listeners := c.appendListeners(make([]*subscription, 0, usualListeners), subject, sender)
 	for _, sub := range listeners {
 		sub.send(message)
 	}
@@ -69,8 +73,10 @@ func (c *Cluster) respond(inbox string, header natswire.Header, payload []byte) 
 
 // serve gives a client's message to JetStream, and reports whether any part of
 // it listens on that subject.
-func (c *Cluster) serve(op *natswire.Op) bool {
+func (c *Cluster) serve(op *natswire.Op, from *node) bool {
 	switch {
+	case from.cutOff:
+		return c.serveApart(op, from)
 	case strings.HasPrefix(op.Subject, natswire.APIDirectGet):
 		return c.directGet(op)
 	case strings.HasPrefix(op.Subject, natswire.APIConsumerNext):

@@ -60,7 +60,7 @@ func (s *session) Feed(p []byte) {
 		return
 	}
 	s.parser.Feed(p)
-	for !s.ended {
+	for !s.ended && !s.node.paused {
 		op, ok, err := s.parser.Next()
 		if err != nil {
 			s.fail(complaintAbout(err))
@@ -83,6 +83,9 @@ func complaintAbout(err error) string {
 }
 
 func (s *session) Drain(p []byte) int {
+	if s.node.paused {
+		return 0
+	}
 	n := copy(p, s.output[s.drained:])
 	if s.drained += n; s.drained >= s.backlog() {
 		s.output, s.drained = s.output[:copy(s.output, s.output[s.drained:])], 0
@@ -219,13 +222,9 @@ func (s *session) unsubscribe(op *natswire.Op) {
 }
 
 func (s *session) publish(op *natswire.Op) {
-	var deaf *session
-	if !s.options.Echo {
-		deaf = s
-	}
 	c := s.cluster
-	heard := c.deliver(op.Subject, deaf, natswire.Op{Subject: op.Subject, Reply: op.Reply, Header: op.Header, Payload: op.Payload})
-	if c.serve(op) || heard || op.Reply == "" || !s.options.NoResponders {
+	heard := c.deliver(op.Subject, s, natswire.Op{Subject: op.Subject, Reply: op.Reply, Header: op.Header, Payload: op.Payload})
+	if c.serve(op, s.node) || heard || op.Reply == "" || !s.options.NoResponders {
 		return
 	}
 	for _, sub := range s.subscriptions {

@@ -19,6 +19,8 @@ type message struct {
 	copied *bookmark
 	// unwanted says that it only uses up its sequence and its id.
 	unwanted bool
+	// Only a switch sets checkedOnArrival.
+	checkedOnArrival bool
 }
 
 // image is the contents of a store.

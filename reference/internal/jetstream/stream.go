@@ -23,8 +23,10 @@ type stream struct {
 
 	replicas []*replica
 	// leader is nil from its stop until an election, which is due at electionAt.
-	leader     *replica
-	term       uint64
+	leader *replica
+	term   uint64
+	// deposed is the latest leader to have been cut off or paused.
+	deposed    *replica
 	electionAt time.Time
 
 	// The leader holds queue and onCommit in memory, so they die with it.
@@ -70,7 +72,7 @@ func (s *stream) addReplicas(nodes []*node, from snapshot) {
 func (c *Cluster) spareNodes(count int, replicas []*replica) ([]*node, bool) {
 	nodes := make([]*node, 0, len(c.nodes))
 	for i := range c.nodes {
-		if n := &c.nodes[i]; len(nodes) < count && !n.down && replicaOn(n, replicas) == nil {
+		if n := &c.nodes[i]; len(nodes) < count && !n.out() && replicaOn(n, replicas) == nil {
 			nodes = append(nodes, n)
 		}
 	}
@@ -95,6 +97,23 @@ func (s *stream) adopt(config *settings) {
 	if config.Replicas != len(s.replicas) {
 		s.scale()
 	}
+	s.regroupConsumers()
+}
+
+// replace gives a spare node the replica of another.
+func (s *stream) replace(name string) {
+	s.knobs.Reach("jetstream/peer-replaced")
+	s.leader.takeSnapshot()
+	spare, _ := s.cluster.spareNodes(1, s.replicas)
+	s.addReplicas(spare, s.leader.snapshot)
+	if s.leader.node.name == name {
+		s.handOver("")
+	}
+	s.replicas = slices.DeleteFunc(s.replicas, func(r *replica) bool { return r.node.name == name })
+	s.regroupConsumers()
+}
+
+func (s *stream) regroupConsumers() {
 	for _, c := range slices.Clone(s.consumers) {
 		if !c.durable() && len(c.peers) == 1 && !slices.Contains(s.replicas, c.host) {
 			c.remove()
@@ -112,7 +131,7 @@ func (s *stream) scale() {
 	s.addReplicas(nodes, s.leader.snapshot)
 	for _, down := range []bool{true, false} {
 		for _, r := range slices.Clone(s.replicas) {
-			if len(s.replicas) > s.config.Replicas && r != s.leader && r.node.down == down {
+			if len(s.replicas) > s.config.Replicas && r != s.leader && r.node.out() == down {
 				s.replicas = without(s.replicas, r)
 			}
 		}
@@ -213,7 +232,7 @@ func (s *stream) mayProceed(startAt *time.Time, hasWork bool) bool {
 // nextTimer returns the zero time if nothing will fall due.
 func (s *stream) nextTimer() (next time.Time) {
 	switch {
-	case s.leader == nil && s.hasQuorum():
+	case s.leader == nil && s.mayElect():
 		next = s.electionAt
 	case s.idle():
 		next = earlier(s.expiryAt, earlier(s.releaseAt, s.copyAt))
@@ -250,7 +269,7 @@ func (s *stream) info(asked natswire.StreamInfoRequest) natswire.StreamInfo {
 	for _, r := range s.replicas {
 		if r != s.leader {
 			info.Cluster.Replicas = append(info.Cluster.Replicas, natswire.PeerInfo{
-				Name: r.node.name, Current: r.current(s.leader), Offline: r.node.down,
+				Name: r.node.name, Current: r.current(s.leader), Offline: r.node.out(),
 				Lag: s.leader.committed - min(r.committed, s.leader.committed),
 			})
 		}

@@ -32,13 +32,18 @@ var Generator = generate.New(generate.Grammar[*scene]{
 		{Play: orThemed((*model).outwait)},
 		{Play: orThemed((*model).info)},
 		{Play: orThemed((*model).updateOptions)},
+		{Play: (*scene).await},
+		{Play: (*scene).replace, Weight: 2},
 	},
 	MaxMoves: 24,
 })
 
 func start(d *generate.Draft) *scene {
 	server := jetstream.Server{SyncInterval: generate.Maybe(d.Shared, 5, "always")}
-	faults := drawFaults(d)
+	var faults []conformance.Step
+	if !scheduleHardships(d, &server) {
+		faults = drawFaults(d)
+	}
 	stream := drawStream(d)
 	m := newModel(d, stream)
 	// A cluster that stalls on a last id holds up its whole batch for minutes.
@@ -50,14 +55,18 @@ func start(d *generate.Draft) *scene {
 	if m.nodes = 1; d.Cluster {
 		m.nodes = 3
 	}
-	if d.Cluster && d.Shared.OneIn(8) && faults != nil {
-		m.nodes, server.Nodes = 5, 5
-		faults = spreadOverFive(d.Shared, faults)
+	if d.Cluster && d.Shared.OneIn(6) && faults != nil {
+		server.Nodes, faults = 5, spreadOverFive(d.Shared, faults)
 	}
+	m.nodes, m.crowded = max(m.nodes, server.Nodes), d.Shared.OneIn(4)
 	d.Schedule(faults...)
 	// Themes wait, and would hold up the faults of a batch that has none.
 	if d.Shared.NextBool() {
 		s.drawTheme(d, &server)
+	}
+	if faults == nil && !d.OneIn(16) {
+		// Many faults are refused on a stream in memory, which would leave its batch.
+		m.stream.Storage = ""
 	}
 	if server != (jetstream.Server{}) {
 		d.Add(server)
@@ -66,7 +75,7 @@ func start(d *generate.Draft) *scene {
 		d.Add(m.stream)
 	}
 	// Every cluster starts with three replicas, by which users choose or avoid clusters.
-	if m.nodes == 5 && m.stream.Kind == "" && !d.OneIn(3) {
+	if m.nodes == 5 && m.stream.Kind == "" && (faults == nil || d.NextBool()) {
 		m.add(d, jetstream.Update{Replicas: 5})
 	}
 	return s

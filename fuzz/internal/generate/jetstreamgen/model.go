@@ -28,6 +28,8 @@ type model struct {
 	consumers  []*consumer
 	// vague says that its sequences cannot be foretold.
 	vague bool
+	// crowded says that its requests come from several clients.
+	crowded bool
 
 	stored []message
 	holes  []uint64
@@ -41,6 +43,13 @@ func newModel(d *generate.Draft, stream jetstream.Stream) *model {
 
 // add addresses a step to the stream.
 func (m *model) add(d *generate.Draft, step conformance.Step) bool {
+	if m.crowded && m.addAs(d, sentByAnother(d, step)) {
+		return true
+	}
+	return m.addAs(d, step)
+}
+
+func (m *model) addAs(d *generate.Draft, step conformance.Step) bool {
 	if m.stream.Name == "" {
 		return d.Add(step)
 	}
