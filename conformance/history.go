@@ -49,6 +49,9 @@ func (h *History) Begin(step int) {
 	h.step = step
 }
 
+// Step is the index of the step under way.
+func (h *History) Step() int { return h.step }
+
 // Finished reports whether the final reading was reached.
 func (h *History) Finished() bool { return h.step >= len(h.scenario.Steps) }
 

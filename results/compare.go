@@ -5,12 +5,17 @@ import (
 	"slices"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/text"
 )
 
 // Comparison says what changed between a baseline and a later report.
 type Comparison struct {
 	// Pairs says which target was compared with which.
 	Pairs []Pair `json:"pairs"`
+	// Bugs groups the failures of both sides by their cause.
+	Bugs []BugChange `json:"bugs,omitempty"`
+	// Untested says in words what the comparison is silent about.
+	Untested []string `json:"untested,omitempty"`
 	// Regressed holds the cases that break a rule they did not break before,
 	// even if the failure is a known one for the new version.
 	Regressed []Change `json:"regressed,omitempty"`
@@ -52,12 +57,17 @@ func Compare(baseline, report *Report) (*Comparison, error) {
 		if pair.Before != nil {
 			before = baseline.casesOf(pair.Before.Name)
 			overlap = overlap || baseline.Fuzz != nil && report.Fuzz != nil
+			sides := [2]side{sideOf(*pair.Before, before), sideOf(target, report.casesOf(target.Name))}
+			comparison.Bugs, comparison.Untested = append(comparison.Bugs, bugsOf(sides)...), append(comparison.Untested, untested(sides)...)
 		}
 		shared := comparison.add(pair, before, report.casesOf(target.Name))
 		overlap = overlap || shared > 0
 	}
 	if !overlap {
 		return nil, errors.New("the baseline has no case in common with the report")
+	}
+	if comparison.NotRun > 0 {
+		comparison.Untested = append(comparison.Untested, text.Count(comparison.NotRun, "case")+" of the baseline, not run again")
 	}
 	return comparison, nil
 }

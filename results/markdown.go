@@ -79,6 +79,16 @@ func (m *markdown) comparison(comparison *Comparison) {
 		m.line("- %s", codeSpan(pair.String()))
 	}
 	m.line("")
+	for _, list := range comparison.BugLists() {
+		m.line("#### %s %s: %s\n\n| Effect | Bug | It takes | Cases |\n|---|---|---|--:|", cmp.Or(markdownIcons[list.Verdict], "➖"), list.Title, list.Summary())
+		listSome(m, list.Bugs, m.bug)
+	}
+	if comparison.Untested != nil {
+		m.line("#### Not tested\n")
+		listSome(m, comparison.Untested, func(gap string) { m.line("- %s", codeSpan(gap)) })
+	}
+	m.line("<details><summary>The cases that changed</summary>\n")
+	defer m.line("</details>\n")
 	for _, list := range comparison.lists() {
 		m.line("| %s %s | Target | Before | After | Rules |\n|---|---|---|---|---|", markdownIcons[list.Verdict], list.Title)
 		listSome(m, list.Changes, func(c Change) {
@@ -86,6 +96,20 @@ func (m *markdown) comparison(comparison *Comparison) {
 				codeSpan(cmp.Or(string(c.Before), "absent")), codeSpan(string(c.After)), codeSpans(c.Rules, " "))
 		})
 	}
+}
+
+func (m *markdown) bug(bug BugChange) {
+	title := codeSpan(bug.Title)
+	if bug.builtIn {
+		title = strings.NewReplacer("|", `\|`, "_", `\_`, "<", "&lt;").Replace(bug.Title)
+	}
+	if bug.builtIn && bug.Link != "" {
+		title += " [More](" + bug.Link + ")"
+	}
+	if bug.Note != "" {
+		title += "<br>" + codeSpan(bug.Note)
+	}
+	m.line("| %s | %s | %s | %d |", codeSpan(bug.Effect), title, codeSpan(bug.Trigger), len(bug.Cases))
 }
 
 func (m *markdown) failures(cases []*Case) {

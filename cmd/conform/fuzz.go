@@ -51,7 +51,7 @@ func newFuzzCommand() *cobra.Command {
 		Long: `Play generated scenarios on a target, and shrink each one that breaks a rule to a
 few lines that conform run replays. Ctrl-C keeps what was found.`,
 		Example: `  conform fuzz --target nats --time 5m --out report
-  conform fuzz --target nats@v2.8.4 --rule jetstream/no-over-purge --with stream.replicas:3 --max-findings 1
+  conform fuzz --target nats@v2.8.4 --known none --rule jetstream/no-over-purge --with stream.replicas:3 --max-findings 1
   conform fuzz --bug dcp-missed-stream-end --max-findings 1
   conform fuzz --frames --target nats
   conform fuzz --protocol xdcr --seed 7 --count 10000 --shard 2/4`,

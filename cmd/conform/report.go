@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -87,7 +88,7 @@ func (f *reportFlags) print(out terminal, report *results.Report) {
 		out.line(fmt.Sprintf("Scenarios fuzzed: %d", report.Fuzz.Scenarios))
 	}
 	if report.Baseline != nil {
-		out.comparison(report.Baseline)
+		out.comparison(report.Baseline, f.verbose)
 	}
 	if len(report.Cases) == 0 && report.Fuzz.Decided() == 0 {
 		out.line(out.yellow("Nothing was decided: these reports hold no case."))
@@ -97,10 +98,17 @@ func (f *reportFlags) print(out terminal, report *results.Report) {
 	}
 }
 
-func (t terminal) comparison(comparison *results.Comparison) {
+// comparison ends with what weighs most, which is what stays on the screen.
+func (t terminal) comparison(comparison *results.Comparison, verbose bool) {
+	const mostCases = 10
 	list := func(label string, changes []results.Change) {
-		for _, c := range changes {
-			was := fmt.Sprintf(" on %s: %s, now %s", c.Target, cmp.Or(c.Before, "absent"), c.After)
+		for i, c := range changes {
+			if i == mostCases && !verbose {
+				t.line(label + fmt.Sprintf(" and %d more; --verbose names them", len(changes)-i))
+				break
+			}
+			was := strings.ReplaceAll(fmt.Sprintf(": %s, now %s", cmp.Or(c.Before, "absent"), c.After), "known", "a known failure")
+			was = " on " + c.Target + was
 			if c.Rules != nil {
 				was += " (" + strings.Join(c.Rules, ", ") + ")"
 			}
@@ -110,10 +118,37 @@ func (t terminal) comparison(comparison *results.Comparison) {
 	list(t.green("FIXED"), comparison.Fixed)
 	list(t.yellow("UNDECIDED"), comparison.Undecided)
 	list(t.red("REGRESSED"), comparison.Regressed)
+	lists := comparison.BugLists()
+	for _, list := range slices.Backward(lists) {
+		t.bugs(list, verbose)
+	}
+	if comparison.Untested != nil {
+		t.line("\n" + t.bold("Not tested"))
+		for _, gap := range comparison.Untested {
+			t.paragraph("  ", gap)
+		}
+	}
+	t.line("")
+	for _, list := range lists {
+		t.line(list.Title + ": " + list.Summary())
+	}
 	for _, pair := range comparison.Pairs {
 		t.line(t.plain(pair.String()))
 	}
 	t.line(t.bold("Against the baseline: " + comparison.String()))
+}
+
+func (t terminal) bugs(list results.BugList, verbose bool) {
+	t.line("\n" + t.bold(list.Title))
+	for _, bug := range list.Bugs {
+		t.line("  " + t.bold(bug.Effect) + t.plain(", with "+cmp.Or(bug.Trigger, "steps that the report lacks")))
+		t.paragraph("    ", strings.TrimSpace(bug.Title+" "+bug.Note))
+		where := []string{bug.Cases[0], bug.Link}
+		if verbose {
+			where = append(slices.Clone(bug.Cases), bug.Link)
+		}
+		t.line("    " + t.faint(strings.TrimSpace(strings.Join(where, " "))))
+	}
 }
 
 func (f *reportFlags) exit(report *results.Report) exitCode {

@@ -19,8 +19,8 @@ Exit codes:
     2  bad usage or input, nothing selected, or a target that could not be used
     3  no violation, but every case was skipped, or one was inconclusive
   130  interrupted`,
-		Example: `  conform run                            # the suite, on the reference and the linked nats-server
-  conform run --target nats@v2.8.4       # a release with a real over-purge bug
+		Example: `  conform run                                    # the suite, on the reference and the linked nats-server
+  conform run --target nats@v2.8.4 --known none  # a release with a real over-purge bug
   conform explain jetstream/no-over-purge`,
 		Version:       version.Kit(),
 		SilenceErrors: true,
@@ -33,6 +33,8 @@ Exit codes:
 		newCheckCommand(),
 		newWatchCommand(),
 		newReportCommand(),
+		newExportCommand(),
+		newBisectCommand(),
 		newServeCommand(),
 		newCleanCommand(),
 		newListCommand(),

@@ -98,7 +98,7 @@ async function copy(button) {
 const clicks = {
   "[data-filter]": (chip) => choose({ verdict: chip.dataset.filter, search: filter.search }),
   ".cell": chooseCell,
-  ".changes button": (button) => jump({ ...button.dataset }),
+  "#baseline button": (button) => jump({ ...button.dataset }),
   "#focus": () => choose({}),
   ".copy": copy,
 };

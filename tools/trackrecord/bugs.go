@@ -12,6 +12,8 @@ type realBug struct {
 	// rule is the one that it breaks. If another bug breaks that too in the same
 	// cases, says is a part of the message that tells them apart.
 	rule, says string
+	// switchID is the reference's switch that re-enacts it, less "jetstream-".
+	switchID string
 	// orRule is one that it may break instead.
 	orRule string
 	// affected holds the releases that were known to have it. The page lists
@@ -25,19 +27,19 @@ func between(from, to string) conformance.Versions {
 
 var streamBugs = []realBug{
 	{
-		title: "A crashed replica replays a partial purge as a full one", upstream: "issue 4196, PRs 4212 and 4213",
+		title: "A crashed replica replays a partial purge as a full one", upstream: "issue 4196, PRs 4212 and 4213", switchID: "purge-replayed-as-full",
 		cases: "{purge/by-subject,crash/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*}", rule: "jetstream/no-over-purge", affected: between("", "2.9.17"),
 	},
 	{
-		title: "A cleanly restarted replica replays a partial purge as a full one", upstream: "issue 4196",
+		title: "A cleanly restarted replica replays a partial purge as a full one", upstream: "issue 4196", switchID: "purge-replayed-as-full",
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
-		title: "A cleanly restarted replica does that with no write after the purge", upstream: "issue 4196",
+		title: "A cleanly restarted replica does that with no write after the purge", upstream: "issue 4196", switchID: "purge-replayed-as-full",
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-last-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
-		title: "A crashed replica forgets a purge with keep", upstream: "PR 6685",
+		title: "A crashed replica forgets a purge with keep", upstream: "PR 6685", switchID: "purge-undone-by-crash",
 		cases: "crash/{keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
 	},
 	{
@@ -45,7 +47,7 @@ var streamBugs = []realBug{
 		cases: "sync-always/*keep-purge", rule: "jetstream/no-resurrection", affected: between("2.15.3", ""),
 	},
 	{
-		title: "A purge below sequence 1 removes everything, in files", upstream: "issue 4696, PR 8241",
+		title: "A purge below sequence 1 removes everything, in files", upstream: "issue 4696, PR 8241", switchID: "purge-below-one-removes-all",
 		cases: "bugs/purge{,-subject}-below-one", rule: "jetstream/no-over-purge", affected: between("", "2.12.1"),
 	},
 	{
@@ -53,23 +55,23 @@ var streamBugs = []realBug{
 		cases: "bugs/purge-below-one-in-memory", rule: "jetstream/no-over-purge", affected: between("", "2.9.25"),
 	},
 	{
-		title: "A crash undoes a partial purge or a rollup", upstream: "PR 6685",
+		title: "A crash undoes a partial purge or a rollup", upstream: "PR 6685", switchID: "purge-undone-by-crash",
 		cases: "bugs/crash-undoes-{purge,rollup}", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
 	},
 	{
-		title: "A crash undoes a delete", upstream: "probably PR 4450",
+		title: "A crash undoes a delete", upstream: "probably PR 4450", switchID: "delete-undone-by-crash",
 		cases: "{bugs/crash-undoes-delete,messages/duplicate-after-crash}", rule: "jetstream/no-resurrection", affected: between("", "2.9.25"),
 	},
 	{
-		title: "A restart empties a stream with a first sequence", upstream: "PR 6753",
+		title: "A restart empties a stream with a first sequence", upstream: "PR 6753", switchID: "first-seq-empties-on-restart",
 		cases: "bugs/restart-empties-first-seq", rule: "jetstream/no-lost-message", affected: between("2.10.7", "2.10.22"),
 	},
 	{
-		title: "A purge up to a deleted sequence is refused", upstream: "PR 5264",
+		title: "A purge up to a deleted sequence is refused", upstream: "PR 5264", switchID: "purge-to-hole-refused",
 		cases: "bugs/purge-up-to-hole", rule: "jetstream/correct-reply", affected: between("", "2.10.7"),
 	},
 	{
-		title: "A newly set limit per subject is not applied", upstream: "PR 8254",
+		title: "A newly set limit per subject is not applied", upstream: "PR 8254", switchID: "new-subject-limit-ignored",
 		cases: "bugs/new-subject-limit", rule: "jetstream/limits-hold", affected: between("", "2.14.0"),
 	},
 	{
@@ -77,7 +79,7 @@ var streamBugs = []realBug{
 		cases: "limits/lowered-with-discard-new", rule: "jetstream/no-lost-message", affected: between("", "2.9.25"),
 	},
 	{
-		title: "Subject counts outlive a purge", upstream: "PR 3860",
+		title: "Subject counts outlive a purge", upstream: "PR 3860", switchID: "subject-counts-outlive-purge",
 		cases: "bugs/subject-counts-outlive-purge", rule: "jetstream/counters-agree", affected: between("", "2.9.10"),
 	},
 	{
@@ -85,11 +87,11 @@ var streamBugs = []realBug{
 		cases: "bugs/subject-counts-outlive-far-purge", rule: "jetstream/counters-agree", affected: between("", "2.10.22"),
 	},
 	{
-		title: "A crash breaks the limit per subject", upstream: "PR 3579",
+		title: "A crash breaks the limit per subject", upstream: "PR 3579", switchID: "subject-limit-undone-by-crash",
 		cases: "bugs/crash-breaks-subject-limit", rule: "jetstream/no-resurrection", affected: between("", "2.8.4"),
 	},
 	{
-		title: "A delete past the end is never answered", upstream: "issue 7308, PR 7348",
+		title: "A delete past the end is never answered", upstream: "issue 7308, PR 7348", switchID: "delete-past-end-unanswered",
 		cases: "bugs/delete-past-end", rule: "jetstream/requests-answered", affected: between("2.9.10", "2.11.4"),
 	},
 	{
@@ -121,19 +123,23 @@ var streamExplanations = []explanation{
 	},
 	{
 		cases: "bugs/delete-past-end", rule: "jetstream/requests-answered", releases: between("", "2.8.4"),
-		why: "The bug was known from 2.9.10 on, and had not been tried on 2.8.4.",
+		ofTheRange: true,
+		why:        "The bug was known from 2.9.10 on, and had not been tried on 2.8.4.",
 	},
 	{
 		cases: "{stores,election}/*", rule: "jetstream/no-over-purge", releases: between("", "2.9.17"),
-		why: "The over-purge of issue 4196. These cases too crash a replica after a partial purge, and the key-value and object stores purge by subject.",
+		switchID: "purge-replayed-as-full",
+		why:      "The over-purge of issue 4196. These cases too crash a replica after a partial purge, and the key-value and object stores purge by subject.",
 	},
 	{
 		cases: "bugs/crash-revives-evicted*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.10.7"),
-		why: "The cases fail as was known, but by another bug. The crash undoes the purge itself (PR 6685), so the purged message comes back and leaves no room for the evicted one.",
+		switchID: "purge-undone-by-crash",
+		why:      "The cases fail as was known, but by another bug. The crash undoes the purge itself (PR 6685), so the purged message comes back and leaves no room for the evicted one.",
 	},
 	{
 		cases: "{stores,election,sync-always}/*", rule: "jetstream/no-resurrection", releases: between("2.10.7", "2.11.0"),
-		why: "On these releases a crash undoes a partial purge or a rollup under any setting (PR 6685), and these cases have one before a crash. That says nothing about the later bug with `sync_interval: always`.",
+		switchID: "purge-undone-by-crash",
+		why:      "On these releases a crash undoes a partial purge or a rollup under any setting (PR 6685), and these cases have one before a crash. That says nothing about the later bug with `sync_interval: always`.",
 	},
 	{
 		cases: "messages/duplicate-after-crash", rule: "jetstream/sequences-advance", releases: between("2.12.1", "2.12.1"),
@@ -145,11 +151,13 @@ var streamExplanations = []explanation{
 	},
 	{
 		cases: "bugs/purge*-below-one", rule: "jetstream/no-over-purge", releases: between("2.14.0", "2.14.0"),
-		why: "The bug was known up to 2.12.1, and had not been tried on 2.14.0.",
+		ofTheRange: true,
+		why:        "The bug was known up to 2.12.1, and had not been tried on 2.14.0.",
 	},
 	{
 		cases: "*/*", rule: "jetstream/settings-hold", releases: between("", "2.14.0"),
-		why: "A race: after a node of a cluster has started again, a stream reports that start as its time of creation.",
+		roams: true,
+		why:   "A race: after a node of a cluster has started again, a stream reports that start as its time of creation.",
 	},
 	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),

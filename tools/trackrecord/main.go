@@ -1,5 +1,6 @@
 // Command trackrecord measures what the kit catches, and writes the two pages
-// under results/. Run it from the root of the repository, on a quiet machine:
+// under results/. From the releases it also writes the known failures of the older
+// ones, and the versions in each write-up. Run it from the root of the repository, on a quiet machine:
 //
 //	go run ./tools/trackrecord [flags] [releases] [switches]
 package main

@@ -1,12 +1,17 @@
 package main
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/results"
 	"github.com/conform/conform/runner"
 )
@@ -75,5 +80,40 @@ func TestASwitchIsMeasured(t *testing.T) {
 	page, err := switchesPage(t.Context(), options{only: headlineSwitches[0], headlineSeeds: 2, time: time.Minute})
 	if err != nil || !strings.Contains(page, "## "+headline) || !strings.Contains(page, " | 2/2 | ") {
 		t.Errorf("error %v, page:\n%s", err, page)
+	}
+}
+
+func TestTheListKnowsEachFailureByItsBug(t *testing.T) {
+	broke := func(name, rule string) results.Case {
+		return results.Case{Name: "jetstream/" + name, Verdict: conformance.Fail, Findings: []conformance.Finding{{Rule: "jetstream/" + rule}}}
+	}
+	both := []results.Case{broke("purge/by-subject", "no-over-purge"), broke("election/keep-purge", "no-over-purge"), broke("found/purge-forgets-nak", "deliveries-arrive")}
+	text := knownList([]release{{"2.8.3", both}, {"2.8.4", both}, {"2.9.25", nil}, {"2.10.7", []results.Case{broke("content/odd", "well-formed")}}})
+	for _, want := range []string{
+		"issues/4196\nknown target=nats versions=2.8.3..2.8.4 bug=jetstream-purge-replayed-as-full ",
+		`case=jetstream/election/keep-purge rule=jetstream/no-over-purge sometimes=true reason="A crashed replica replays`,
+		"# purge-and-consumers.md\nknown target=nats versions=2.8.3..2.8.4 bug=jetstream-purge-forgets-naks ",
+		"# untraced\nknown target=nats versions=2.10.7 case=jetstream/content/odd ",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}
+
+// A scenario in a write-up is an indented block that starts with a step.
+func TestTheWriteUpsScenariosRunAsPasted(t *testing.T) {
+	files, _ := filepath.Glob("../../results/findings/*.md")
+	scenarios := 0
+	for _, file := range files {
+		for _, block := range regexp.MustCompile(`\n\n    (?:protocol jetstream|server |stream\b|publish |consumer ).*(?:\n    .*)*`).FindAll(must.Get(os.ReadFile(file)), -1) {
+			if _, err := conformance.Parse(file, block, runner.Protocols()...); err != nil && bytes.Contains(must.Get(os.ReadFile(file)), []byte("--target nats")) {
+				t.Errorf("%v:%s", err, block)
+			}
+			scenarios++
+		}
+	}
+	if scenarios < 40 {
+		t.Errorf("it found %d scenarios", scenarios)
 	}
 }

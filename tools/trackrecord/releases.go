@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -47,7 +48,7 @@ func releasesPage(ctx context.Context, o options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return s.Protocol != jetstream.Protocol && !isDiscovered(s.Name) })
+	suite = slices.DeleteFunc(suite, func(s *conformance.Scenario) bool { return s.Protocol.Port != jetstream.Protocol.Port })
 	writeUps, err := readWriteUps()
 	if err != nil {
 		return "", err
@@ -55,6 +56,11 @@ func releasesPage(ctx context.Context, o options) (string, error) {
 	measured, err := measureReleases(ctx, suite, o)
 	if err != nil {
 		return "", err
+	}
+	if o.only == "" {
+		if err := errors.Join(os.WriteFile(listFile, []byte(knownList(measured)), 0o644), updateWriteUps(measured, suite)); err != nil {
+			return "", err
+		}
 	}
 	return releasesOpening + provenance(fmt.Sprintf("-rounds %d releases", o.rounds)) +
 		knownOpening + knownTable(measured) + foundOpening + foundTable(measured, suite, writeUps) +

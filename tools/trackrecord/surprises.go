@@ -29,6 +29,11 @@ type explanation struct {
 	cases, rule string
 	releases    conformance.Versions
 	why         string
+	// switchID is that of the realBug which these cases show.
+	switchID string
+	// ofTheRange says that it explains the releases, and names no cause. roams says
+	// that the cause is a race, which may strike any of the cases.
+	ofTheRange, roams bool
 }
 
 // surprise is a measurement on one release that disagrees with realBugs.
