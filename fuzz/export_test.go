@@ -8,3 +8,6 @@ func ForgetSwitches(tb testing.TB) {
 	everyBug = nil
 	tb.Cleanup(func() { everyBug = all })
 }
+
+// ShrinkOnTheServer has a campaign shrink as it must for a bug that no switch re-enacts.
+func ShrinkOnTheServer(options *Options) { options.unguided = true }

@@ -64,6 +64,9 @@ type Options struct {
 	// finding that is not known, once shrunk. They are called one at a time.
 	Progress func(Progress)
 	Found    func(results.Case)
+
+	// unguided keeps the reference from doing a server's shrinking, for a benchmark.
+	unguided bool
 }
 
 // Progress is the state of a campaign.

@@ -85,7 +85,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 // shrinkBySwitch saves a real server all rounds but one, if a switch re-enacts the
 // failure: the reference does the shrinking, and the server must then fail alike.
 func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bool) {
-	if t.session.Info().Deterministic || len(found.bugs) == 0 {
+	if t.session.Info().Deterministic || len(found.bugs) == 0 || t.options.unguided {
 		return false
 	}
 	own := cast{found.bugs, t.all.info}
