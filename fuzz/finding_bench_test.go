@@ -39,15 +39,15 @@ func quarryOf(name, rule, trigger string) quarry {
 	return quarry{name, "jetstream/" + rule, regexp.MustCompile(`^(server[^;]*; )?stream replicas=3; (publish[^;]*; )*` + trigger + `; (publish[^;]*; )*(crash|restart|stop)`)}
 }
 
-// hunt has the time until each quarry was reported, shrunk and replayed.
-type hunt struct {
+// chase has the time until each quarry was reported, shrunk and replayed.
+type chase struct {
 	quarries []quarry
 	started  time.Time
 	took     map[string]time.Duration
 }
 
 // found reports whether nothing is left to find.
-func (h *hunt) found(name, steps string) bool {
+func (h *chase) found(name, steps string) bool {
 	const mostSteps = 7
 	for _, q := range h.quarries {
 		if h.took[q.name] == 0 && strings.Contains(name, filepath.Base(q.rule)) && q.steps.MatchString(steps) && strings.Count(steps, ";") < mostSteps {
@@ -75,14 +75,14 @@ func BenchmarkTimeToFinding(b *testing.B) {
 		}
 		for seed := 1; seed <= *findingSeeds; seed++ {
 			b.Run(fmt.Sprintf("%s/seed=%d", server.target, seed), func(b *testing.B) {
-				before := &hunt{server.quarries, time.Now(), map[string]time.Duration{}}
-				after := &hunt{server.quarries, time.Now(), map[string]time.Duration{}}
+				before := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
+				after := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
 				var both sync.WaitGroup
 				both.Go(func() { before.byCommand(b, released, server.target, rules, seed) })
 				after.inProcess(b, server.target, rules, seed)
 				both.Wait()
 				for _, q := range server.quarries {
-					seconds := func(h *hunt) float64 { return cmp.Or(h.took[q.name], *findingLimit).Seconds() }
+					seconds := func(h *chase) float64 { return cmp.Or(h.took[q.name], *findingLimit).Seconds() }
 					b.ReportMetric(seconds(before), q.name+"-released-s")
 					b.ReportMetric(seconds(after), q.name+"-s")
 					b.ReportMetric(seconds(before)/seconds(after), q.name+"-ratio")
@@ -102,7 +102,7 @@ func buildReleased(b *testing.B) string {
 	return filepath.Join(dir, "conform")
 }
 
-func (h *hunt) inProcess(b *testing.B, target string, rules []string, seed int) {
+func (h *chase) inProcess(b *testing.B, target string, rules []string, seed int) {
 	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
 	defer stop()
 	options := fuzz.Options{Seed: uint64(seed), Rules: rules, ShrinkTime: *findingLimit, Found: func(c results.Case) {
@@ -118,7 +118,7 @@ func (h *hunt) inProcess(b *testing.B, target string, rules []string, seed int) 
 
 var foundLine = regexp.MustCompile(`^found (\S+) after \S+ (.*)`)
 
-func (h *hunt) byCommand(b *testing.B, program, target string, rules []string, seed int) {
+func (h *chase) byCommand(b *testing.B, program, target string, rules []string, seed int) {
 	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
 	defer stop()
 	command := exec.CommandContext(ctx, program, "fuzz", "--target", target, "--known", "none", "--time", "0",

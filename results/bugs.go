@@ -152,7 +152,7 @@ func (b *sighted) judge(sides [2]side) {
 		}
 	}
 	switch race := cmp.Or(passed, &Case{}).Raced; {
-	case passed != nil && slices.ContainsFunc(other.listed, func(k conformance.KnownFailure) bool { return k.Reason == b.Title }):
+	case passed != nil && slices.ContainsFunc(other.listed, func(k conformance.KnownFailure) bool { return k.Bug != "" && k.Reason == b.Title }):
 		b.Note = "The " + word + " version is known to have it, although it did not show this time."
 	case passed != nil && race != nil:
 		b.Status, b.Note = status, fmt.Sprintf("A race, which the %s version passed %d times.", word, race.Hits)

@@ -50,6 +50,10 @@ func loadLore() (l *lore, err error) {
 	}
 	switches := reference.Bugs()
 	for _, entry := range known {
+		// These repeat the track record.
+		if strings.HasPrefix(entry.Source, "fixtures/releases.txt") {
+			continue
+		}
 		b := &realBug{reasons: []string{entry.Reason}, numbers: numbersIn(entry.Reason), rules: []string{entry.Rule}, cases: []string{entry.Case}, known: []conformance.KnownFailure{entry}}
 		if at := slices.IndexFunc(switches, func(s reference.Bug) bool { return s.ID == entry.Bug }); at >= 0 {
 			b.switches = switches[at : at+1]

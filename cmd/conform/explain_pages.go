@@ -55,6 +55,10 @@ func (p writeUp) section(heading string) []string {
 // fix is the page's section on versions, or on a page of many bugs this one's rows.
 func (p writeUp) fix(b *realBug, cases []string) []string {
 	paragraphs := p.section("Versions")
+	// A table from the track record says no more than that does.
+	if len(paragraphs) > 0 && strings.HasPrefix(paragraphs[0], "From the track record") {
+		return nil
+	}
 	if paragraphs != nil {
 		return paragraphs
 	}

@@ -39,6 +39,10 @@ var streamBugs = []realBug{
 		cases: "restart/{subject,seq,subject-seq,keep,subject-keep}-purge-last-*", rule: "jetstream/no-over-purge", affected: between("", "2.8.4"),
 	},
 	{
+		title: "A crash undoes a partial purge or a rollup", upstream: "PR 6685", switchID: "purge-undone-by-crash",
+		cases: "bugs/crash-undoes-{purge,rollup}", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
+	},
+	{
 		title: "A crashed replica forgets a purge with keep", upstream: "PR 6685", switchID: "purge-undone-by-crash",
 		cases: "crash/{keep,subject-keep}-purge-then-writes-*", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
 	},
@@ -53,10 +57,6 @@ var streamBugs = []realBug{
 	{
 		title: "A purge below sequence 1 removes everything, in memory", upstream: "issue 4696, PR 4698",
 		cases: "bugs/purge-below-one-in-memory", rule: "jetstream/no-over-purge", affected: between("", "2.9.25"),
-	},
-	{
-		title: "A crash undoes a partial purge or a rollup", upstream: "PR 6685", switchID: "purge-undone-by-crash",
-		cases: "bugs/crash-undoes-{purge,rollup}", rule: "jetstream/no-resurrection", affected: between("2.10.7", "2.10.22"),
 	},
 	{
 		title: "A crash undoes a delete", upstream: "probably PR 4450", switchID: "delete-undone-by-crash",
@@ -105,6 +105,10 @@ var streamBugs = []realBug{
 var discovered = []string{"jetstream/found/*", "nats-frames/headers/ends-at-colon", "nats-frames/json/negative-offset"}
 
 var streamExplanations = []explanation{
+	{
+		cases: "found/refused-delete-replayed", rule: "jetstream/requests-answered", releases: between("", "2.11.4"), switchID: "delete-past-end-unanswered",
+		why: "The case ends early, since its delete is never answered (issue 7308).",
+	},
 	{
 		cases: "content/compressed", rule: "jetstream/no-lost-message", releases: between("2.10.0", "2.11.0"),
 		why: "[Erasing a message ruins a compressed block](findings/nats-fixed-upstream.md).",

@@ -89,30 +89,48 @@ func (r release) causeOf(c results.Case, finding conformance.Finding, list confo
 	return cause{reason: "Cases that break " + finding.Rule + " on an older release, for a cause that has not been traced."}
 }
 
+// subject is an entry, less its versions. One with no name is for the fuzzer.
+type subject struct {
+	cause
+	name, rule string
+}
+
+func (r release) subjects(list conformance.KnownFailures) (subjects []subject) {
+	listed := list.For("", "nats", r.version)
+	add := func(found cause, name, rule string, seen bool) {
+		if len(listed.OfCase(name).OfRule(rule)) == 0 {
+			subjects = append(subjects, subject{found, name, rule})
+		}
+		if seen && found.switchID != "" && !slices.ContainsFunc(listed, func(k conformance.KnownFailure) bool { return k.Bug == found.switchID }) {
+			subjects = append(subjects, subject{cause: found})
+		}
+	}
+	for _, c := range r.cases {
+		for _, finding := range c.Findings {
+			add(r.causeOf(c, finding, list), cmp.Or(r.roaming(finding.Rule, c.Name), c.Name), finding.Rule, true)
+		}
+	}
+	// A playing may miss a race of the newest release, or a bug that upstream knows of.
+	for _, entry := range list {
+		if entry.Sometimes && entry.Case != "" {
+			add(causeOfEntry(entry, list), entry.Case, entry.Rule, false)
+		}
+	}
+	for _, bug := range realBugs {
+		if sighting := r.sighting(bug.covers, bug.showsIn); bug.affected.Contains(r.version) && sighting.shown < sighting.decided {
+			add(bug.cause(), bug.glob(), bug.rule, false)
+		}
+	}
+	return subjects
+}
+
 // knownList has an entry for each failure that the built-in list lacks without it.
 func knownList(measured []release) string {
 	list := handList()
-	type subject struct {
-		cause
-		name, rule string
-	}
 	seen := map[subject][]int{}
 	for at, r := range measured {
-		listed := list.For("", "nats", r.version)
-		for _, c := range r.cases {
-			for _, finding := range c.Findings {
-				found := r.causeOf(c, finding, list)
-				name := c.Name
-				if glob := r.roaming(finding.Rule); glob != "" && found.switchID == "" {
-					name = glob
-				}
-				if found.switchID != "" && !slices.ContainsFunc(listed, func(k conformance.KnownFailure) bool { return k.Bug == found.switchID }) {
-					seen[subject{cause: found}] = append(seen[subject{cause: found}], at)
-				}
-				if len(listed.OfCase(c.Name).OfRule(finding.Rule)) == 0 {
-					seen[subject{found, name, finding.Rule}] = append(seen[subject{found, name, finding.Rule}], at)
-				}
-			}
+		for _, s := range r.subjects(list) {
+			seen[s] = append(seen[s], at)
 		}
 	}
 	text, heading := listOpening, cause{}
@@ -135,9 +153,9 @@ func knownList(measured []release) string {
 }
 
 // roaming returns the glob of the cases that a race may strike in a rule, or "".
-func (r release) roaming(rule string) string {
+func (r release) roaming(rule, name string) string {
 	for _, e := range explanations {
-		if e.roams && e.rule == rule && e.releases.Contains(r.version) {
+		if e.roams && e.rule == rule && e.releases.Contains(r.version) && !isDiscovered(name) {
 			return "jetstream/" + e.cases
 		}
 	}
