@@ -93,7 +93,9 @@ func BenchmarkTimeToFinding(b *testing.B) {
 }
 
 func buildReleased(b *testing.B) string {
-	dir := b.TempDir()
+	// A folder that stays the same lets Go keep what it has compiled.
+	dir := filepath.Join(must.Get(os.UserCacheDir()), "conform-"+releasedCommit)
+	must.Do(os.MkdirAll(dir, 0o777))
 	command := exec.CommandContext(b.Context(), "sh", "-c", `git archive `+releasedCommit+` | tar -x -C "$0" && cd "$0" && go build ./cmd/conform`, dir)
 	command.Dir = ".."
 	if output, err := command.CombinedOutput(); err != nil {
@@ -106,6 +108,7 @@ func (h *chase) inProcess(b *testing.B, target string, rules []string, seed int)
 	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
 	defer stop()
 	options := fuzz.Options{Seed: uint64(seed), Rules: rules, ShrinkTime: *findingLimit, Found: func(c results.Case) {
+		b.Logf("%s, first seen at %.0f s, at %.0f s", c.Name, c.Seconds, time.Since(h.started).Seconds())
 		if ctx.Err() == nil && h.found(c.Name, strings.Join(slices.Delete(strings.Split(strings.TrimSpace(c.Scenario), "\n"), 0, 2), "; ")) {
 			stop()
 		}

@@ -112,8 +112,12 @@ func (r release) subjects(list conformance.KnownFailures) (subjects []subject) {
 	}
 	// A playing may miss a race of the newest release, or a bug that upstream knows of.
 	for _, entry := range list {
-		if entry.Sometimes && entry.Case != "" {
-			add(causeOfEntry(entry, list), entry.Case, entry.Rule, false)
+		if !entry.Sometimes || entry.Case == "" {
+			continue
+		}
+		add(causeOfEntry(entry, list), entry.Case, entry.Rule, false)
+		if at := slices.IndexFunc(realBugs, func(b realBug) bool { return b.covers(entry.Case) }); at >= 0 {
+			add(realBugs[at].cause(), entry.Case, realBugs[at].rule, false)
 		}
 	}
 	for _, bug := range realBugs {
