@@ -102,7 +102,7 @@ func (c *campaign) run(ctx context.Context) error {
 	var err error
 	if info := c.session.Info(); info.Deterministic || info.Parallel == 1 {
 		err = c.search(searching, func(source *source, wave []specimen) {
-			c.play(searching, source, wave, func() {}, func(next arrival) { c.triage.take(until, next) })
+			c.play(searching, source, wave, func() {}, func(next arrival) { c.triage.take(until, next) }, false)
 		})
 	} else {
 		err = c.searchBesideTriage(until)
@@ -123,7 +123,7 @@ func (c *campaign) searchBesideTriage(until deadlines) error {
 		leave, learnt := c.triage.room.enter(until.searching), make(chan struct{})
 		playing.Go(func() {
 			defer leave()
-			c.play(until.searching, source, wave, func() { close(learnt) }, func(next arrival) { arrivals <- next })
+			c.play(until.searching, source, wave, func() { close(learnt) }, func(next arrival) { arrivals <- next }, wave[0].recipe.Skeleton.Cluster)
 		})
 		<-learnt
 	})
@@ -154,8 +154,9 @@ func (c *campaign) search(searching context.Context, play func(*source, []specim
 }
 
 // play calls learnt once the source knows the states that the wave takes the
-// reference to, which is before a real server plays it.
-func (c *campaign) play(ctx context.Context, source *source, wave []specimen, learnt func(), deliver func(arrival)) {
+// reference to, which is before a real server plays it. With early it also delivers
+// each failure at once, since a batch on a cluster may have minutes to go.
+func (c *campaign) play(ctx context.Context, source *source, wave []specimen, learnt func(), deliver func(arrival), early bool) {
 	c.progress.doing("fuzzing " + source.generator.Protocol.Name)
 	reached, isLearnt := make([][]string, len(wave)), false
 	hooks := runner.Hooks{
@@ -173,6 +174,18 @@ func (c *campaign) play(ctx context.Context, source *source, wave []specimen, le
 			isLearnt = true
 			learnt()
 		},
+	}
+	var heralds sync.WaitGroup
+	defer heralds.Wait()
+	if early {
+		hooks.Failing = func(index int, outcome runner.Outcome) {
+			failures := failuresOf(wave[index].scenario, outcome, true)
+			for i := range failures {
+				failures[i].variant, failures[i].provisional = true, true
+			}
+			// The batch must not wait for a triage that is busy.
+			heralds.Go(func() { deliver(arrival{failures: failures}) })
+		}
 	}
 	outcomes, lost := c.session.Play(ctx, scenariosOf(wave), hooks)
 	arrive := func(wave []specimen, outcomes []runner.Outcome) {

@@ -17,8 +17,9 @@ type failure struct {
 	rule     string
 	// cluster says that it was generated for several nodes.
 	cluster bool
-	// variant says that it came of a second look, not from the generator.
-	variant bool
+	// variant says that it is not to be counted: it came of a second look, or is
+	// provisional. Such a one came before the end of its batch, and will come again.
+	variant, provisional bool
 	// bugs are the switches that repeat it, once it has been reenacted.
 	bugs      []string
 	reenacted bool

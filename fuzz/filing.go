@@ -48,8 +48,8 @@ func (t *triage) refile(ctx context.Context, old, again *group) {
 		return
 	}
 	t.remove(old)
-	// Its own failure is counted anew.
-	old.hits--
+	// Its own failure is counted already.
+	again.variant = true
 	t.merge(t.file(ctx, again), old)
 }
 

@@ -1,3 +1,5 @@
+//go:build unix
+
 package fuzz_test
 
 import (
@@ -13,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -78,9 +81,14 @@ func BenchmarkTimeToFinding(b *testing.B) {
 				before := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
 				after := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
 				var both sync.WaitGroup
-				both.Go(func() { before.byCommand(b, released, server.target, rules, seed) })
+				var releasedWork time.Duration
+				workBefore := processorTime()
+				both.Go(func() { releasedWork = before.byCommand(b, released, server.target, rules, seed) })
 				after.inProcess(b, server.target, rules, seed)
 				both.Wait()
+				work := processorTime() - workBefore - releasedWork
+				b.ReportMetric(releasedWork.Seconds(), "released-cpu-s")
+				b.ReportMetric(work.Seconds(), "cpu-s")
 				for _, q := range server.quarries {
 					seconds := func(h *chase) float64 { return cmp.Or(h.took[q.name], *findingLimit).Seconds() }
 					b.ReportMetric(seconds(before), q.name+"-released-s")
@@ -108,7 +116,7 @@ func (h *chase) inProcess(b *testing.B, target string, rules []string, seed int)
 	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
 	defer stop()
 	options := fuzz.Options{Seed: uint64(seed), Rules: rules, ShrinkTime: *findingLimit, Found: func(c results.Case) {
-		b.Logf("%s, first seen at %.0f s, at %.0f s", c.Name, c.Seconds, time.Since(h.started).Seconds())
+		b.Logf("first seen at %.0f s, reported at %.0f s: %s", c.Seconds, time.Since(h.started).Seconds(), strings.ReplaceAll(c.Scenario, "\n", "; "))
 		if ctx.Err() == nil && h.found(c.Name, strings.Join(slices.Delete(strings.Split(strings.TrimSpace(c.Scenario), "\n"), 0, 2), "; ")) {
 			stop()
 		}
@@ -121,7 +129,7 @@ func (h *chase) inProcess(b *testing.B, target string, rules []string, seed int)
 
 var foundLine = regexp.MustCompile(`^found (\S+) after \S+ (.*)`)
 
-func (h *chase) byCommand(b *testing.B, program, target string, rules []string, seed int) {
+func (h *chase) byCommand(b *testing.B, program, target string, rules []string, seed int) (work time.Duration) {
 	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
 	defer stop()
 	command := exec.CommandContext(ctx, program, "fuzz", "--target", target, "--known", "none", "--time", "0",
@@ -136,4 +144,15 @@ func (h *chase) byCommand(b *testing.B, program, target string, rules []string, 
 	}
 	// It exits 130, or 1.
 	_ = command.Wait()
+	return command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+}
+
+// processorTime includes that of the children that have ended.
+func processorTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		must.Do(syscall.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }

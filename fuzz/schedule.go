@@ -138,7 +138,8 @@ func (t *triage) dispatch(until deadlines) {
 func (t *triage) canPlay(ctx context.Context) bool { return t.lost == nil && ctx.Err() == nil }
 
 func (t *triage) startShrinking(ctx context.Context, found *group) {
-	b, started, playable := t.backlogs[found.symptom()], time.Now(), t.canPlay(ctx)
+	symptom := found.symptom()
+	b, started, playable := t.backlogs[symptom], time.Now(), t.canPlay(ctx)
 	b.busy = true
 	leave := t.room.shrink()
 	t.start(func() func() {
@@ -149,11 +150,15 @@ func (t *triage) startShrinking(ctx context.Context, found *group) {
 		}
 		return func() {
 			t.lost = cmp.Or(t.lost, lost)
+			if t.parked -= len(b.waiting); found.provisional && found.known == nil && found.reproduced.Hits == 0 {
+				delete(t.backlogs, symptom)
+				t.enqueue(slices.DeleteFunc(b.waiting, func(f failure) bool { return f.provisional }))
+				return
+			}
 			filedUnder := t.file(ctx, found)
 			if filedUnder != found || found.known != nil {
 				t.idle += time.Since(started)
 			}
-			t.parked -= len(b.waiting)
 			t.enqueue(b.settle(found, filedUnder))
 		}
 	})

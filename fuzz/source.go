@@ -16,9 +16,9 @@ const (
 	// A stream costs a cluster ten times what it costs a lone server, and more in
 	// a large batch. Waves take turns between the two.
 	clusterBatch = 50
-	// The first batches on clusters have one fault if possible, so that a short
-	// campaign hears of them.
-	quickBatches = 3
+	// The first batches on clusters have one fault and nothing that waits, if possible,
+	// so that a short campaign hears of them. quickProbes of a skeleton tell that.
+	quickBatches, quickProbes = 4, 8
 	// skeletonTries and recipeTries bound the search for what the target can
 	// play and the options allow.
 	skeletonTries = 64
@@ -90,8 +90,8 @@ func (s *source) anyBatch(cluster bool) []specimen {
 	}
 	for tries := range skeletonTries {
 		skeleton := generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}
-		quick := cluster && s.clusterWaves <= quickBatches && tries < skeletonTries/2
-		if quick && countFaults(s.generator.Write(s.generator.Draw(s.dice, skeleton))) != 1 {
+		quick := cluster && s.clusterWaves <= quickBatches && tries < skeletonTries*3/4
+		if quick && !s.isQuick(skeleton) {
 			continue
 		}
 		if batch := s.batch(skeleton, size); len(batch) > 0 {
@@ -101,6 +101,18 @@ func (s *source) anyBatch(cluster bool) []specimen {
 	}
 	s.barren[cluster]++
 	return nil
+}
+
+// slow scenarios wait for deliveries, copies or a node that does not answer.
+var slow = conformance.Shape{"consumer|stream.name|publish.expect-last-id|server.nodes|partition|pause"}
+
+func (s *source) isQuick(skeleton generate.Skeleton) bool {
+	for range quickProbes {
+		if probe := s.generator.Write(s.generator.Draw(s.dice, skeleton)); countFaults(probe) != 1 || probe.Has(slow) {
+			return false
+		}
+	}
+	return true
 }
 
 func countFaults(scenario *conformance.Scenario) (faults int) {

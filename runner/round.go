@@ -67,7 +67,15 @@ func (r *round) newTrial(index int) *target.Trial {
 	if r.hooks.Trace != nil {
 		trace = r.hooks.Trace(index)
 	}
-	return &target.Trial{Scenario: r.scenarios[index], History: conformance.NewHistory(r.scenarios[index], trace), Reached: r.reached(index)}
+	trial := &target.Trial{Scenario: r.scenarios[index], History: conformance.NewHistory(r.scenarios[index], trace), Reached: r.reached(index)}
+	if r.hooks.Failing != nil {
+		trial.Ended = func() {
+			if trial.History.Failed() {
+				r.hooks.Failing(index, Outcome{Judgement: r.judge(trial, r.models[index])})
+			}
+		}
+	}
+	return trial
 }
 
 func (r *round) finish(index int, outcome Outcome) {

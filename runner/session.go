@@ -60,6 +60,9 @@ type Hooks struct {
 	AllReached func()
 	// Trace returns the receiver of a scenario's frames, or nil.
 	Trace func(index int) func(conformance.Frame)
+	// Failing may get a failure before its batch has ended. The outcome that follows
+	// stands, and may put it down to the machine.
+	Failing func(index int, outcome Outcome)
 	// Done gets each outcome as soon as it is known.
 	Done func(index int, outcome Outcome)
 }

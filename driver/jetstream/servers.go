@@ -85,7 +85,11 @@ func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error)
 	defer s.disarm()
 	s.upgradesUnasked = s.Upgrades && !trials[0].Scenario.Has(conformance.Shape{"upgrade"})
 	errs := batch.Run(len(trials), batchWidth, func(i int, member batch.Member) error {
-		return s.play(ctx, trials[i], i, member)
+		err := s.play(ctx, trials[i], i, member)
+		if err == nil && trials[i].Ended != nil {
+			trials[i].Ended()
+		}
+		return err
 	})
 	for i, err := range errs {
 		if trials[i].Err = err; lost == nil && errors.Is(err, errUnreachable) {

@@ -99,6 +99,9 @@ type Trial struct {
 	// Reached, if not nil, hears of the states that the reference reaches.
 	// Other targets ignore it.
 	Reached func(state string)
+	// Ended, if not nil, may be called once the trial has been played with no error,
+	// while others of its batch go on.
+	Ended func()
 	// Remains, if not nil, may be called once the trial's servers have ended. It is
 	// offered a function that writes their logs and stores as a .tar.gz.
 	Remains func(archive func(io.Writer) error)
