@@ -148,7 +148,7 @@ type ClusterInfo struct {
 
 // Migration is a change of a group's nodes.
 type Migration struct {
-	Created time.Time `json:"created"`
+	Name string `json:"name"`
 }
 
 // PeerInfo is a leader's opinion of a follower.
