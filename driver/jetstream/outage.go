@@ -232,7 +232,7 @@ func (p *player) recover(andRead bool) error {
 	case p.busy:
 		return nil
 	case !p.hasQuorum():
-		return p.at(p.sites, p.hopeForLeader)
+		return p.member.Idle(func() error { return p.at(p.sites, p.hopeForLeader) })
 	}
 	if err := p.land(); err != nil {
 		return err

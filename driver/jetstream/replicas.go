@@ -217,7 +217,7 @@ func (p *player) placeConsumer(c *client, got *delivery, policy string) (consume
 	if err != nil {
 		return consumer, err
 	}
-	reply, err := c.await(subject, placementLimit, got.take)
+	reply, err := p.awaitPlacement(c, subject, got)
 	if err == nil {
 		consumer, err = decode[natswire.ConsumerInfo](reply.Payload)
 	}
@@ -228,6 +228,21 @@ func (p *player) placeConsumer(c *client, got *delivery, policy string) (consume
 		return consumer, malformedError{fmt.Errorf("a consumer of stream %s is called %.80q, of stream %.80q", p.stream.name, consumer.Name, consumer.Stream)}
 	}
 	return consumer, checkType(consumer.Reply, "consumer_create")
+}
+
+// awaitPlacement lets others work meanwhile if the consumer may have gone to a node that is out.
+func (p *player) awaitPlacement(c *client, subject string, got *delivery) (reply natswire.Op, err error) {
+	const usually = 100 * time.Millisecond
+	if reply, err = c.await(subject, usually, got.take); !errors.Is(err, errSilence) {
+		return reply, err
+	}
+	await := func() error { reply, err = c.await(subject, placementLimit-usually, got.take); return err }
+	if p.servers.out() > 0 {
+		err = p.member.Idle(await)
+	} else {
+		err = await()
+	}
+	return reply, err
 }
 
 // collect takes silence for the end, since a store that miscounts announces

@@ -61,10 +61,13 @@ func (s *stream) strandAbsent() {
 
 func (r *replica) overlooksDamage() bool {
 	k, held := r.stream.knobs, r.snapshot.messages
-	if !k.Has(damageUnnoticed) || len(r.journal) > 0 || len(held) == 0 {
+	if !k.Has(damageUnnoticed) || len(r.journal) > 0 {
 		return false
 	}
-	k.Corrupt(damageUnnoticed)
+	// The record may also be a tombstone, or a message that is gone anyway.
+	if k.Corrupt(damageUnnoticed); len(held) == 0 {
+		return false
+	}
 	at := (len(held)/2 + k.Race(len(held))) % len(held)
 	r.snapshot.messages = slices.Concat(held[:at], held[at+1:])
 	r.sync()
