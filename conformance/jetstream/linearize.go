@@ -120,7 +120,12 @@ func (w *world) isOverwrittenIn(shown map[uint64]Message) bool {
 }
 
 func (a state) equals(b state) bool {
-	return a.world == b.world || a.world != nil && b.world != nil && a.same(b.world)
+	return a.world == b.world || a.world != nil && b.world != nil && a.samePast(b.world)
+}
+
+// samePast counts removed messages too, since a read or a delivery may have shown one.
+func (w *world) samePast(other *world) bool {
+	return w.same(other) && slices.EqualFunc(w.entries, other.entries, func(a, b entry) bool { return a.Message == b.Message })
 }
 
 // prepare makes every request with an unknown outcome a straggler of the first worlds.
@@ -341,7 +346,7 @@ func (s *search) end(w *world) bool {
 	guided := w.clone()
 	guided.expireAs(s.shown, s.reading.Counters.LastSeq, s.now)
 	switch fits := len(guided.faultsIn(s.reading)) == 0; {
-	case fits && !slices.ContainsFunc(s.fitting, w.same):
+	case fits && !slices.ContainsFunc(s.fitting, w.samePast):
 		s.fitting, s.steps = append(s.fitting, w), max(s.steps, searchSteps-furtherSteps)
 	case !fits && len(s.near) < mostEnds:
 		s.near = append(s.near, w)

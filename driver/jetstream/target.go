@@ -168,12 +168,28 @@ func (t *launcher) playOn(ctx context.Context, setup Setup, trials []*target.Tri
 			trial.Err = err
 		}
 	}
+	if setup.Nodes > 1 {
+		dropStrays(trials)
+	}
 	if err == nil || played && (died || cramped) {
 		t.failures.Store(0)
 	} else if ctx.Err() == nil && t.failures.Add(1) >= mostFailuresInARow {
 		return err
 	}
 	return nil
+}
+
+// dropStrays spares a campaign a further cluster for the few that did not fit this one.
+func dropStrays(trials []*target.Trial) {
+	strays := slices.DeleteFunc(slices.Clone(trials), func(trial *target.Trial) bool {
+		return trial.Scenario.File != "" || !errors.Is(trial.Err, target.ErrRegroup)
+	})
+	if 4*len(strays) < len(trials) {
+		for _, trial := range strays {
+			trial.History.Doubt(trial.Err.Error())
+			trial.Err = nil
+		}
+	}
 }
 
 // withServers ends use's context, with the reason, if a server exits unasked.

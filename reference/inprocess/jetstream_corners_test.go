@@ -32,6 +32,7 @@ func TestHiddenChoicesGiveNoFinding(t *testing.T) {
 		"stream replicas=3; publish a; stepdown inflight=true async=true; purge; partition n1",
 		"consumer c backoff=300ms; publish a; pull c async=true; pull c expires=10ms; ack c; crash n1",
 		"publish a client=x async=true; publish a; stepdown async=true",
+		"stream max-bytes=81; publish b count=3 async=true; crash n1; get next=b client=y; publish b",
 		"publish a; consumer c backoff=1m; pull c; ack c; progress c 1",
 		"publish a; consumer c ack-wait=100ms max-deliver=3; pull c; wait 200ms; consumer c max-deliver=1",
 	} {

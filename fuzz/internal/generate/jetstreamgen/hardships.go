@@ -71,7 +71,7 @@ func (h hardships) blow(node string, mayDamage bool) {
 	case roll < 6 && mayDamage && node != jetstream.All:
 		h.ScheduleAfter(write, jetstream.Stop{Node: node, Kill: h.dice.OneIn(3)})
 		h.Schedule(jetstream.Damage{
-			Node: node, File: generate.Pick(h.dice, "", "", "block", "snapshot", "log", "all"), How: generate.Pick(h.dice, "", "flip", "truncate", "remove"),
+			Node: node, File: generate.Pick(h.dice, "", "", "block", "block", "snapshot", "log", "all"), How: generate.Pick(h.dice, "", "", "flip", "flip", "truncate", "remove"),
 		}, jetstream.Start{})
 	case roll < 11:
 		if h.dice.NextBool() {
