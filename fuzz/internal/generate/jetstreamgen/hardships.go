@@ -69,10 +69,9 @@ func (h hardships) takeOut(node string) (out, back conformance.Step) {
 func (h hardships) blow(node string, mayDamage bool) {
 	switch roll := h.dice.Below(16); {
 	case roll < 6 && mayDamage && node != jetstream.All:
-		h.ScheduleAfter(write, jetstream.Stop{Node: node, Kill: h.dice.OneIn(3)})
-		h.Schedule(jetstream.Damage{
-			Node: node, File: generate.Pick(h.dice, "", "", "block", "block", "snapshot", "log", "all"), How: generate.Pick(h.dice, "", "", "flip", "flip", "truncate", "remove"),
-		}, jetstream.Start{})
+		if h.damage(node); h.dice.NextBool() {
+			h.damage(h.nodes[2])
+		}
 	case roll < 11:
 		if h.dice.NextBool() {
 			h.Schedule(jetstream.Sync{})
@@ -87,6 +86,15 @@ func (h hardships) blow(node string, mayDamage bool) {
 			h.Schedule(jetstream.Downgrade{Node: node})
 		}
 	}
+}
+
+// damage mostly goes for the messages themselves.
+func (h hardships) damage(node string) {
+	h.ScheduleAfter(write, jetstream.Stop{Node: node, Kill: h.dice.OneIn(4)})
+	h.Schedule(jetstream.Damage{
+		Node: node, File: generate.Pick(h.dice, "", "", "", "block", "block", "snapshot", "log", "all"),
+		How: generate.Pick(h.dice, "", "", "flip", "flip", "truncate", "remove"),
+	}, jetstream.Start{})
 }
 
 // moveMajority has one majority write, and then another go on, so that all rests on
