@@ -204,7 +204,7 @@ func TestAShallowBugDoesNotHideADeepOne(t *testing.T) {
 		t.Skip("it plays thousands of scenarios")
 	}
 	on := newTarget(t, "reference", "jetstream-purge-below-one-removes-all", "jetstream-purge-replayed-as-full")
-	report := run(t, on, fuzz.Options{Seed: 1, Count: 256, Rules: []string{"jetstream/no-over-purge"}})
+	report := run(t, on, fuzz.Options{Seed: 1, Count: 256, Rules: []string{"jetstream/no-over-purge"}, With: conformance.Shape{"purge", "stream.replicas:3"}})
 	for _, needsFault := range []bool{false, true} {
 		if !slices.ContainsFunc(report.Cases, func(c results.Case) bool { return saved(t, c).Has(conformance.Shape{"crash|stop"}) == needsFault }) {
 			t.Errorf("no finding with a fault = %t among %+v", needsFault, report.Cases)

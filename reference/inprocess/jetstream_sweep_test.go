@@ -17,11 +17,12 @@ import (
 
 var jetStreamTries = flag.Int("jetstream-tries", 1, "make each change of the JetStream sweep to so many messages")
 
-// sweptSteps bring about every kind of reply, as a success and as a refusal.
+// sweptSteps bring about every kind of reply, as a success and as a refusal. Each message is
+// shown twice, since nothing can be held against a timestamp that is given once.
 const sweptSteps = `allow-direct=true max-msgs=50 max-msgs-per-subject=9 max-bytes=9000 max-msg-size=900 first-seq=5
 	publish a id=x headers=Color:red; publish b count=2; publish c size=0; publish a id=x; publish a expect-last-seq=99
 	expect last-seq=8
-	get 5; get 99; get last=a direct=true; get 99 direct=true
+	get 5; get 6; get 7; get 99; get last=a direct=true; get 99 direct=true
 	delete 6; delete 99; info subjects=> offset=1 deleted=true
 	purge filter=b; purge seq=2 keep=1
 	update max-msgs=40; update storage=memory; stepdown
