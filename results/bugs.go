@@ -144,7 +144,9 @@ func (b *sighted) judge(sides [2]side) {
 		switch twin := other.named(c.Name); {
 		case twin == nil || c.Fuzzed:
 		case twin.Verdict == conformance.Pass:
-			passed = twin
+			if passed == nil || twin.Raced != nil {
+				passed = twin
+			}
 		case twin.Verdict == conformance.Skipped:
 			skipped = twin
 		case len(twin.Findings) > 0:
