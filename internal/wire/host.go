@@ -15,6 +15,8 @@ const (
 	stepsPerTurn = 256
 	// writeLimit is how long a client may refuse to read before it is dropped.
 	writeLimit = time.Minute
+	// linger is how long a client that has been hung up on may go on sending.
+	linger = 250 * time.Millisecond
 )
 
 // Host serves cores over TCP in real time. One lock covers all of them.
@@ -148,19 +150,30 @@ func (h *Host) converse(conn net.Conn, open func() Session) {
 	var session Session
 	gone := false
 	h.Do(func() { session = open() })
+	hangUp := func() {
+		if !gone {
+			gone = true
+			session.Hangup()
+		}
+	}
 	h.group.Go(func() {
 		h.writeTo(conn, session, &gone)
-		_ = conn.Close()
+		h.Do(hangUp)
+		// Closing both ways would answer the client's next bytes with a reset, at which
+		// it may drop the last that it was sent.
+		if tcp, ok := conn.(*net.TCPConn); !ok || tcp.CloseWrite() != nil || conn.SetReadDeadline(time.Now().Add(linger)) != nil {
+			_ = conn.Close()
+		}
 	})
 	buffer := make([]byte, hostBufferBytes)
 	for {
 		n, err := conn.Read(buffer)
 		h.Do(func() {
-			if n > 0 && !session.Ended() {
+			if n > 0 && !gone && !session.Ended() {
 				session.Feed(buffer[:n])
 			}
-			if gone = err != nil; gone {
-				session.Hangup()
+			if err != nil {
+				hangUp()
 			}
 		})
 		if err != nil {

@@ -115,7 +115,7 @@ func cutOutOfOrder(where string, second memd.CmdCode) step {
 }
 
 func end(reason memd.StreamEndStatus) step {
-	return do("a stream end with reason "+mcbp.EndReasonName(reason), func(r *run) { r.bucket.EndStreams(r.id, reason) })
+	return do("a stream end: "+mcbp.EndReasonName(reason), func(r *run) { r.bucket.EndStreams(r.id, reason) })
 }
 
 func fill(kind string, most int, one func(*run)) step {
