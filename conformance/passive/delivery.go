@@ -18,6 +18,8 @@ const (
 	// maxKeys bounds those that are remembered of all unfinished snapshots.
 	maxKeys    = 1 << 20
 	maxDropped = 1 << 10
+	// A small set of keys is handed on to the next snapshot, since growing one is dear.
+	maxSpareKeys = 128
 
 	markerWantsAck   mcbp.MarkerFlag = 0x08
 	markerRepeatsKey mcbp.MarkerFlag = 0x10 | 0x20
@@ -35,7 +37,11 @@ type delivery struct {
 }
 
 func (s *stream) dropKeys() {
-	s.on.judge.keys -= len(s.keys)
+	j := s.on.judge
+	if j.keys -= len(s.keys); s.keys != nil && len(s.keys) <= maxSpareKeys {
+		clear(s.keys)
+		j.spareKeys = s.keys
+	}
 	s.keys = nil
 }
 
@@ -115,7 +121,9 @@ func (s *stream) mark(frame *mcbp.Frame) error {
 	s.marker.retake(f.connection, server, frame.Raw)
 	s.blind, s.snapshot = false, dcpform.Snapshot{Marked: true, Disk: marker.Flags&mcbp.MarkerDisk != 0, Start: marker.Start, End: marker.End, After: s.last}
 	if s.dropKeys(); marker.End > marker.Start && marker.Flags&markerRepeatsKey == 0 {
-		s.keys = map[uint64]struct{}{}
+		if s.keys, s.on.judge.spareKeys = s.on.judge.spareKeys, nil; s.keys == nil {
+			s.keys = map[uint64]struct{}{}
+		}
 	}
 	if s.settle(); marker.Flags&markerWantsAck != 0 {
 		f.noops.marker = s

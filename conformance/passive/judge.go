@@ -62,6 +62,7 @@ type Judge struct {
 
 	// streams and keys count what all DCP connections hold.
 	streams, keys int
+	spareKeys     map[uint64]struct{}
 	latest        recent[lineage, *stream]
 	vbuckets      recent[vbucketID, *vbucket]
 	// queried is the order of the latest request that may have told a client the high seqnos.
