@@ -16,6 +16,8 @@ const (
 	// A stream costs a cluster ten times what it costs a lone server, and more in
 	// a large batch. Waves take turns between the two.
 	clusterBatch = 50
+	// What a hardship brings out depends mostly on the order of the faults, which a batch shares.
+	hardshipBatch = 6
 	// The first batches on clusters have one fault and nothing that waits, if possible,
 	// so that a short campaign hears of them. quickProbes of a skeleton tell that.
 	quickBatches, quickProbes = 4, 8
@@ -95,13 +97,17 @@ func (s *source) anyBatch(cluster bool) []specimen {
 			continue
 		}
 		if batch := s.batch(skeleton, size); len(batch) > 0 {
-			s.barren[cluster] = 0
+			if s.barren[cluster] = 0; cluster && batch[0].scenario.Has(hardship) {
+				batch = batch[:min(len(batch), hardshipBatch)]
+			}
 			return batch
 		}
 	}
 	s.barren[cluster]++
 	return nil
 }
+
+var hardship = conformance.Shape{"partition|pause|damage|power-loss|stop.power-loss"}
 
 // slow scenarios wait for deliveries, copies or a node that does not answer.
 var slow = conformance.Shape{"consumer|stream.name|publish.expect-last-id|server.nodes|partition|pause"}

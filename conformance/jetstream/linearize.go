@@ -137,7 +137,7 @@ func (s *search) prepare() (starts []any, history []porcupine.Operation) {
 		s.certain = s.certain && to != never && !naks && !delays
 		history = append(history, porcupine.Operation{Input: &e, Call: from, Return: to})
 	}
-	var fresh, open []Request
+	var fresh []Request
 	end, missed := s.now, map[string][]event{}
 	for place, op := range s.episode.operations {
 		e, request := event{Operation: op, place: place}, op.Request
@@ -172,6 +172,16 @@ func (s *search) prepare() (starts []any, history []porcupine.Operation) {
 			add(e, e.Request.Sent, never)
 		}
 	}
+	starts, open := s.startsWith(fresh)
+	for _, request := range open {
+		add(event{kind: unknown, Operation: Operation{Request: request}}, request.Sent, never)
+	}
+	add(event{kind: read}, end+1, end+2)
+	return starts, history
+}
+
+// startsWith also returns the stragglers that any of the worlds has.
+func (s *search) startsWith(fresh []Request) (starts []any, open []Request) {
 	for _, w := range s.worlds {
 		w = w.clone()
 		for _, c := range w.consumers {
@@ -189,11 +199,7 @@ func (s *search) prepare() (starts []any, history []porcupine.Operation) {
 			}
 		}
 	}
-	for _, request := range open {
-		add(event{kind: unknown, Operation: Operation{Request: request}}, request.Sent, never)
-	}
-	add(event{kind: read}, end+1, end+2)
-	return starts, history
+	return starts, open
 }
 
 // isDecided reports whether a refusal shows that nothing was done, even in a fault.

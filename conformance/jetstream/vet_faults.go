@@ -154,8 +154,9 @@ func (v *vetter) losePower(node string) error {
 }
 
 func (v *vetter) damage(node string) error {
+	stopped := slices.Contains(v.outages.Stopped, node) || slices.Contains(v.outages.Stopped, All) && isNamed(node)
 	return cmp.Or(
-		refuse.If(!slices.Contains(v.outages.Stopped, node) && !(slices.Contains(v.outages.Stopped, All) && isNamed(node)), node+" must be stopped first"),
+		refuse.If(!stopped, node+" must be stopped first"),
 		v.name(node), v.harm(node),
 		refuse.If(v.hasLostMajority(), "nothing is promised unless a majority of each stream's replicas keeps its disks"),
 	)

@@ -136,7 +136,9 @@ func (c jetStreamCluster) WriteBack(context.Context) error {
 func (c jetStreamCluster) SyncsAlways() bool { return c.syncsAlways }
 
 func (c jetStreamCluster) Damage(_ context.Context, node int, damage js.Damage) (paths []string, err error) {
-	err = c.on(node, func(node int) { paths = c.core.Damage(node, (damage.File == "block" || damage.File == js.All) && damage.How == "flip") })
+	err = c.on(node, func(node int) {
+		paths = c.core.Damage(node, (damage.File == "block" || damage.File == js.All) && damage.How == "flip")
+	})
 	return paths, err
 }
 

@@ -7,7 +7,7 @@ func (d disk) clone() disk {
 	return d
 }
 
-func (r *replica) sync() { r.synced = r.disk.clone() }
+func (r *replica) sync() { r.synced = r.clone() }
 
 func (c *Cluster) eachReplicaOn(node int, act func(*replica)) {
 	for _, s := range c.streams {
@@ -78,7 +78,7 @@ func (r *replica) hasForked(leader *replica) bool {
 func (r *replica) abandonFork(leader *replica) {
 	own, fresh := r.store.clone(), leader.currentSnapshot()
 	if r.stream.knobs.Has(forgetfulNodeVotes) {
-		fresh.messages, fresh.lastSeq = append(own.messages, fresh.after(own.lastSeq)...), max(own.lastSeq, fresh.lastSeq)
+		fresh.messages, fresh.lastSeq = slices.Concat(own.messages, fresh.after(own.lastSeq)), max(own.lastSeq, fresh.lastSeq)
 	}
 	r.install(fresh)
 }
