@@ -171,6 +171,7 @@ func (v *vetter) replace(node string) error {
 	return cmp.Or(
 		refuse.If(v.stream.Replicas == 1 || v.stream.Replicas == v.nodes, "needs a stream with replicas=3, and spare nodes; start with server nodes=5"),
 		refuse.If(v.stream.placed != nil, "a consumer with replicas of its own may have its only one on that node"), v.name(node),
+		refuse.If(v.outages.Any(), "the new replica is empty, so with a node out no majority need form; bring every node back first"),
 	)
 }
 

@@ -73,14 +73,15 @@ func TestStepsThatMakeNoSenseAreRefused(t *testing.T) {
 		"stop n1; damage n1":                                                "nothing is promised",
 		"stream replicas=3; stop n1; damage n1; stop n2; damage n2":         "nothing is promised",
 		"stream; stream name=b mirror=main; power-loss n1":                  "sync-interval=always",
-		"downgrade n1":                                 "no node has been upgraded",
-		"stream replicas=3; replace n1":                "server nodes=5",
-		"update max-msgs=1 async=true":                 "cannot be async",
-		"publish a async=true; expect seq=1":           "must follow a request",
-		"publish a count=201 async=true":               "await them first",
-		"stream max-age=1s; publish a async=true":      "one at a time",
-		"stream retention=workqueue; purge async=true": "plain publishes",
-		"consumer c push=true; pull c async=true":      "push consumer",
+		"downgrade n1":                  "no node has been upgraded",
+		"stream replicas=3; replace n1": "server nodes=5",
+		"server nodes=5; stream replicas=3; pause n2; replace n1": "bring every node back",
+		"update max-msgs=1 async=true":                            "cannot be async",
+		"publish a async=true; expect seq=1":                      "must follow a request",
+		"publish a count=201 async=true":                          "await them first",
+		"stream max-age=1s; publish a async=true":                 "one at a time",
+		"stream retention=workqueue; purge async=true":            "plain publishes",
+		"consumer c push=true; pull c async=true":                 "push consumer",
 	} {
 		file := "protocol jetstream\n" + strings.ReplaceAll(steps, "; ", "\n")
 		_, err := conformance.Parse("x.scn", []byte(file), Protocol)
