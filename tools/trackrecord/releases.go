@@ -26,6 +26,7 @@ Each column is a release of nats-server, built from its source and run as real p
 restarts. A cell says in how many playings the bug showed, of those that came to a verdict; a dash means that the release
 lacks the feature. A bug that needs a kill soon after a write, as those of PRs 4450 and 7676 do, can be missed in a busy
 batch, and shows best when its cases are played alone. Nothing on this page ran on the reference: for that, see [switches.md](switches.md).
+[jepsen.md](jepsen.md) says which of Jepsen's findings reproduce.
 
 `
 
