@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/fuzz/internal/shrink"
@@ -154,7 +155,12 @@ func (t *triage) failsWithOnly(ctx context.Context, larger, smaller *group) bool
 		return false
 	}
 	further := slices.DeleteFunc(slices.Clone(larger.looks[0].essence), func(feature string) bool { return slices.Contains(essence, feature) })
+	variants := []*conformance.Scenario{shrink.Without(larger.scenario, further...)}
+	// Its fault may need the servers' settings, as a power loss does to leave anything behind.
+	if fewer := slices.DeleteFunc(slices.Clone(further), func(feature string) bool { return strings.HasPrefix(feature, "server.") }); len(fewer) > 0 && len(fewer) < len(further) {
+		variants = append(variants, shrink.Without(larger.scenario, fewer...))
+	}
 	// A lost target shows again in the next wave.
-	outcomes, _ := t.session.Play(ctx, []*conformance.Scenario{shrink.Without(larger.scenario, further...)}, runner.Hooks{})
-	return len(outcomes[0].Findings) > 0 || larger.recursIn(outcomes[0])
+	outcomes, _ := t.session.Play(ctx, variants, runner.Hooks{})
+	return slices.ContainsFunc(outcomes, func(outcome runner.Outcome) bool { return len(outcome.Findings) > 0 || larger.recursIn(outcome) })
 }
