@@ -106,6 +106,7 @@ func (w *world) follow(shown map[uint64]Message, lastShown uint64, now int64) []
 func (w *world) interleave(queues [][]arrival) []*world {
 	const mostOrders = 64
 	orders, rests := []*world{w}, [][][]arrival{queues}
+	before, tooMany := w.lastSeq, false
 	take := func(w *world, queues [][]arrival, from int) {
 		w.source(queues[from][0])
 		queues[from] = queues[from][1:]
@@ -117,7 +118,7 @@ func (w *world) interleave(queues [][]arrival) []*world {
 				switch {
 				case other == next || len(queue) == 0 || queue[0].shownAs > 0 || rest[next][0].shownAs == order.lastSeq+1:
 				case len(orders) == mostOrders:
-					w.guessed, order.guessed = true, true
+					w.guessed, order.guessed, tooMany = true, true, true
 				default:
 					orders, rests = append(orders, order.clone()), append(rests, slices.Clone(rest))
 					take(orders[len(orders)-1], rests[len(rests)-1], other)
@@ -125,6 +126,9 @@ func (w *world) interleave(queues [][]arrival) []*world {
 			}
 			take(order, rest, next)
 		}
+	}
+	if tooMany {
+		w.unplaceIDsAfter(before)
 	}
 	return orders
 }

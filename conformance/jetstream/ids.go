@@ -22,6 +22,8 @@ type messageID struct {
 	seq uint64
 	// forgettable says that it need last only as long as its message.
 	forgettable bool
+	// unplaced says that seq is a guess, among too many orders of a copy's sources.
+	unplaced bool
 	// Its message was stored between sent and storedBy.
 	sent, storedBy int64
 	// keptUntil is the earliest end of its window.
@@ -46,6 +48,18 @@ func (w *world) rememberID(request Request) {
 func (w *world) mayForget(id messageID, request Request) bool {
 	_, stillStored := w.stored(id.seq)
 	return id.forgettable && !stillStored || latestReturn(request) > id.keptUntil
+}
+
+func (w *world) unplaceIDsAfter(seq uint64) {
+	for name, id := range w.ids {
+		id.unplaced = id.unplaced || id.seq > seq
+		w.ids[name] = id
+	}
+}
+
+func (w *world) repeatsUnplaced(request Request) bool {
+	publish, _ := request.Step.(Publish)
+	return w.ids[publish.ID].unplaced
 }
 
 // limitIDs notes a window that ids may have been dropped under.

@@ -195,6 +195,10 @@ func (j *Judge) Answered(request Request, full Reply) bool {
 		j.loseTrack(repeatUnknown)
 		return true
 	}
+	if next == nil && reply.Duplicate && slices.ContainsFunc(j.worlds, func(w *world) bool { return w.repeatsUnplaced(request) }) {
+		j.loseTrack("a copy's sources could have come in too many orders")
+		return true
+	}
 	if next == nil && j.hasStragglers() && (reply.Error != 0 || reply.Seq > legal[0].reply.Seq) {
 		j.loseTrack(stragglerUnknown)
 		return true
