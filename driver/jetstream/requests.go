@@ -109,13 +109,17 @@ func (p *player) now() int64 { return p.servers.Clock.Now().UnixNano() }
 // request returns the reply, or nil if the outcome is unknown.
 func (p *player) request(message outgoing) (*js.Reply, error) {
 	request, repeatable := message.Request, true
-	switch request.Step.(type) {
+	switch step := request.Step.(type) {
 	case js.Get, js.Info, js.Nak, js.Progress:
 	case js.Consumer, js.DeleteConsumer, js.Ack, js.Term:
 		if p.stream.hasRetention() {
 			p.changed()
 		}
-	case js.Update, js.Delete:
+	case js.Update:
+		p.changed()
+		// Sealing changes other settings too, which the same request would then undo.
+		repeatable = step.Sealed == nil
+	case js.Delete:
 		p.changed()
 	default:
 		p.changed()

@@ -199,6 +199,19 @@ func TestRequestsThatAreNeverAnsweredProveNothing(t *testing.T) {
 	}
 }
 
+func TestASealIsNotSentTwice(t *testing.T) {
+	replies := 0
+	got := playBehindRelay(t, jetStreamScenario("publish a; update sealed=true"), func(m natsMessage) natsFate {
+		if m.kind == "update reply" {
+			replies++
+		}
+		return natsFate{ops: m.unchanged().ops, cut: m.kind == "update reply" && replies == 1}
+	})
+	if replies != 1 || got.Verdict != conformance.Inconclusive {
+		t.Errorf("after %d updates: got %+v", replies, got)
+	}
+}
+
 // BenchmarkLimits reports how much longer 100,000 publishes take under a limit,
 // in the reference and the judge together.
 func BenchmarkLimits(b *testing.B) {
