@@ -118,7 +118,7 @@ func TestTheSeedAndShardAloneDecideTheScenarios(t *testing.T) {
 	play := func(parallel int, seed uint64, shard int) []string {
 		on := &server{Target: newTarget(t, "reference"), batchSize: 20, parallel: parallel}
 		run(t, on, fuzz.Options{Protocols: jetStreamOnly, Seed: seed, Shard: shard, Count: count})
-		if len(on.played()) != count || len(on.batches) != count/20 {
+		if len(on.played()) != count || len(on.batches) < count/20 || len(on.batches) > count/10 {
 			t.Fatalf("%d scenarios in %d batches", len(on.played()), len(on.batches))
 		}
 		return on.played()

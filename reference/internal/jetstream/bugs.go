@@ -98,6 +98,7 @@ var Bugs = []*knobs.Bug{
 	refusedWorkerRemembered,
 	forgetfulNodeVotes,
 	damageUnnoticed,
+	compressedBlockReopened,
 	syncAlwaysIgnored,
 	powerLossLeavesHole,
 	deposedLeaderAcknowledges,

@@ -20,6 +20,12 @@ var (
 		Upstream: "nats-server issue 7549",
 		Summary:  "After a clean stop a replica trusts its index, so a message whose record is damaged is never fetched again.",
 	}
+	compressedBlockReopened = &knobs.Bug{
+		ID:       "jetstream-compressed-block-reopened",
+		Rule:     "jetstream/no-lost-message",
+		Upstream: "nats-server 2.15",
+		Summary:  "After a power loss a compressed block is the last one again, and a message is appended to it as if it were plain.",
+	}
 	syncAlwaysIgnored = &knobs.Bug{
 		ID:      "jetstream-sync-always-ignored",
 		Rule:    "jetstream/no-lost-message",
@@ -72,6 +78,24 @@ func (r *replica) overlooksDamage() bool {
 	r.snapshot.messages = slices.Concat(held[:at], held[at+1:])
 	r.sync()
 	return true
+}
+
+// reopenCompressedBlock takes all that was synced for one full block.
+func (r *replica) reopenCompressedBlock() {
+	if k := r.stream.knobs; k.Has(compressedBlockReopened) && r.stream.config.Compression == "s2" {
+		k.Corrupt(compressedBlockReopened)
+		r.compressedUpTo = new(r.synced.journal.readOnto(r.synced.snapshot.image).lastSeq)
+	}
+}
+
+func (r *replica) loseSpoiledBlock() {
+	if r.compressedUpTo == nil {
+		return
+	}
+	if held := r.journal.readOnto(r.snapshot.image); held.lastSeq > *r.compressedUpTo {
+		held.messages = nil
+		r.snapshot.image, r.journal, r.compressedUpTo = held, nil, nil
+	}
 }
 
 func (r *replica) leavesHole() bool {

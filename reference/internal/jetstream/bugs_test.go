@@ -121,6 +121,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 
 		forgetfulNodeVotes:          {three, `create; pub a; writeback; kill 3; pub a; kill 1; power 2; start 3; wait 1s; state`, "error 10008", "1/1/1"},
 		damageUnnoticed:             {three, `create; pub a a a; wait 1s; shutdown 2; flip 2; start 2; copies`, "[1 2 3]", "n1:[1 2 3] n2:[1 3] n3:[1 2 3]"},
+		compressedBlockReopened:     {lone, `create "compression":"s2"; pub a; power 1; pub a; shutdown 1; start 1; copies`, "[1]", "[]"},
 		syncAlwaysIgnored:           {Config{SyncAlways: true}, `create; pub a; power 1; copies`, "[1]", "[]"},
 		powerLossLeavesHole:         {lone, `create; pub a; writeback; pub a a; power 1; copies`, "[1]", "[1 3]"},
 		deposedLeaderAcknowledges:   {three, `create; isolate 1; pub a`, "silence", "seq 1"},

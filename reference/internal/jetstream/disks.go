@@ -33,6 +33,7 @@ func (c *Cluster) CutPower(node int) {
 	c.eachReplicaOn(node, func(r *replica) {
 		if r.lastIndex() > r.synced.snapshot.index+uint64(len(r.synced.log)) {
 			c.knobs.Reach("jetstream/unsynced-entries-lost")
+			r.reopenCompressedBlock()
 		}
 		if !r.leavesHole() {
 			r.disk = r.synced.clone()

@@ -51,6 +51,8 @@ type replica struct {
 	store store
 	// synced is what a power loss leaves of the disk.
 	synced disk
+	// compressedUpTo is the last sequence of a compressed block that takes new messages.
+	compressedUpTo *uint64
 
 	// blank says that it holds nothing of the stream's past, not even its start.
 	blank bool
@@ -174,6 +176,7 @@ func (r *replica) recover() {
 	if len(r.journal) > 0 {
 		s.knobs.Reach("jetstream/store-read-from-journal")
 	}
+	r.loseSpoiledBlock()
 	blocks, indexed := r.store.blocks, r.store.indexedMarks
 	r.store = openStore(r.journal.readOnto(r.snapshot.image), &r.journal, s.knobs)
 	blocks.reopen(&r.store)
