@@ -16,13 +16,15 @@ type link struct {
 	origin *ledger
 	// reached is the last of the origin's sequences that has been dealt with.
 	reached uint64
+	// formerLast is where the origin ended before it was recreated. A mirror may have passed over to there unseen.
+	formerLast uint64
 	// goneBefore counts the origin's removals before the link was made, at since.
 	goneBefore int
 	since      int64
 }
 
 func (l link) isBehind() bool {
-	return slices.ContainsFunc(l.origin.worlds, func(w *world) bool { return w.lastSeq > l.reached })
+	return l.formerLast > l.reached || slices.ContainsFunc(l.origin.worlds, func(w *world) bool { return w.lastSeq > l.reached })
 }
 
 // relink gives each world the links that its settings call for.
@@ -201,7 +203,7 @@ func (w *world) mirror(shown map[uint64]Message, lastShown uint64, now int64) {
 		_, isShown := shown[a.originSeq]
 		switch {
 		case a.originSeq <= w.lastSeq:
-		case a.optional && !isShown:
+		case (a.optional || a.originSeq <= l.formerLast) && !isShown:
 			w.guessed = true
 		default:
 			w.lastSeq = a.originSeq - 1
@@ -209,7 +211,7 @@ func (w *world) mirror(shown map[uint64]Message, lastShown uint64, now int64) {
 		}
 	}
 	// It may pass over the origin's last sequences, now or later, if it has no use for them.
-	if lastShown <= l.origin.worlds[0].lastSeq {
+	if lastShown <= max(l.origin.worlds[0].lastSeq, l.formerLast) {
 		w.lastSeq = max(w.lastSeq, lastShown)
 	}
 	l.reached = min(w.lastSeq, l.origin.worlds[0].lastSeq)

@@ -58,11 +58,15 @@ func (j *Judge) Turn(stream int) {
 // having rightly vanished.
 func (j *Judge) Recreated(stream Stream) {
 	defer conformance.Log(j.history, recreated{stream})()
+	formerLast := j.worlds[0].lastSeq
 	j.begin(stream)
 	for _, other := range j.ledgers {
 		for _, w := range other.worlds {
 			if at := slices.IndexFunc(w.links, func(l link) bool { return l.origin == j.ledger }); at >= 0 {
 				w.links[at].reached, w.links[at].goneBefore = 0, 0
+				if w.config.Mirror != "" && formerLast > w.lastSeq {
+					w.links[at].formerLast = max(w.links[at].formerLast, formerLast)
+				}
 				// The new origin gives other times to the sequences that a mirror has yet to reach.
 				other.times.bySeq = maps.Clone(other.times.bySeq)
 				maps.DeleteFunc(other.times.bySeq, func(seq uint64, _ int64) bool { return seq > w.lastSeq })

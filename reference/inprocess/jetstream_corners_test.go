@@ -34,6 +34,7 @@ func TestHiddenChoicesGiveNoFinding(t *testing.T) {
 		"publish a client=x async=true; publish a; stepdown async=true",
 		"stream max-bytes=81; publish b count=3 async=true; crash n1; get next=b client=y; publish b",
 		"publish a; stream name=other; stream max-msgs=1 name=c sources=main,other; publish a count=2; publish a count=7 stream=other; publish a id=x; publish a id=x stream=c",
+		"publish a; publish a; purge; stream name=c mirror=main; consumer c ack-wait=300ms; recreate; stream name=copy; consumer c; purge; publish a",
 		"publish a; consumer c backoff=1m; pull c; ack c; progress c 1",
 		"publish a; consumer c ack-wait=100ms max-deliver=3; pull c; wait 200ms; consumer c max-deliver=1",
 	} {
