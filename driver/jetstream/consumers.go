@@ -88,8 +88,10 @@ func (p *player) configureConsumer(step js.Consumer) error {
 	if !p.clustered() {
 		return nil
 	}
-	// Each replica applies it outside the stream's log, and then heeds its interest.
-	return p.audit(c)
+	if err := p.audit(c); err != nil || p.stream.settings.Retention != natswire.RetainInterest {
+		return err
+	}
+	return p.awaitSettings()
 }
 
 func (p *player) consumerSubject(api, name string) string { return api + p.stream.name + "." + name }

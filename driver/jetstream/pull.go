@@ -74,7 +74,13 @@ func (p *player) pull(c *durable, step js.Pull, within time.Duration) error {
 	left, until := max(step.Batch, 1), p.now()+int64(within)
 	starving := stopwatch{longestLap: longestAnswer}
 	for wait := glance; ; {
-		round, err := in.round(step, left, wait)
+		batch := left
+		// nats-server mislays a picked message if a pull expires as it is served. One
+		// that is sure to be filled can wait long at no cost.
+		if c.settings.Deliver == "last-per-subject" && !c.settings.Push && !step.NoWait && step.Expires == 0 && p.judge.NextDue(step.Name, p.now()) <= p.now() {
+			batch, wait = 1, horizon
+		}
+		round, err := in.round(step, batch, wait)
 		if err != nil {
 			return err
 		}
@@ -84,7 +90,7 @@ func (p *player) pull(c *durable, step js.Pull, within time.Duration) error {
 			return in.close()
 		}
 		switch {
-		case due <= min(now, until) || step.NoWait && !c.settings.Push:
+		case due <= min(now, until) || len(round.Messages) == batch && batch == 1 || step.NoWait && !c.settings.Push:
 			if wait = min(2*wait, longestPause); len(round.Messages) > 0 {
 				wait = glance
 				starving.reset()

@@ -283,9 +283,12 @@ func (p *player) update(step js.Update) error {
 		p.stream.settings = step.Applied(p.stream.settings)
 		p.behind = p.stream.settings.IsCopy()
 	}
-	if p.clustered() {
-		// Each replica applies an update on its own, outside the stream's log.
-		return p.verifyWithConsumers()
+	if !p.clustered() {
+		return p.settle()
 	}
-	return p.settle()
+	// Each replica applies an update on its own, outside the stream's log.
+	if err := p.verifyWithConsumers(); err != nil {
+		return err
+	}
+	return p.awaitSettings()
 }

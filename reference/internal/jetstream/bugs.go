@@ -95,6 +95,7 @@ var Bugs = []*knobs.Bug{
 	replicatedWorkerUnchecked,
 	interestJudgedOnReplay,
 	latestPickRequeued,
+	latestPickDropped,
 	refusedWorkerRemembered,
 	forgetfulNodeVotes,
 	damageUnnoticed,

@@ -136,6 +136,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "The last message that last_per_subject picked is queued as a redelivery if the pull that it was taken for has just expired.",
 	}
+	latestPickDropped = &knobs.Bug{
+		ID:       "jetstream-latest-pick-dropped",
+		Rule:     "jetstream/deliveries-arrive",
+		Upstream: "nats-server 2.15",
+		Summary:  "Any earlier message that last_per_subject picked is never delivered if the pull that it was taken for has just expired.",
+	}
 	refusedWorkerRemembered = &knobs.Bug{
 		ID:       "jetstream-refused-worker-remembered",
 		Rule:     "jetstream/correct-reply",
@@ -354,14 +360,14 @@ func (r *replica) judgeInterestAnew(leader *replica) {
 	r.commit(leader.committed)
 }
 
-// requeuesPick is for a message's first delivery.
-func (c *consumer) requeuesPick(m *message) bool {
+// mislaysPick is for a message's first delivery. One bug strikes the last pick, the other the rest.
+func (c *consumer) mislaysPick(m *message, bug *knobs.Bug) bool {
 	k := c.stream.knobs
-	if m.Seq >= c.pickedUpTo || c.pushes() || !k.Has(latestPickRequeued) {
+	if m.Seq >= c.pickedUpTo || c.pushes() || !k.Has(bug) {
 		return false
 	}
 	pickedLater := func(later *message) bool { return later.Seq <= c.pickedUpTo && c.wants(later) }
-	return !slices.ContainsFunc(c.store().after(m.Seq), pickedLater) && k.Race(4) == 0
+	return slices.ContainsFunc(c.store().after(m.Seq), pickedLater) == (bug == latestPickDropped) && k.Race(4) == 0
 }
 
 // rememberRefused is for a new consumer that a work queue cannot have.

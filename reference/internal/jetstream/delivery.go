@@ -59,7 +59,7 @@ func (c *consumer) next() *message {
 		return nil
 	}
 	for _, m := range st.after(c.seen) {
-		if c.wants(m) || c.stillPicked(m) {
+		if (c.wants(m) || c.stillPicked(m)) && !c.mislaysPick(m, latestPickDropped) {
 			return m
 		}
 		c.pass(m)
@@ -77,7 +77,7 @@ func (c *consumer) wrap(m *message) natswire.Op {
 		about.Attempt += uint64(u.deliveries)
 	} else {
 		about.Pending -= min(about.Pending, 1)
-		if c.requeuesPick(m) {
+		if c.mislaysPick(m, latestPickRequeued) {
 			about.Attempt++
 		}
 	}
