@@ -337,6 +337,8 @@ func (r *replica) judgeInterestAnew(leader *replica) {
 	if !s.knobs.Has(interestJudgedOnReplay) || s.config.Retention != natswire.RetainInterest || !r.blank && !r.missedEntries {
 		return
 	}
+	// Without freedoms, only one that kept its store is ahead of the consumers' log.
+	knowsNone := (s.knobs.Race(2) == 0) != r.blank
 	if r.blank {
 		r.install(leader.snapshot)
 	}
@@ -345,7 +347,6 @@ func (r *replica) judgeInterestAnew(leader *replica) {
 	}
 	s.knobs.Corrupt(interestJudgedOnReplay)
 	r.copyLog(leader)
-	knowsNone := s.knobs.Race(4) == 1
 	for at := r.committed - r.snapshot.index; at < leader.committed-r.snapshot.index; at++ {
 		switch logged := r.log[at].change.(type) {
 		case *message:
@@ -363,7 +364,7 @@ func (r *replica) judgeInterestAnew(leader *replica) {
 // mislaysPick is for a message's first delivery. One bug strikes the last pick, the other the rest.
 func (c *consumer) mislaysPick(m *message, bug *knobs.Bug) bool {
 	k := c.stream.knobs
-	if m.Seq >= c.pickedUpTo || c.pushes() || !k.Has(bug) {
+	if m.Seq >= c.pickedUpTo || c.pushes() || !k.Has(bug) || !c.wants(m) {
 		return false
 	}
 	pickedLater := func(later *message) bool { return later.Seq <= c.pickedUpTo && c.wants(later) }

@@ -115,7 +115,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		recoveringOriginLooksNew:      {lone, `create; pub a; ` + source + `; @T copies; crash 1; @T copies`, "[1]", "[1 2]"},
 		mirrorMovesUpAlone:            {three, `create; pub b; purge; pub b a; @T create "mirror":{"name":"S","filter_subject":"s.a"}; wait 1s; @T state`, "1/3/3", "error 10008"},
 		replicatedWorkerUnchecked:     {three, `create "retention":"workqueue"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"; consumer d "filter_subject":"s.a"`, "error 10100", "ok"},
-		interestJudgedOnReplay:        {three, `create "retention":"interest"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
+		interestJudgedOnReplay:        {three, `create "retention":"interest","storage":"memory"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
 		latestPickDropped:             {lone, latest + `"s.*"; pull c 1`, "1", "3"},
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
