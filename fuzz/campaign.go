@@ -58,7 +58,7 @@ func newCampaign(t target.Target, session *runner.Session, chosen []*generate.Ge
 	for _, generator := range chosen {
 		if session.Speaks(generator.Protocol) {
 			c.sources = append(c.sources, &source{
-				generator: generator, pool: generate.NewPool(generator),
+				generator: generator, pool: generate.NewPool(generator), screen: screen{},
 				dice:    generate.NewDice(generate.Mix(options.Seed, uint64(options.Shard), hash(generator.Protocol.Name))),
 				session: session, with: options.With, without: options.Without, barren: map[bool]int{},
 			})

@@ -1,6 +1,11 @@
 package fuzz
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/reference/inprocess"
+)
 
 // ForgetSwitches makes every planted bug one that no switch re-enacts.
 func ForgetSwitches(tb testing.TB) {
@@ -11,3 +16,8 @@ func ForgetSwitches(tb testing.TB) {
 
 // ShrinkOnTheServer has a campaign shrink as it must for a bug that no switch re-enacts.
 func ShrinkOnTheServer(options *Options) { options.unguided = true }
+
+// FailsOnlyWith reports whether a switch makes a scenario fail on the reference.
+func FailsOnlyWith(scenario *conformance.Scenario, bug string) bool {
+	return play(scenario, inprocess.Options{Bugs: []string{bug}}).Failed() && !play(scenario, inprocess.Options{}).Failed()
+}

@@ -12,13 +12,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/conform/conform/conformance"
+	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/fuzz"
 	"github.com/conform/conform/internal/must"
 	"github.com/conform/conform/results"
@@ -29,71 +29,69 @@ const releasedCommit = "d20e8e1"
 var (
 	findingSeeds = flag.Int("finding-seeds", 3, "how many seeds BenchmarkTimeToFinding tries")
 	findingLimit = flag.Duration("finding-limit", 10*time.Minute, "when a campaign of BenchmarkTimeToFinding gives up")
-	asIfNew      = flag.Bool("finding-as-new", false, "have BenchmarkTimeToFinding shrink on the server, as for a bug with no switch")
 )
 
-// quarry is a real bug, which a finding shows if it has the rule and so few steps.
-type quarry struct {
-	name, rule string
-	steps      *regexp.Regexp
-}
-
-func quarryOf(name, rule, trigger string) quarry {
-	return quarry{name, "jetstream/" + rule, regexp.MustCompile(`^(server[^;]*; )?stream replicas=3; (publish[^;]*; )*` + trigger + `; (publish[^;]*; )*(crash|restart|stop)`)}
-}
+// quarry is a real bug. A short finding shows it if it fails on the reference with that switch.
+type quarry struct{ name, bug string }
 
 // chase has the time until each quarry was reported, shrunk and replayed.
 type chase struct {
+	b        *testing.B
+	target   string
+	seed     uint64
+	rules    []string
 	quarries []quarry
 	started  time.Time
-	took     map[string]time.Duration
+	took     map[quarry]time.Duration
+}
+
+func (h chase) begun() *chase {
+	h.started, h.took = time.Now(), map[quarry]time.Duration{}
+	return &h
 }
 
 // found reports whether nothing is left to find.
-func (h *chase) found(name, steps string) bool {
+func (h *chase) found(text string) bool {
 	const mostSteps = 7
+	elapsed := time.Since(h.started)
+	scenario, err := conformance.Parse("finding", []byte(text), jetstream.Protocol)
 	for _, q := range h.quarries {
-		if h.took[q.name] == 0 && strings.Contains(name, filepath.Base(q.rule)) && q.steps.MatchString(steps) && strings.Count(steps, ";") < mostSteps {
-			h.took[q.name] = time.Since(h.started)
+		if err == nil && h.took[q] == 0 && len(scenario.Steps) <= mostSteps && fuzz.FailsOnlyWith(scenario, q.bug) {
+			h.took[q] = elapsed
+			h.b.Logf("%s at %.0f s: %q", q.name, elapsed.Seconds(), text)
 		}
 	}
 	return len(h.took) == len(h.quarries)
 }
 
-// BenchmarkTimeToFinding runs this kit and the released one side by side, with no
-// list of known failures and no hint but the rules. A kit that has not found a bug by
-// the limit counts as having found it then.
+func (h *chase) seconds(q quarry) float64 { return cmp.Or(h.took[q], *findingLimit).Seconds() }
+
+// BenchmarkTimeToFinding runs the released kit with no list of known failures and no hint
+// but the rules. Beside it runs this kit, and then this kit once more with the server doing
+// all the shrinking, as for a new bug. A bug not found by the limit counts as found then.
 func BenchmarkTimeToFinding(b *testing.B) {
-	released := buildReleased(b)
-	for _, server := range []struct {
-		target   string
-		quarries []quarry
-	}{
-		{"nats@v2.8.4", []quarry{quarryOf("over-purge", "no-over-purge", `purge (filter|keep|seq)[^;]*`)}},
-		{"nats", []quarry{quarryOf("refused-delete", "no-lost-message", `delete \d+`), quarryOf("unbounded-purge", "no-over-purge", `purge filter=\S+ seq=\d+`)}},
+	program := buildReleased(b)
+	for _, hunt := range []chase{
+		{target: "nats@v2.8.4", rules: []string{"jetstream/no-over-purge"}, quarries: []quarry{{"over-purge", "jetstream-purge-replayed-as-full"}}},
+		{target: "nats", rules: []string{"jetstream/no-over-purge", "jetstream/no-lost-message"}, quarries: []quarry{
+			{"refused-delete", "jetstream-refused-delete-replayed"}, {"unbounded-purge", "jetstream-purge-seq-taken-as-bound"},
+		}},
 	} {
-		var rules []string
-		for _, q := range server.quarries {
-			rules = append(rules, q.rule)
-		}
-		for seed := 1; seed <= *findingSeeds; seed++ {
-			b.Run(fmt.Sprintf("%s/seed=%d", server.target, seed), func(b *testing.B) {
-				before := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
-				after := &chase{server.quarries, time.Now(), map[string]time.Duration{}}
-				var both sync.WaitGroup
-				var releasedWork time.Duration
-				workBefore := processorTime()
-				both.Go(func() { releasedWork = before.byCommand(b, released, server.target, rules, seed) })
-				after.inProcess(b, server.target, rules, seed)
-				both.Wait()
-				work := processorTime() - workBefore - releasedWork
-				b.ReportMetric(releasedWork.Seconds(), "released-cpu-s")
-				b.ReportMetric(work.Seconds(), "cpu-s")
-				for _, q := range server.quarries {
-					seconds := func(h *chase) float64 { return cmp.Or(h.took[q.name], *findingLimit).Seconds() }
-					b.ReportMetric(seconds(before), q.name+"-released-s")
-					b.ReportMetric(seconds(after), q.name+"-s")
-					b.ReportMetric(seconds(before)/seconds(after), q.name+"-ratio")
+		for hunt.seed = 1; hunt.seed <= uint64(*findingSeeds); hunt.seed++ {
+			b.Run(fmt.Sprintf("%s/seed=%d", hunt.target, hunt.seed), func(b *testing.B) {
+				hunt.b = b
+				var running sync.WaitGroup
+				released, current := hunt.begun(), hunt.begun()
+				running.Go(func() { released.byCommand(program) })
+				current.inProcess(func(*fuzz.Options) {})
+				asNew := hunt.begun()
+				asNew.inProcess(fuzz.ShrinkOnTheServer)
+				running.Wait()
+				for _, q := range hunt.quarries {
+					b.ReportMetric(released.seconds(q), q.name+"-released-s")
+					b.ReportMetric(current.seconds(q), q.name+"-s")
+					b.ReportMetric(asNew.seconds(q), q.name+"-as-new-s")
+					b.ReportMetric(released.seconds(q)/current.seconds(q), q.name+"-ratio")
 				}
 			})
 		}
@@ -112,47 +110,34 @@ func buildReleased(b *testing.B) string {
 	return filepath.Join(dir, "conform")
 }
 
-func (h *chase) inProcess(b *testing.B, target string, rules []string, seed int) {
-	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
+func (h *chase) inProcess(adjust func(*fuzz.Options)) {
+	ctx, stop := context.WithTimeout(h.b.Context(), *findingLimit)
 	defer stop()
-	options := fuzz.Options{Seed: uint64(seed), Rules: rules, ShrinkTime: *findingLimit, Found: func(c results.Case) {
-		b.Logf("first seen at %.0f s, reported at %.0f s: %s", c.Seconds, time.Since(h.started).Seconds(), strings.ReplaceAll(c.Scenario, "\n", "; "))
-		if ctx.Err() == nil && h.found(c.Name, strings.Join(slices.Delete(strings.Split(strings.TrimSpace(c.Scenario), "\n"), 0, 2), "; ")) {
+	options := fuzz.Options{Seed: h.seed, Rules: h.rules, ShrinkTime: *findingLimit, Found: func(c results.Case) {
+		if ctx.Err() == nil && h.found(c.Scenario) {
 			stop()
 		}
 	}}
-	if *asIfNew {
-		fuzz.ShrinkOnTheServer(&options)
-	}
-	must.Get(fuzz.Run(ctx, newTarget(b, target), options))
+	adjust(&options)
+	must.Get(fuzz.Run(ctx, newTarget(h.b, h.target), options))
 }
 
-var foundLine = regexp.MustCompile(`^found (\S+) after \S+ (.*)`)
+var foundLine = regexp.MustCompile(`^found \S+ after \S+ (.*)`)
 
-func (h *chase) byCommand(b *testing.B, program, target string, rules []string, seed int) (work time.Duration) {
-	ctx, stop := context.WithTimeout(b.Context(), *findingLimit)
+func (h *chase) byCommand(program string) {
+	ctx, stop := context.WithTimeout(h.b.Context(), *findingLimit)
 	defer stop()
-	command := exec.CommandContext(ctx, program, "fuzz", "--target", target, "--known", "none", "--time", "0",
-		"--shrink-time", findingLimit.String(), "--seed", fmt.Sprint(seed), "--rule", strings.Join(rules, ","))
+	command := exec.CommandContext(ctx, program, "fuzz", "--target", h.target, "--known", "none", "--time", "0",
+		"--shrink-time", findingLimit.String(), "--seed", fmt.Sprint(h.seed), "--rule", strings.Join(h.rules, ","))
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
 	lines := bufio.NewScanner(must.Get(command.StderrPipe()))
 	must.Do(command.Start())
 	for lines.Scan() {
-		if match := foundLine.FindStringSubmatch(lines.Text()); match != nil && ctx.Err() == nil && h.found(match[1], match[2]) {
+		match := foundLine.FindStringSubmatch(lines.Text())
+		if match != nil && ctx.Err() == nil && h.found("protocol jetstream\n"+strings.ReplaceAll(match[1], "; ", "\n")) {
 			stop()
 		}
 	}
 	// It exits 130, or 1.
 	_ = command.Wait()
-	return command.ProcessState.UserTime() + command.ProcessState.SystemTime()
-}
-
-// processorTime includes that of the children that have ended.
-func processorTime() (total time.Duration) {
-	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
-		var usage syscall.Rusage
-		must.Do(syscall.Getrusage(who, &usage))
-		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	return total
 }

@@ -89,7 +89,7 @@ func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bo
 		return false
 	}
 	own := cast{found.bugs, t.all.info}
-	bugs := own.plainly(found.failure, sameOutcome)
+	bugs := own.plainly(found.failure, sameRule)
 	double, err := inprocess.New(inprocess.Options{Bugs: bugs, Seed: own.info.Seed, Imitate: own.release()})
 	if len(bugs) == 0 || err != nil {
 		return false
@@ -99,8 +99,10 @@ func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bo
 		return false
 	}
 	defer func() { _ = session.Close() }()
-	unplayable := func(f failure) bool { return t.session.Plan(f.scenario).Skip != "" }
-	smallest, minimal, _ := search{session: session, strays: unplayable}.shrink(ctx, found.failure)
+	// What fails however the races go must not shrink to what rests on one.
+	steady := own.steadily(found.failure, bugs)
+	strays := func(f failure) bool { return t.session.Plan(f.scenario).Skip != "" || steady && !own.steadily(f, bugs) }
+	smallest, minimal, _ := search{session: session, strays: strays}.shrink(ctx, found.failure)
 	if !minimal {
 		return false
 	}

@@ -237,6 +237,17 @@ func (c cast) repeats(f failure, bugs []string, alike likeness) bool {
 	return among(f.ownFindings(), c.reenact(f.scenario, f.rule, bugs, c.info.Seed), alike)
 }
 
+// steadily reports whether the switches break a failure's rule with several draws of the freedoms.
+func (c cast) steadily(f failure, bugs []string) bool {
+	const draws = 4
+	for seed := range uint64(draws) {
+		if !among(f.ownFindings(), c.reenact(f.scenario, f.rule, bugs, seed+1), sameRule) {
+			return false
+		}
+	}
+	return true
+}
+
 func among(findings, shown []conformance.Finding, alike likeness) bool {
 	return !slices.ContainsFunc(findings, func(own conformance.Finding) bool {
 		return !slices.ContainsFunc(shown, func(other conformance.Finding) bool { return alike(own, other) })

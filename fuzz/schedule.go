@@ -26,7 +26,9 @@ const (
 // are jobs, which play on the target and change nothing of the triage's. Each
 // returns a function that does.
 type schedule struct {
-	pending  []failure
+	pending []failure
+	// turns counts for each symptom the pending failures that have been taken up.
+	turns    map[symptom]int
 	backlogs map[symptom]*backlog
 	// parked counts the failures that wait in the backlogs.
 	parked   int
@@ -70,18 +72,20 @@ func (t *triage) take(until deadlines, only arrival) {
 // If the target is lost, or shrinking has ended, failures are kept as they are.
 func (t *triage) work(until deadlines, arrivals <-chan arrival) {
 	for {
-		if t.dispatch(until); t.lost != nil || t.full() {
+		intake := func() <-chan arrival {
+			if len(t.pending)+t.parked > mostPending {
+				return nil
+			}
+			return arrivals
+		}
+		if t.dispatch(until, func() bool { return len(intake())+len(t.finished) > 0 }); t.lost != nil || t.full() {
 			t.endSearch()
 		}
 		if arrivals == nil && t.jobs == 0 {
 			return
 		}
-		intake := arrivals
-		if len(t.pending)+t.parked > mostPending {
-			intake = nil
-		}
 		select {
-		case next, open := <-intake:
+		case next, open := <-intake():
 			if !open {
 				arrivals = nil
 			}
@@ -101,6 +105,21 @@ func (t *triage) enqueue(failures []failure) {
 	slices.SortStableFunc(t.pending, func(a, b failure) int { return cmp.Compare(len(a.scenario.Steps), len(b.scenario.Steps)) })
 }
 
+// next takes the shortest failure of the symptom that has had the fewest turns, since
+// re-enacting a flood of one kind could keep another waiting for minutes.
+func (t *triage) next() failure {
+	at, fewest := 0, t.turns[t.pending[0].symptom()]
+	for i := 1; i < len(t.pending) && !t.session.Info().Deterministic; i++ {
+		if turns := t.turns[t.pending[i].symptom()]; turns < fewest {
+			at, fewest = i, turns
+		}
+	}
+	f := t.pending[at]
+	t.pending = slices.Delete(t.pending, at, at+1)
+	t.turns[f.symptom()]++
+	return f
+}
+
 func (t *triage) width() int {
 	if info := t.session.Info(); info.BatchSize > 1 || info.Parallel > 1 && !info.Deterministic {
 		return sideBySide
@@ -113,11 +132,13 @@ func (t *triage) start(job func() (conclude func())) {
 	go func() { t.finished <- job() }()
 }
 
-// dispatch goes through the pending failures while there is room for a job.
-func (t *triage) dispatch(until deadlines) {
+// dispatch goes through the pending failures while there is room for a job, and no news.
+func (t *triage) dispatch(until deadlines, hasNews func() bool) {
 	for t.jobs < t.width() && len(t.pending) > 0 {
-		f := t.pending[0]
-		t.pending = t.pending[1:]
+		if hasNews() {
+			return
+		}
+		f := t.next()
 		// After Ctrl-C, only a new symptom is worth the wait for its re-enactment.
 		hurried := errors.Is(until.shrinking.Err(), context.Canceled) && t.backlogs[f.symptom()] != nil
 		if t.full() || !hurried && t.explain(&f) {

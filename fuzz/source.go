@@ -16,14 +16,15 @@ const (
 	// A stream costs a cluster ten times what it costs a lone server, and more in
 	// a large batch. Waves take turns between the two.
 	clusterBatch = 50
-	// What a hardship brings out depends mostly on the order of the faults, which a batch shares.
+	// More bodies around the same hardship seldom bring out more.
 	hardshipBatch = 6
-	// The first batches on clusters have one fault and nothing that waits, if possible,
-	// so that a short campaign hears of them. quickProbes of a skeleton tell that.
-	quickBatches, quickProbes = 4, 8
-	// skeletonTries and recipeTries bound the search for what the target can
+	// The first batches on clusters are small, and have one fault and nothing that can come
+	// later, so that a short campaign hears of them. quickProbes of a skeleton tell that.
+	quickBatches, quickBatch, quickProbes = 4, 20, 8
+	// The tries bound the search for what the target can
 	// play and the options allow.
 	skeletonTries = 64
+	quickTries    = 512
 	recipeTries   = 16
 	// A skeleton is given up if so many bodies in a row are of no use.
 	hopelessTries = 256
@@ -34,6 +35,7 @@ const (
 type source struct {
 	generator *generate.Generator
 	pool      *generate.Pool
+	screen    screen
 	dice      generate.Dice
 	waves     int
 	// clusterWaves counts those on clusters, and barren the tries in a row that gave
@@ -85,21 +87,18 @@ func (s *source) loose() []specimen {
 }
 
 func (s *source) anyBatch(cluster bool) []specimen {
-	size := s.session.Info().BatchSize
 	if cluster {
-		size = min(size, clusterBatch)
 		s.clusterWaves++
 	}
 	for tries := range skeletonTries {
-		skeleton := generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: cluster}
-		quick := cluster && s.clusterWaves <= quickBatches && tries < skeletonTries*3/4
-		if quick && !s.isQuick(skeleton) {
-			continue
+		var batch []specimen
+		if cluster {
+			batch = s.clusterBatch(s.clusterWaves <= quickBatches && tries < skeletonTries/2)
+		} else {
+			batch = s.batch(generate.Skeleton{Seed: s.dice.NextUint64()}, s.session.Info().BatchSize)
 		}
-		if batch := s.batch(skeleton, size); len(batch) > 0 {
-			if s.barren[cluster] = 0; cluster && batch[0].scenario.Has(hardship) {
-				batch = batch[:min(len(batch), hardshipBatch)]
-			}
+		if len(batch) > 0 {
+			s.barren[cluster] = 0
 			return batch
 		}
 	}
@@ -107,14 +106,33 @@ func (s *source) anyBatch(cluster bool) []specimen {
 	return nil
 }
 
-var hardship = conformance.Shape{"partition|pause|damage|power-loss|stop.power-loss"}
+func (s *source) clusterBatch(quick bool) []specimen {
+	skeleton := generate.Skeleton{Seed: s.dice.NextUint64(), Cluster: true}
+	for tries := 0; quick && tries < quickTries && !s.isQuick(skeleton); tries++ {
+		skeleton.Seed = s.dice.NextUint64()
+	}
+	probe, size := s.probe(skeleton), min(s.session.Info().BatchSize, clusterBatch)
+	if s.generator.Hardship != nil && probe.Has(s.generator.Hardship) {
+		size = min(size, hardshipBatch)
+	}
+	candidates := s.batch(skeleton, size*candidatesPerPlace)
+	// What is left of a skeleton whose faults the target lacks is not worth a cluster.
+	if len(candidates) == 0 || countFaults(candidates[0].scenario) < countFaults(probe) {
+		return nil
+	}
+	if size = (len(candidates) + candidatesPerPlace - 1) / candidatesPerPlace; quick {
+		size = min(size, quickBatch)
+	}
+	return s.screen.choose(candidates, size)
+}
 
-// slow scenarios wait for deliveries, copies or a node that does not answer.
-var slow = conformance.Shape{"consumer|stream.name|publish.expect-last-id|server.nodes|partition|pause"}
+func (s *source) probe(skeleton generate.Skeleton) *conformance.Scenario {
+	return s.generator.Write(s.generator.Draw(s.dice, skeleton))
+}
 
 func (s *source) isQuick(skeleton generate.Skeleton) bool {
 	for range quickProbes {
-		if probe := s.generator.Write(s.generator.Draw(s.dice, skeleton)); countFaults(probe) != 1 || probe.Has(slow) {
+		if probe := s.probe(skeleton); countFaults(probe) != 1 || s.generator.Later != nil && probe.Has(s.generator.Later) {
 			return false
 		}
 	}

@@ -47,7 +47,7 @@ func newTriage(name string, session *runner.Session, known conformance.KnownFail
 	builtIn, _ := fixtures.Known()
 	t := &triage{
 		options: options, name: name, session: session, progress: progress, started: time.Now(),
-		schedule: schedule{backlogs: map[symptom]*backlog{}, finished: make(chan func())}, room: newRoom(info), endSearch: func() {},
+		schedule: schedule{backlogs: map[symptom]*backlog{}, turns: map[symptom]int{}, finished: make(chan func(), sideBySide)}, room: newRoom(info), endSearch: func() {},
 		known: newKnownList(known, info), all: cast{everyBug, info},
 	}
 	t.usual = newKnownList(slices.Concat(known, builtIn.For(name, info.Product, info.Version)), info).cast

@@ -26,20 +26,23 @@ var (
 	expectedSubject   = feature{"Nats-Expected-Last-Subject-Sequence-Subject", "2.11"}
 )
 
+// release is a server's version.
+type release string
+
 // has takes a version that no nats-server could have for one with every feature.
-func (p *player) has(f feature) bool {
-	return !conformance.Versions{From: "2.0"}.Contains(p.version) || conformance.Versions{From: f.since}.Contains(p.version)
+func (r release) has(f feature) bool {
+	return !conformance.Versions{From: "2.0"}.Contains(string(r)) || conformance.Versions{From: f.since}.Contains(string(r))
 }
 
 // lacking says which feature of the scenario the server is too old for, or
 // returns "".
-func (p *player) lacking() (reason string) {
+func (r release) lacking(scenario *conformance.Scenario) (reason string) {
 	need := func(f feature, used bool) {
-		if used && reason == "" && !p.has(f) {
+		if used && reason == "" && !r.has(f) {
 			reason = "needs " + f.name + ", which came with nats-server " + f.since
 		}
 	}
-	for _, step := range p.scenario.Steps {
+	for _, step := range scenario.Steps {
 		if update, ok := step.(js.Update); ok {
 			step = update.Applied(js.Stream{})
 			need(retentionUpdates, update.Retention != "")

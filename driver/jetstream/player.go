@@ -53,7 +53,7 @@ type player struct {
 	// on. Those that a fault was meant to cut off do not count.
 	balance map[string]int
 
-	version    string
+	release
 	maxPayload int
 }
 
@@ -125,8 +125,8 @@ func (p *player) setUp() error {
 	if err != nil {
 		return err
 	}
-	p.version, p.maxPayload = cmp.Or(p.servers.Version, c.greeting.Version), c.greeting.MaxPayload
-	if reason := p.lacking(); reason != "" {
+	p.release, p.maxPayload = release(cmp.Or(p.servers.Version, c.greeting.Version)), c.greeting.MaxPayload
+	if reason := p.lacking(p.scenario); reason != "" {
 		p.history.Skip(reason)
 		return errOver
 	}

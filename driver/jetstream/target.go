@@ -81,6 +81,8 @@ type launcher struct {
 	// hampered is a cluster that has been closed, and can still say why it lacks something.
 	hampered Dialer
 	releases []string
+	// oldest decides which features scenarios may use.
+	oldest   release
 	failures atomic.Int32
 }
 
@@ -103,7 +105,8 @@ func (t *launcher) Open(ctx context.Context) (target.Info, error) {
 		t.releases, info.Version = []string{info.Version, greeting.Version}, info.Version+".."+greeting.Version
 		return err
 	})
-	if info.Product == "nats" && !hasSyncInterval.Contains(cmp.Or(older(t.releases), info.Version)) {
+	t.oldest = release(cmp.Or(older(t.releases), info.Version))
+	if info.Product == "nats" && !hasSyncInterval.Contains(string(t.oldest)) {
 		t.offers = slices.DeleteFunc(t.offers, func(need target.Need) bool { return need == SyncAlways })
 	}
 	return info, err
@@ -118,7 +121,7 @@ func older(releases []string) string {
 }
 
 func (t *launcher) Plan(scenario *conformance.Scenario) target.Plan {
-	plan := target.Plan{Skip: needsOf(scenario).Unmet(t.offers), Batch: fmt.Sprint(SetupsFor(scenario), target.Faults(scenario))}
+	plan := target.Plan{Skip: cmp.Or(needsOf(scenario).Unmet(t.offers), t.oldest.lacking(scenario)), Batch: fmt.Sprint(SetupsFor(scenario), target.Faults(scenario))}
 	for _, need := range needsOf(scenario) {
 		if why := hampers(t.hampered, need); why != nil {
 			plan.Skip += ": " + why.Error()

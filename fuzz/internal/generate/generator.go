@@ -10,8 +10,9 @@ import (
 
 // Generator is a Grammar with its model's type out of sight.
 type Generator struct {
-	Protocol *conformance.Protocol
-	Lone     bool
+	Protocol        *conformance.Protocol
+	Lone            bool
+	Hardship, Later conformance.Shape
 
 	start    func(*Draft) (play func(move int), finish func())
 	moves    []share
@@ -25,7 +26,7 @@ type share struct {
 
 // New returns the generator of a grammar.
 func New[M any](grammar Grammar[M]) *Generator {
-	g := &Generator{Protocol: grammar.Protocol, Lone: grammar.Lone, maxMoves: grammar.MaxMoves}
+	g := &Generator{Protocol: grammar.Protocol, Lone: grammar.Lone, Hardship: grammar.Hardship, Later: grammar.Later, maxMoves: grammar.MaxMoves}
 	for _, move := range grammar.Moves {
 		g.moves = append(g.moves, share{max(1, move.Weight), move.Always})
 	}

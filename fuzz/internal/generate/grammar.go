@@ -27,6 +27,10 @@ type Grammar[M any] struct {
 	MaxMoves int
 	// Lone says that no scenario has several nodes, whatever Draft.Cluster asks.
 	Lone bool
+	// Hardship, unless it is nil, marks the faults whose effect depends mostly on their
+	// order, which a batch shares. Later marks what can wait for the first batches on
+	// clusters to end: whatever is slow, or seldom brings a bug out.
+	Hardship, Later conformance.Shape
 }
 
 // Move is one way to go on. It mostly adds one step, but may add none, or a few

@@ -60,6 +60,9 @@ func deleteMessage(r request) *natswire.APIError {
 	}
 	return r.onLeader(func(s *stream) *natswire.APIError {
 		st := &s.leader.store
+		if asked.Seq > st.lastSeq {
+			s.deletedAhead = asked.Seq
+		}
 		switch {
 		case s.config.Sealed:
 			return errSealed

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/conform/conform/internal/natswire"
 )
@@ -92,6 +93,11 @@ func (p purge) filter() string { return cmp.Or(p.Filter, ">") }
 
 func (p purge) truncates() bool { return p.filter() == ">" && p.Keep == 0 }
 
+// names goes by the request alone.
+func (p purge) names(m *message) bool {
+	return (p.Seq == 0 || m.Seq < p.Seq) && natswire.Matches(p.filter(), m.Subject)
+}
+
 func (p purge) apply(st *store) uint64 {
 	purged := p.removeFrom(st)
 	if purged > 0 && p.truncates() {
@@ -113,9 +119,7 @@ func (p purge) removeFrom(st *store) uint64 {
 	if p.Seq > 0 && st.knobs.Has(filteredPurgeOneTooFar) {
 		p.Seq++
 	}
-	selected := func(m *message) bool {
-		return m.Seq <= p.bound && (p.Seq == 0 || m.Seq < p.Seq) && natswire.Matches(p.filter(), m.Subject)
-	}
+	selected := func(m *message) bool { return m.Seq <= p.bound && p.names(m) }
 	var left uint64
 	for _, m := range st.messages {
 		if selected(m) {
@@ -132,13 +136,17 @@ func (p purge) removeFrom(st *store) uint64 {
 }
 
 // replay applies a purge during recovery.
-func (p purge) replay(st *store) {
+func (p purge) replay(st *store, endsLog bool) {
 	st.knobs.Reach(p.replayState())
 	if st.lastSeq > p.bound {
 		st.knobs.Reach("jetstream/purge-replayed-under-later-writes")
 	}
+	if slices.ContainsFunc(st.after(p.bound), p.names) {
+		st.knobs.Reach(p.replayState() + "-over-later-writes")
+	}
 	switch {
-	case st.knobs.Has(purgeReplayedAsFull):
+	// A real replica mostly needs a later entry to know that this one was committed.
+	case st.knobs.Has(purgeReplayedAsFull) && (!endsLog || st.knobs.Race(8) == 0):
 		p.PurgeRequest = natswire.PurgeRequest{}
 	case st.knobs.Has(purgeReplayedUnbounded), st.knobs.Has(purgeSeqTakenAsBound) && p.Seq > 0:
 		p.bound = math.MaxUint64
@@ -156,6 +164,8 @@ func (p purge) replayState() string {
 		return "jetstream/truncating-purge-replayed"
 	case p.Keep > 0:
 		return "jetstream/keep-purge-replayed"
+	case p.Seq > 0:
+		return "jetstream/bounded-purge-replayed"
 	}
 	return "jetstream/filtered-purge-replayed"
 }

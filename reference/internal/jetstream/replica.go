@@ -217,9 +217,12 @@ func (r *replica) replayLog() {
 	if r.stream.knobs.Has(uncommittedEntryReplayed) {
 		entries = r.log
 	}
-	for _, e := range entries {
+	if r.store.get(r.stream.deletedAhead) != nil {
+		r.stream.knobs.Reach("jetstream/replayed-over-refused-delete")
+	}
+	for at, e := range entries {
 		if p, ok := e.change.(purge); ok {
-			p.replay(&r.store)
+			p.replay(&r.store, at == len(entries)-1)
 		} else if e.change != nil {
 			e.change.apply(&r.store)
 		}

@@ -13,6 +13,9 @@ const maxQueuedRequests = 64
 // stream is a group of replicas. Its leader serves one request at a time, and
 // only when its whole log is committed, so each is decided on the true contents.
 type stream struct {
+	// deletedAhead is the latest sequence that a delete named before it was taken.
+	deletedAhead uint64
+
 	cluster     *Cluster
 	knobs       *knobs.Knobs
 	config      *settings

@@ -36,6 +36,8 @@ var Generator = generate.New(generate.Grammar[*scene]{
 		{Play: (*scene).replace, Weight: 2},
 	},
 	MaxMoves: 24,
+	Hardship: conformance.Shape{"partition|pause|damage|power-loss|stop.power-loss"},
+	Later:    conformance.Shape{"consumer|stream.name|publish.expect-last-id|server.nodes|partition|pause|power-loss|restart|crash.node:leader|crash.node:follower"},
 })
 
 func start(d *generate.Draft) *scene {
@@ -59,7 +61,9 @@ func start(d *generate.Draft) *scene {
 		server.Nodes, faults = 5, spreadOverFive(d.Shared, faults)
 	}
 	m.nodes, m.crowded = max(m.nodes, server.Nodes), d.Shared.OneIn(4)
-	d.Schedule(faults...)
+	for _, fault := range faults {
+		d.ScheduleAfter(m.stock, fault)
+	}
 	// Themes wait, and would hold up the faults of a batch that has none.
 	if d.Shared.NextBool() {
 		s.drawTheme(d, &server)

@@ -79,6 +79,10 @@ func (m *model) filter(d *generate.Draft) string {
 
 // seq is a sequence at an edge of the stream, or at one of its holes.
 func (m *model) seq(d *generate.Draft) uint64 {
+	// A request about what is yet to come means something else when a replica replays it.
+	if d.Cluster && d.Uses("sequences to come") && d.NextBool() {
+		return m.last + uint64(d.Small(1, 8))
+	}
 	first := m.last + 1
 	if len(m.stored) > 0 {
 		first = m.stored[0].seq

@@ -27,6 +27,18 @@ func (m *model) publish(d *generate.Draft) {
 	}
 }
 
+// stock gives a replica's recovery something to lose on every subject.
+func (m *model) stock(d *generate.Draft) {
+	if !d.Cluster || m.stream.Kind != "" || !d.Uses("stock") {
+		return
+	}
+	for _, subject := range m.subjects {
+		if m.add(d, jetstream.Publish{Subject: subject}) {
+			m.store(subject, 1)
+		}
+	}
+}
+
 func (m *model) callClient(d *generate.Draft) {
 	name := m.subject(d)
 	switch call := generate.Pick(d, "put", "put", "put", "delete", "delete", "purge", "purge-deletes", "create", "update", "history", "watch"); {
