@@ -21,6 +21,8 @@ type KnownFailure struct {
 	// Target is a product (nats, couchbase, reference), or a target's full name.
 	Target   string   `scn:"target,required"`
 	Versions Versions `scn:"versions"`
+	// Upgrade keeps the entry to targets with two releases, which restart every node.
+	Upgrade bool `scn:"upgrade"`
 	// Case is a case name or a glob of them.
 	Case string `scn:"case"`
 	// Bug matches a fuzzer's failure that the reference repeats with this switch.
@@ -119,7 +121,8 @@ func (k KnownFailure) String() string { return lines.Format(knownVerb, reflect.V
 func (list KnownFailures) For(name, product, version string) KnownFailures {
 	first, second, changes := strings.Cut(version, "..")
 	kept := list.where(func(k KnownFailure) bool {
-		return (strings.EqualFold(k.Target, product) || strings.EqualFold(k.Target, name)) && (k.Versions.Contains(first) || changes && k.Versions.Contains(second))
+		named := strings.EqualFold(k.Target, product) || strings.EqualFold(k.Target, name)
+		return named && (k.Versions.Contains(first) && !k.Upgrade || changes && (k.Versions.Contains(first) || k.Versions.Contains(second)))
 	})
 	for i := range kept {
 		kept[i].Sometimes = kept[i].Sometimes || changes && !strings.EqualFold(kept[i].Target, name)

@@ -51,6 +51,18 @@ func TestWhichKnownFailuresApply(t *testing.T) {
 	}
 }
 
+func TestAnEntryForUpgradesNeedsTwoReleases(t *testing.T) {
+	list, err := ParseKnown("known.txt", []byte("known target=nats versions=2.14.0 upgrade=true case=c rule=boxes/nothing-lost reason=r"), boxes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for version, want := range map[string]int{"2.14.0": 0, "2.14.0..2.15.3": 1, "2.15.3..2.14.0": 1, "2.12.1..2.15.3": 0} {
+		if got := len(list.For("", "nats", version)); got != want {
+			t.Errorf("%s has %d entries, want %d", version, got, want)
+		}
+	}
+}
+
 func TestAnEntryThatQuotesAFindingMatchesNoOther(t *testing.T) {
 	list, err := ParseKnown("known.txt", []byte(knownBoxes+`known target=nats says="a lid" rule=boxes/nothing-lost reason=r`), boxes)
 	if err != nil {

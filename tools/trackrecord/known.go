@@ -32,7 +32,7 @@ type cause struct {
 // handList is the built-in list, less what this file writes.
 func handList() conformance.KnownFailures {
 	return slices.DeleteFunc(must.Get(fixtures.Known()), func(k conformance.KnownFailure) bool {
-		return k.Target != "nats" || strings.HasPrefix(k.Source, listFile)
+		return k.Target != "nats" || k.Upgrade || strings.HasPrefix(k.Source, listFile)
 	})
 }
 
