@@ -21,3 +21,10 @@ func ShrinkOnTheServer(options *Options) { options.unguided = true }
 func FailsOnlyWith(scenario *conformance.Scenario, bug string) bool {
 	return play(scenario, inprocess.Options{Bugs: []string{bug}}).Failed() && !play(scenario, inprocess.Options{}).Failed()
 }
+
+// AllowNoTimeToReenact makes every failure of a real server overdue at once.
+func AllowNoTimeToReenact(tb testing.TB) {
+	limit := reenactingLimit
+	reenactingLimit = -1
+	tb.Cleanup(func() { reenactingLimit = limit })
+}

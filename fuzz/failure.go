@@ -25,6 +25,8 @@ type failure struct {
 	reenacted bool
 	// lookalike is a known failure that it may prove to be, once shrunk.
 	lookalike *conformance.KnownFailure
+	// overdue, unless it is nil, says that its re-enactment has had its time.
+	overdue func() bool
 }
 
 func failuresOf(scenario *conformance.Scenario, outcome runner.Outcome, cluster bool) []failure {

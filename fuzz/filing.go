@@ -16,7 +16,7 @@ import (
 // may be its own. Findings that it shows to be one bug are merged.
 func (t *triage) file(ctx context.Context, found *group) *group {
 	if found.known == nil && !found.attributed {
-		t.attribute(found)
+		t.attribute(ctx, found)
 	}
 	if found.known != nil {
 		return t.knownGroup(found)
@@ -26,7 +26,7 @@ func (t *triage) file(ctx context.Context, found *group) *group {
 	var home *group
 	for _, g := range slices.Clone(t.groups) {
 		switch {
-		case g.known != nil || g.resembles != found.resembles && g.minimal || !t.sameBug(ctx, g, found):
+		case g.known != nil || (g.resembles != found.resembles || g.hurried != found.hurried) && g.minimal || !t.sameBug(ctx, g, found):
 		case home == nil:
 			home = g
 		default:
@@ -75,7 +75,7 @@ func (t *triage) merge(into, from *group) {
 		into.bugs, into.looks = bugs, append(into.looks, from.looks...)
 		return
 	}
-	announced := into.resembles == nil
+	announced := into.isFinding()
 	into.failure, into.standing, into.looks = from.failure, from.standing, append(from.looks, into.looks...)
 	if len(bugs) > 0 {
 		into.bugs = bugs
@@ -120,12 +120,12 @@ func (t *triage) tally(changed *group, isNews bool) {
 		for _, g := range t.groups {
 			if g.known != nil {
 				p.Known++
-			} else if g.resembles == nil {
+			} else if g.isFinding() {
 				p.Findings++
 			}
 		}
 		// Within an update, it cannot overlap with a call of Progress.
-		if t.findings = p.Findings; isNews && changed.known == nil && changed.resembles == nil && t.options.Found != nil {
+		if t.findings = p.Findings; isNews && changed.isFinding() && t.options.Found != nil {
 			t.options.Found(t.caseOf(changed))
 		}
 	})

@@ -42,7 +42,11 @@ type standing struct {
 	// minimal says that it reproduced, and that shrinking ran to its end, and
 	// attributed that its cause has been sought since.
 	minimal, outOfTime, attributed bool
+	// hurried says that time ran out before every listed switch had been tried on it.
+	hurried bool
 }
+
+func (g *group) isFinding() bool { return g.known == nil && g.resembles == nil && !g.hurried }
 
 // look is what a failure must have in common with a shrunk one to pass for it.
 type look struct {
@@ -130,6 +134,8 @@ func (g *group) asCase(target, foundBy string) results.Case {
 	case g.resembles != nil:
 		c.Verdict, c.Reason = conformance.Inconclusive, fmt.Sprintf(
 			"not attributed: it has the features of the known failure at %s, but could not be shrunk to the end (%s)", g.resembles.Source, c.Reason)
+	case g.hurried:
+		c.Verdict, c.Reason = conformance.Inconclusive, fmt.Sprintf("not attributed: there was no time to try the known failures on it (%s)", c.Reason)
 	case g.rule == unplayable:
 		c.Reason = g.outcome.Reason
 	}

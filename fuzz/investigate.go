@@ -51,15 +51,15 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 		return lost
 	}
 	if t.shrinkBySwitch(budget, found) {
-		t.attribute(found)
+		t.attribute(ctx, found)
 		return nil
 	}
-	search := search{session: t.session, progress: announce, strays: t.straysFrom(found.failure), settles: t.settlesFrom(found.failure)}
+	search := search{session: t.session, progress: announce, strays: t.straysFrom(budget, found.failure), settles: t.settlesFrom(found.failure)}
 	if found.failure, found.minimal, lost = search.shrink(budget, found.failure); lost != nil {
 		return lost
 	}
 	found.outOfTime = !found.minimal && budget.Err() != nil
-	if t.attribute(found); found.known != nil {
+	if t.attribute(ctx, found); found.known != nil {
 		return nil
 	}
 	t.progress.doing("replaying " + what)
@@ -126,7 +126,7 @@ func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bo
 
 // straysFrom keeps a failure from shrinking into another bug that the target is
 // seen or known to have.
-func (t *triage) straysFrom(start failure) func(failure) bool {
+func (t *triage) straysFrom(budget context.Context, start failure) func(failure) bool {
 	own, others := cast{start.bugs, t.all.info}, t.usual
 	if len(start.bugs) > 0 {
 		others = t.all
@@ -134,11 +134,12 @@ func (t *triage) straysFrom(start failure) func(failure) bool {
 	others.bugs = slices.DeleteFunc(slices.Clone(others.bugs), func(bug string) bool { return slices.Contains(start.bugs, bug) })
 	corrupted := len(t.usual.corrupting(start)) > 0
 	return func(f failure) bool {
-		if !corrupted && len(t.usual.corrupting(f)) > 0 {
+		f.overdue = func() bool { return budget.Err() != nil }
+		if f.overdue() || !corrupted && len(t.usual.corrupting(f)) > 0 {
 			return true
 		}
 		// One play with them all clears most candidates.
-		if len(others.of(f)) == 0 || len(others.reenact(f.scenario, f.rule, others.of(f), others.info.Seed)) == 0 {
+		if len(others.of(f)) == 0 || len(others.reenact(f, others.of(f), others.info.Seed)) == 0 {
 			return false
 		}
 		return len(own.plainly(f, sameOutcome)) == 0 && len(others.alone(f, sameOutcome)) > 0
@@ -159,8 +160,9 @@ func (t *triage) settlesFrom(start failure) func(failure) bool {
 // attribute looks for the cause of a failure that is as small as it will get. A
 // real server may now differ from a switch in how it goes wrong: had the switch's
 // bug no part in the failure, shrinking would have removed what brings it out.
-func (t *triage) attribute(found *group) {
+func (t *triage) attribute(shrinking context.Context, found *group) {
 	f := found.failure
+	f.overdue = t.patience(shrinking)
 	if found.bugs = t.causes(f); len(found.bugs) == 0 && !t.session.Info().Deterministic {
 		found.bugs = t.usual.anyhow(f, nearlySame)
 	}
@@ -173,5 +175,5 @@ func (t *triage) attribute(found *group) {
 	if found.known == nil && !found.minimal {
 		found.resembles = cmp.Or(t.known.lookalike(f), t.known.akin(f, found.bugs))
 	}
-	found.attributed = true
+	found.attributed, found.hurried = true, found.known == nil && len(found.bugs) == 0 && len(t.known.of(f)) > 0 && f.overdue()
 }

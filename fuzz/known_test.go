@@ -345,3 +345,14 @@ func TestAServerPlaysOnlyTheResultOfShrinkingByASwitch(t *testing.T) {
 		t.Errorf("%d batches gave %+v", len(on.batches), c)
 	}
 }
+
+func TestAFailureThatThereWasNoTimeToReenactIsNeitherKnownNorNew(t *testing.T) {
+	fuzz.AllowNoTimeToReenact(t)
+	known, _ := natsList(t)
+	on := &server{Target: newTarget(t, "reference", "jetstream-purge-below-one-removes-all"), batchSize: 1}
+	known = append(known, conformance.KnownFailure{Target: known[0].Target, Bug: "jetstream-purge-below-one-removes-all", Reason: "listed"})
+	report := run(t, on, fuzz.Options{Seed: 1, Count: 40, Known: known, Protocols: jetStreamOnly, With: conformance.Shape{"purge.seq"}})
+	if len(report.Cases) == 0 || report.Count(conformance.Inconclusive) != len(report.Cases) || !strings.Contains(report.Cases[0].Reason, "no time") {
+		t.Errorf("found %s", summary(report))
+	}
+}

@@ -110,7 +110,7 @@ func (c cast) sift(f failure, bugs []string, alike likeness, yield func(bug stri
 		return true
 	case len(bugs) == 1:
 		return !c.repeats(f, bugs, alike) || yield(bugs[0])
-	case len(bugs) >= fewest && c.judge(f.scenario, f.rule, bugs, c.info.Seed).Verdict == conformance.Pass:
+	case len(bugs) >= fewest && c.judge(f, bugs, c.info.Seed).Verdict == conformance.Pass:
 		return true
 	}
 	return c.sift(f, bugs[:len(bugs)/2], alike, yield) && c.sift(f, bugs[len(bugs)/2:], alike, yield)
@@ -125,7 +125,7 @@ func (c cast) plainly(f failure, alike likeness) (blamed []string) {
 		return false
 	})
 	if blamed == nil && len(bugs) > 1 && c.repeats(f, bugs, alike) {
-		return c.needed(f.ownFindings(), f.scenario, bugs, c.info.Seed, alike)
+		return c.needed(f.ownFindings(), f, bugs, c.info.Seed, alike)
 	}
 	return blamed
 }
@@ -138,11 +138,11 @@ func (c cast) freely(f failure, alike likeness) (blamed []string) {
 		return nil
 	}
 	for seed, bugs := range tries(all, f.rule) {
-		shown := c.reenact(f.scenario, f.rule, bugs, seed)
+		shown := c.reenact(f, bugs, seed)
 		for i := len(open) - 1; i >= 0; i-- {
 			if among(open[i:i+1], shown, alike) {
 				if blamed == nil {
-					blamed = c.needed(open[i:i+1], f.scenario, bugs, seed, alike)
+					blamed = c.needed(open[i:i+1], f, bugs, seed, alike)
 				}
 				open = slices.Delete(open, i, i+1)
 			}
@@ -208,7 +208,7 @@ func withIDsForgotten(f failure) (variants []failure) {
 	with := func(steps []conformance.Step) failure {
 		scenario := *f.scenario
 		scenario.Steps = slices.Clone(steps)
-		return failure{scenario: &scenario, outcome: f.outcome, rule: f.rule}
+		return failure{scenario: &scenario, outcome: f.outcome, rule: f.rule, overdue: f.overdue}
 	}
 	none := slices.Clone(f.scenario.Steps)
 	for at, step := range f.scenario.Steps {
@@ -222,10 +222,10 @@ func withIDsForgotten(f failure) (variants []failure) {
 }
 
 // needed leaves out the switches that the findings do without, many at a time at first.
-func (c cast) needed(findings []conformance.Finding, scenario *conformance.Scenario, bugs []string, seed uint64, alike likeness) []string {
+func (c cast) needed(findings []conformance.Finding, f failure, bugs []string, seed uint64, alike likeness) []string {
 	for run := len(bugs) / 2; run > 0; run /= 2 {
 		for to := len(bugs); to > 0; to -= run {
-			if fewer := slices.Concat(bugs[:max(to-run, 0)], bugs[to:]); len(fewer) > 0 && among(findings, c.reenact(scenario, findings[0].Rule, fewer, seed), alike) {
+			if fewer := slices.Concat(bugs[:max(to-run, 0)], bugs[to:]); len(fewer) > 0 && among(findings, c.reenact(f, fewer, seed), alike) {
 				bugs = fewer
 			}
 		}
@@ -234,14 +234,14 @@ func (c cast) needed(findings []conformance.Finding, scenario *conformance.Scena
 }
 
 func (c cast) repeats(f failure, bugs []string, alike likeness) bool {
-	return among(f.ownFindings(), c.reenact(f.scenario, f.rule, bugs, c.info.Seed), alike)
+	return among(f.ownFindings(), c.reenact(f, bugs, c.info.Seed), alike)
 }
 
 // steadily reports whether the switches break a failure's rule with several draws of the freedoms.
 func (c cast) steadily(f failure, bugs []string) bool {
 	const draws = 4
 	for seed := range uint64(draws) {
-		if !among(f.ownFindings(), c.reenact(f.scenario, f.rule, bugs, seed+1), sameRule) {
+		if !among(f.ownFindings(), c.reenact(f, bugs, seed+1), sameRule) {
 			return false
 		}
 	}
@@ -264,16 +264,20 @@ func (c cast) corrupting(f failure) (bugs []string) {
 }
 
 // reenact returns the findings on the reference with some switches on.
-func (c cast) reenact(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) []conformance.Finding {
-	return c.judge(scenario, rule, bugs, seed).Findings
+func (c cast) reenact(f failure, bugs []string, seed uint64) []conformance.Finding {
+	return c.judge(f, bugs, seed).Findings
 }
 
-func (c cast) judge(scenario *conformance.Scenario, rule string, bugs []string, seed uint64) conformance.Judgement {
-	var correct *conformance.History
-	if !slices.ContainsFunc(scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == rule }) {
-		correct = play(scenario, inprocess.Options{})
+// judge calls everything a pass once the failure is overdue, which ends any search.
+func (c cast) judge(f failure, bugs []string, seed uint64) conformance.Judgement {
+	if f.overdue != nil && f.overdue() {
+		return conformance.Judgement{Verdict: conformance.Pass}
 	}
-	return play(scenario, inprocess.Options{Bugs: bugs, Seed: seed, Imitate: c.release()}).Judge(correct)
+	var correct *conformance.History
+	if !slices.ContainsFunc(f.scenario.Protocol.Spec, func(r *conformance.Rule) bool { return r.ID == f.rule }) {
+		correct = play(f.scenario, inprocess.Options{})
+	}
+	return play(f.scenario, inprocess.Options{Bugs: bugs, Seed: seed, Imitate: c.release()}).Judge(correct)
 }
 
 // release is the target's, if the reference can imitate it. What a request means

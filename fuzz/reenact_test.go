@@ -75,7 +75,7 @@ func BenchmarkHiding(b *testing.B) {
 func brokenAtTheEnd(scenario *conformance.Scenario, all []string) map[string]bool {
 	broken := map[string]bool{}
 	note := func(bugs []string, seed uint64) {
-		for _, finding := range (cast{}).reenact(scenario, scenario.Protocol.Spec[0].ID, bugs, seed) {
+		for _, finding := range (cast{}).reenact(failure{scenario: scenario, rule: scenario.Protocol.Spec[0].ID}, bugs, seed) {
 			if finding.PrintedLine == scenario.PrintedLine(len(scenario.Steps)-1) {
 				broken[path.Base(finding.Rule)] = true
 			}
@@ -102,7 +102,7 @@ func TestAWindowThatEndedBetweenTwoStepsIsReenacted(t *testing.T) {
 		return must.Get(conformance.Parse("", fmt.Appendf(nil, steps, id), jetstreamgen.Generator.Protocol))
 	}
 	f := failure{scenario: with("x"), rule: "jetstream/no-resurrection"}
-	f.outcome.Findings = cast{}.reenact(with("y"), f.rule, []string{bug}, 0)
+	f.outcome.Findings = cast{}.reenact(failure{scenario: with("y"), rule: f.rule}, []string{bug}, 0)
 	if c := (cast{bugs: []string{bug}}); len(c.plainly(f, sameOutcome)) > 0 || len(c.anyhow(f, sameOutcome)) != 1 {
 		t.Errorf("for %+v", f.outcome.Findings)
 	}
@@ -120,7 +120,7 @@ func TestAFailureIsReenactedByTheTargetsRelease(t *testing.T) {
 	scenario := must.Get(conformance.Parse("", []byte(steps), dcp.Protocol))
 	for version, want := range map[string]int{"7.0.5": 1, "7.1.4-3601-enterprise": 1, "8.0.0": 0, "9.0.0": 0} {
 		c := cast{info: target.Info{Product: "couchbase", Version: version}}
-		if found := c.reenact(scenario, rule, []string{bug}, 0); len(found) != want {
+		if found := c.reenact(failure{scenario: scenario, rule: rule}, []string{bug}, 0); len(found) != want {
 			t.Errorf("%s: got %+v", version, found)
 		}
 	}

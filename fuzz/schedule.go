@@ -141,7 +141,7 @@ func (t *triage) dispatch(until deadlines, hasNews func() bool) {
 		f := t.next()
 		// After Ctrl-C, only a new symptom is worth the wait for its re-enactment.
 		hurried := errors.Is(until.shrinking.Err(), context.Canceled) && t.backlogs[f.symptom()] != nil
-		if t.full() || !hurried && t.explain(&f) {
+		if t.full() || !hurried && t.explain(until.shrinking, &f) {
 			continue
 		}
 		if b := t.backlogs[f.symptom()]; b != nil && b.busy {

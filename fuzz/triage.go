@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -18,6 +19,11 @@ import (
 // maxSuspects bounds the failures of a group that get a second look at once.
 const maxSuspects = 16
 
+// A search for an order of overlapping requests may take a second, and re-enacting
+// one failure hundreds of them. So each has reenactingLimit on a real server, and all
+// that are left at the campaign's end share it.
+var reenactingLimit = 30 * time.Second
+
 // triage sorts failures into groups by cause, and decides which are worth the
 // cost of shrinking.
 type triage struct {
@@ -26,6 +32,8 @@ type triage struct {
 	session  *runner.Session
 	progress *tracker
 	started  time.Time
+	// ended is when shrinking was first seen to be over.
+	ended func() time.Time
 
 	known knownList
 	// usual are the target's bugs by the built-in list, whichever list is in use,
@@ -46,7 +54,7 @@ func newTriage(name string, session *runner.Session, known conformance.KnownFail
 	info := session.Info()
 	builtIn, _ := fixtures.Known()
 	t := &triage{
-		options: options, name: name, session: session, progress: progress, started: time.Now(),
+		options: options, name: name, session: session, progress: progress, started: time.Now(), ended: sync.OnceValue(time.Now),
 		schedule: schedule{backlogs: map[symptom]*backlog{}, turns: map[symptom]int{}, finished: make(chan func(), sideBySide)}, room: newRoom(info), endSearch: func() {},
 		known: newKnownList(known, info), all: cast{everyBug, info},
 	}
@@ -75,7 +83,9 @@ func (t *triage) full() bool {
 
 // explain counts a failure toward the group that it belongs to, if that can be
 // told without shrinking. What costs least is tried first.
-func (t *triage) explain(f *failure) bool {
+func (t *triage) explain(shrinking context.Context, f *failure) bool {
+	f.overdue = t.patience(shrinking)
+	defer func() { f.overdue = nil }()
 	if entry := t.known.quoting(*f); entry != nil {
 		t.knownGroup(&group{failure: *f, known: entry, after: time.Since(t.started)})
 		return true
@@ -111,6 +121,17 @@ func (t *triage) explain(f *failure) bool {
 		g.count(*f)
 	}
 	return g != nil
+}
+
+// patience gives a failure its overdue.
+func (t *triage) patience(shrinking context.Context) func() bool {
+	started := time.Now()
+	return func() bool {
+		if shrinking.Err() != nil && time.Since(t.ended()) > reenactingLimit {
+			return true
+		}
+		return !t.all.info.Deterministic && time.Since(started) > reenactingLimit
+	}
 }
 
 // causes returns the switches that repeat a failure, the target's own by preference.
