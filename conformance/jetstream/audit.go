@@ -51,7 +51,7 @@ func (j *Judge) Audit(state ConsumerState, final bool) bool {
 
 // resume lets a process that has taken over start every timer anew.
 func (c *consumer) resume(state ConsumerState) {
-	if !c.shaken {
+	if c.unreplicated = false; !c.shaken {
 		return
 	}
 	for seq, d := range c.open {
@@ -97,7 +97,7 @@ func (w *world) auditFault(c *consumer, state ConsumerState) *verdict {
 	}
 	ackPending, redelivered := w.openCounts(c, state)
 	if c.shaken && (state.Deliveries < c.deliveries || state.AckPending > ackPending.most) {
-		return c.fault(acksHold, "has gone back on what it delivered, or on an ack that it confirmed",
+		return c.wentBack("has gone back on what it delivered, or on an ack that it confirmed",
 			fmt.Sprintf("%s delivered, %s outstanding", deliveries, ackPending), fmt.Sprintf("%d delivered, %d outstanding", state.Deliveries, state.AckPending))
 	}
 	for _, counter := range []struct {

@@ -40,6 +40,17 @@ type consumer struct {
 	moved bool
 	// shaken says that another process may have taken over since it was last audited.
 	shaken bool
+	// unreplicated says that it has delivered since then with no acks to wait for. Such
+	// a consumer sends a message before its replicas know, so the next leader may not.
+	unreplicated bool
+}
+
+// wentBack is for progress that has been undone.
+func (c *consumer) wentBack(what, expected, actual string) *verdict {
+	if c.shaken && c.unreplicated {
+		return c.fault(undecided, "takes no acks, and changed its leader before its deliveries were seen to be replicated", "", "")
+	}
+	return c.fault(acksHold, what, expected, actual)
 }
 
 type mark int

@@ -113,6 +113,9 @@ func (w *world) newConsumer(request Request) *consumer {
 		}
 	case step.Deliver == "new":
 		c.next = w.lastSeq + 1
+	case step.Deliver == "last" && len(step.Filter) == 0:
+		// It is the last that was added, even if that is gone.
+		c.next = max(1, w.lastSeq)
 	case step.Deliver == "last":
 		for _, e := range w.from(0) {
 			if c.matches(e.Subject) {

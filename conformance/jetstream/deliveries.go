@@ -132,7 +132,7 @@ func (w *world) take(c *consumer, handed Handed, sent int64, mayLag func(*remova
 	case !w.everHeld(message):
 		return c.fault(deliveriesRight, "delivers a message that the stream never held", "one of "+describeSeqs(seqsOf(w.messages())), describeMessage(message))
 	case c.marks[message.Seq] == settled:
-		return c.fault(acksHold, "delivers "+name+" again, although it was settled", "no further delivery", fmt.Sprint("delivery ", about.Attempt))
+		return c.wentBack("delivers "+name+" again, although it was settled", "no further delivery", fmt.Sprint("delivery ", about.Attempt))
 	case removed != nil && !mayLag(removed):
 		return c.fault(deliveriesRight, "delivers "+name+", which was removed by "+removed.by, "one of "+describeSeqs(seqsOf(w.messages())), name)
 	}
@@ -147,6 +147,7 @@ func (w *world) take(c *consumer, handed Handed, sent int64, mayLag func(*remova
 	c.open[message.Seq] = debt{attempts: about.Attempt, earliest: max(sent, d.earliest) + wait - int64(timerSkew), latest: handed.Received + wait}
 	c.deliveries, c.reached, c.next = about.Number, max(c.reached, message.Seq), max(c.next, message.Seq+1)
 	if c.settings.Ack == natswire.AckNone {
+		c.unreplicated = cmp.Or(c.settings.Replicas, w.config.Replicas) > 1
 		w.settle(c, message.Seq, "its delivery to "+c.settings.Name)
 	}
 	return nil

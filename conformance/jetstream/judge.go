@@ -45,6 +45,9 @@ type verdict struct {
 	conformance.Finding
 }
 
+// undecided stands in for the rule of a verdict whose message says why there is none.
+var undecided = new(conformance.Rule)
+
 // NewJudge starts judging a newly created stream.
 func NewJudge(history *conformance.History, stream Stream, clustered bool) *Judge {
 	defer conformance.Log(history, created{stream, clustered})()
@@ -162,6 +165,11 @@ func (j *Judge) observe(name, value string) {
 }
 
 func (j *Judge) fail(v verdict) {
+	if v.rule == undecided {
+		j.lostTrack = true
+		j.history.Doubt(v.Message)
+		return
+	}
 	if j.vague && v.rule != wellFormed && v.rule != replicasCatchUp {
 		j.loseTrack("requests that overlapped had too many possible orders")
 		return

@@ -216,3 +216,27 @@ func TestAStepWithNoRuleIsNotTakenForAStepDown(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOnlyAConsumerWithNoAcksMayRepeatADeliveryThatNoAuditHasSeen(t *testing.T) {
+	for name, test := range map[string]struct {
+		replicas int
+		audited  bool
+		want     conformance.Verdict
+	}{
+		"replicated":       {3, false, conformance.Inconclusive},
+		"seen by an audit": {3, true, conformance.Fail},
+		"on one replica":   {1, false, conformance.Fail},
+	} {
+		trial := newTrial(Stream{Replicas: test.replicas})
+		trial.Answered(Request{Step: Consumer{Name: "c", Ack: "none"}}, Reply{})
+		trial.Pulled(Round{Step: Pull{Name: "c", Batch: 1}, Messages: []Handed{{Message: published[0], Delivery: Delivery{Number: 1, Attempt: 1}}}})
+		if test.audited && !trial.Audit(ConsumerState{Name: "c", Deliveries: 1, Delivered: 1, FloorDeliveries: 1, Floor: 1, Pending: 2}, true) {
+			t.Fatalf("%s: %+v", name, trial.history.Judge(nil))
+		}
+		trial.Fault("n1", "killed")
+		trial.Audit(ConsumerState{Name: "c", Pending: 3}, true)
+		if got := trial.history.Judge(nil); got.Verdict != test.want {
+			t.Errorf("%s: got %+v, want %s", name, got, test.want)
+		}
+	}
+}

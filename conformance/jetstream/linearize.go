@@ -210,7 +210,7 @@ func (s *search) overlapsWrite(place int) bool {
 	refused := s.episode.operations[place].Request
 	return s.hasStragglers() || slices.ContainsFunc(s.episode.operations, func(op Operation) bool {
 		_, pulls := op.Request.Step.(Pull)
-		return !pulls && op.Reply.Error == 0 && op.Request.Sent <= refused.Returned && (!op.isAnswered() || op.Request.Returned >= refused.Sent)
+		return !pulls && op.Reply.Error == 0 && op.overlaps(refused)
 	})
 }
 
@@ -262,7 +262,7 @@ func (s *search) blame(at state, e *event, fault func() *verdict) {
 func (s *search) afterReply(from state, e *event) (next []*world) {
 	outcomes := from.outcomes(e.Request, s.clustered)
 	for _, possible := range outcomes {
-		if possible.reply == e.Reply.outcome() {
+		if possible.reply == e.Reply.outcome() || s.mayCountLess(from.config, e, possible.reply) {
 			if next = append(next, s.fork(from.world)); possible.effect != nil {
 				possible.effect(next[len(next)-1])
 			}
@@ -274,6 +274,23 @@ func (s *search) afterReply(from state, e *event) (next []*world) {
 		})
 	}
 	return next
+}
+
+// mayCountLess allows that a cluster bounds a purge as it is asked for, and counts what is
+// left by its turn in the log. A publish that it spares may have removed some by then.
+func (s *search) mayCountLess(stream Stream, e *event, due Reply) bool {
+	if !s.clustered || due.Error != 0 || e.Reply.Error != 0 || e.Reply.Purged >= due.Purged {
+		return false
+	}
+	evicts := stream.MaxMsgs > 0 || stream.MaxMsgsPerSubject > 0 || stream.MaxBytes > 0 || stream.Kind != ""
+	return slices.ContainsFunc(s.episode.operations, func(op Operation) bool {
+		publish, publishes := op.Request.Step.(Publish)
+		return publishes && (evicts || publish.Rollup != "") && op.overlaps(e.Request)
+	})
+}
+
+func (op Operation) overlaps(other Request) bool {
+	return op.Request.Sent <= other.Returned && (!op.isAnswered() || op.Request.Returned >= other.Sent)
 }
 
 func (s *search) afterDelivery(from state, e *event) []*world {

@@ -20,6 +20,11 @@ func TestOverlappingRequestsNeedAnOrder(t *testing.T) {
 	purge := func(sent, returned int64, purged uint64) Operation {
 		return Operation{Client: "y", Request: Request{Step: Purge{Filter: "b"}, Sent: sent, Returned: returned}, Reply: Reply{Purged: purged}}
 	}
+	rollup := func(sent, returned int64) Operation {
+		op := during(fourth, sent, returned, 4)
+		op.Request.Step = Publish{Subject: fourth.Subject, Rollup: "sub"}
+		return op
+	}
 	var lost []Operation
 	for i := range 30 {
 		lost = append(lost, during(Message{Subject: "b", Body: fmt.Sprint("lost", i)}, 1, 0, 0))
@@ -33,6 +38,9 @@ func TestOverlappingRequestsNeedAnOrder(t *testing.T) {
 		"a purge may come first":          {[]Operation{during(fourth, 1, 4, 4), purge(2, 3, 1)}, readingOf(4, "134", "134"), "pass"},
 		"or second":                       {[]Operation{during(fourth, 1, 4, 4), purge(2, 3, 2)}, readingOf(4, "13", "13"), "pass"},
 		"but not before what it follows":  {[]Operation{during(fourth, 1, 2, 4), purge(3, 4, 1)}, readingOf(4, "134", "134"), "jetstream/linearizable"},
+		"a rollup may take its count":     {[]Operation{rollup(1, 4), purge(2, 3, 0)}, readingOf(4, "134", "134"), "pass"},
+		"but not one that follows it":     {[]Operation{rollup(3, 4), purge(1, 2, 0)}, readingOf(4, "134", "134"), "jetstream/linearizable"},
+		"nor a plain publish":             {[]Operation{during(fourth, 1, 4, 4), purge(2, 3, 0)}, readingOf(4, "134", "134"), "jetstream/linearizable"},
 		"one sequence for two":            {[]Operation{during(fourth, 1, 3, 4), during(other, 2, 4, 4)}, readingOf(4, "1234", "1234"), "jetstream/linearizable"},
 		"an unanswered publish is stored": {append(lost, during(fourth, 1, 0, 0)), readingOf(4, "1234", "1234"), "pass"},
 		"or not":                          {lost, readingOf(3, "123", "123"), "pass"},

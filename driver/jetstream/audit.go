@@ -56,6 +56,7 @@ func (p *player) audit(c *durable) error {
 		}
 		if p.judge.Audit(p.stateOf(info, c.config, asked), final) {
 			c.deliveries = info.Delivered.Consumer
+			c.absentees = slices.DeleteFunc(c.absentees, func(node string) bool { return !p.servers.outages.Involves(node) })
 			return nil
 		}
 		if final {
@@ -95,6 +96,11 @@ func (p *player) awaitConsumer(c *durable) (info natswire.ConsumerInfo, err erro
 	}
 	if _, err := p.awaitLeader(false); err != nil {
 		return info, err
+	}
+	// A replica with no log may rightly refuse to vote.
+	if len(c.absentees) > 0 && !p.servers.outages.MustServe(p.replicasOf(c), c.absentees) {
+		p.history.Doubt("the only majority for consumer " + name + " needs a node that was out when it was created")
+		return info, errOver
 	}
 	p.judge.ConsumerStalled(name, err.Error())
 	return info, errOver

@@ -26,6 +26,8 @@ type durable struct {
 	deliveries uint64
 	// strays says that a pull which was given up may still be held somewhere.
 	strays bool
+	// absentees were out when it was created, and have not been seen to catch up since.
+	absentees []string
 }
 
 func (p *player) durable(name string) *durable {
@@ -84,6 +86,7 @@ func (p *player) configureConsumer(step js.Consumer) error {
 	}
 	if c.settings, c.config = settings, config; !slices.Contains(p.consumers, c) {
 		p.consumers = append(p.consumers, c)
+		c.absentees = p.servers.outages.Out()
 	}
 	if !p.clustered() {
 		return nil

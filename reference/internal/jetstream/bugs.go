@@ -96,6 +96,7 @@ var Bugs = []*knobs.Bug{
 	interestJudgedOnReplay,
 	latestPickRequeued,
 	latestPickDropped,
+	latestPickUnrecorded,
 	refusedWorkerRemembered,
 	forgetfulNodeVotes,
 	damageUnnoticed,

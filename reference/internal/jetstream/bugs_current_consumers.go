@@ -142,6 +142,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "Any earlier message that last_per_subject picked is never delivered if the pull that it was taken for has just expired.",
 	}
+	latestPickUnrecorded = &knobs.Bug{
+		ID:       "jetstream-latest-pick-unrecorded",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server 2.15",
+		Summary:  "A consumer's next leader does not know that the last message which last_per_subject picked awaits its ack, unless that ended the stream.",
+	}
 	refusedWorkerRemembered = &knobs.Bug{
 		ID:       "jetstream-refused-worker-remembered",
 		Rule:     "jetstream/correct-reply",
@@ -156,6 +162,8 @@ type flaws struct {
 	unflushed    []datedLedger
 	// pickedUpTo is the stream's last sequence when last_per_subject picked.
 	pickedUpTo uint64
+	// lastPick is the last of those picks, unless it is at pickedUpTo.
+	lastPick uint64
 	// deafAfter is the last sequence that it heard of, if it is deaf.
 	deaf      bool
 	deafAfter uint64
@@ -280,11 +288,25 @@ func (c *consumer) unheard() int {
 // takeOver is for a process that starts to lead the consumer.
 func (c *consumer) takeOver() {
 	c.deaf = false
+	if _, u := c.find(c.lastPick); u != nil && len(c.peers) > 1 && strikes(c.stream.knobs, latestPickUnrecorded) {
+		c.strike(c.lastPick)
+	}
 	if c.seen < c.pickedUpTo && strikes(c.stream.knobs, latestListLost) {
 		c.superseded, c.pickedUpTo = nil, 0
 	}
 	if c.peers != nil {
 		c.countAnew()
+	}
+}
+
+func (c *consumer) noteLastPick(st *store) {
+	for _, m := range st.messages {
+		if c.wants(m) {
+			c.lastPick = m.Seq
+		}
+	}
+	if c.lastPick == c.pickedUpTo {
+		c.lastPick = 0
 	}
 }
 

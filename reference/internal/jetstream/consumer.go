@@ -100,6 +100,10 @@ func (c *consumer) start(st *store) {
 	case natswire.DeliverFromTime:
 		passed = st.lastBefore(c.config.StartTime)
 	case natswire.DeliverLast:
+		if len(c.filters) == 0 {
+			passed = max(passed, max(1, st.lastSeq)-1)
+			break
+		}
 		for _, m := range slices.Backward(st.messages) {
 			if c.covers(m.Subject) {
 				passed = m.Seq - 1
@@ -111,6 +115,7 @@ func (c *consumer) start(st *store) {
 		if at := slices.IndexFunc(st.messages, c.wants); at >= 0 {
 			passed = st.messages[at].Seq - 1
 		}
+		c.noteLastPick(st)
 	}
 	at := natswire.SequencePair{Stream: passed}
 	c.ledger, c.tally = ledger{delivered: at, floor: at, seen: passed}, tally{}
