@@ -67,8 +67,8 @@ func (h *chase) found(text string) bool {
 func (h *chase) seconds(q quarry) float64 { return cmp.Or(h.took[q], *findingLimit).Seconds() }
 
 // BenchmarkTimeToFinding runs the released kit with no list of known failures and no hint
-// but the rules. Beside it runs this kit, and then this kit once more with the server doing
-// all the shrinking, as for a new bug. A bug not found by the limit counts as found then.
+// but the rules. Beside it runs this kit, and for the first seed this kit once more with the
+// server doing all the shrinking, as for a new bug. A bug not found by the limit counts as found then.
 func BenchmarkTimeToFinding(b *testing.B) {
 	program := buildReleased(b)
 	for _, hunt := range []chase{
@@ -85,12 +85,16 @@ func BenchmarkTimeToFinding(b *testing.B) {
 				running.Go(func() { released.byCommand(program) })
 				current.inProcess(func(*fuzz.Options) {})
 				asNew := hunt.begun()
-				asNew.inProcess(fuzz.ShrinkOnTheServer)
+				if hunt.seed == 1 {
+					asNew.inProcess(fuzz.ShrinkOnTheServer)
+				}
 				running.Wait()
 				for _, q := range hunt.quarries {
 					b.ReportMetric(released.seconds(q), q.name+"-released-s")
 					b.ReportMetric(current.seconds(q), q.name+"-s")
-					b.ReportMetric(asNew.seconds(q), q.name+"-as-new-s")
+					if hunt.seed == 1 {
+						b.ReportMetric(asNew.seconds(q), q.name+"-as-new-s")
+					}
 					b.ReportMetric(released.seconds(q)/current.seconds(q), q.name+"-ratio")
 				}
 			})

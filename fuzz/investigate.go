@@ -99,9 +99,11 @@ func (t *triage) shrinkBySwitch(ctx context.Context, found *group) (confirmed bo
 		return false
 	}
 	defer func() { _ = session.Close() }()
-	// What fails however the races go must not shrink to what rests on one.
-	steady := own.steadily(found.failure, bugs)
-	strays := func(f failure) bool { return t.session.Plan(f.scenario).Skip != "" || steady && !own.steadily(f, bugs) }
+	// A real server has ways of its own, so the result must not rest on the plain reference's.
+	free := own.withFreedoms(found.failure, bugs)
+	strays := func(f failure) bool {
+		return t.session.Plan(f.scenario).Skip != "" || free && !own.withFreedoms(f, bugs)
+	}
 	smallest, minimal, _ := search{session: session, strays: strays}.shrink(ctx, found.failure)
 	if !minimal {
 		return false

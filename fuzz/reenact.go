@@ -237,15 +237,14 @@ func (c cast) repeats(f failure, bugs []string, alike likeness) bool {
 	return among(f.ownFindings(), c.reenact(f, bugs, c.info.Seed), alike)
 }
 
-// steadily reports whether the switches break a failure's rule with several draws of the freedoms.
-func (c cast) steadily(f failure, bugs []string) bool {
-	const draws = 4
-	for seed := range uint64(draws) {
-		if !among(f.ownFindings(), c.reenact(f, bugs, seed+1), sameRule) {
-			return false
+// withFreedoms reports whether the switches also break a failure's rule with some draw of the freedoms.
+func (c cast) withFreedoms(f failure, bugs []string) bool {
+	for seed := range uint64(triesOfLikelySwitch) {
+		if among(f.ownFindings(), c.reenact(f, bugs, seed+1), sameRule) {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 func among(findings, shown []conformance.Finding, alike likeness) bool {

@@ -22,15 +22,17 @@ const candidatesPerPlace = 8
 // common. It counts the scenarios that it has let through to each.
 type screen map[string]int
 
-// choose returns so many of the candidates, each the one that adds most.
+// choose returns so many of the candidates, each the one that adds most for its steps.
+// A long one is likelier to run into a common bug before it gets anywhere.
 func (s screen) choose(candidates []specimen, count int) (chosen []specimen) {
 	states := statesOf(candidates)
 	left := make([]int, len(candidates))
 	for i := range left {
 		left[i] = i
 	}
+	worth := func(i int) float64 { return s.worth(states[i]) / float64(len(candidates[i].scenario.Steps)) }
 	for len(chosen) < count && len(left) > 0 {
-		best := slices.MaxFunc(left, func(a, b int) int { return cmp.Compare(s.worth(states[a]), s.worth(states[b])) })
+		best := slices.MaxFunc(left, func(a, b int) int { return cmp.Compare(worth(a), worth(b)) })
 		for _, state := range states[best] {
 			s[state]++
 		}

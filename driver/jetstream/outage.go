@@ -46,6 +46,7 @@ func (p *player) suffer(step conformance.Step, f fault) error {
 	if err != nil {
 		return err
 	}
+	p.member.Keep()
 	collect, err := p.launchHeld()
 	if err == nil {
 		err = p.launch()

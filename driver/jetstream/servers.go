@@ -20,6 +20,12 @@ import (
 // Wider batches only make a cluster miss its heartbeats.
 const batchWidth = 16
 
+// stragglerLimit is how long a search waits at its first fault for a scenario that has run
+// into something else. That one is played again in another batch.
+const stragglerLimit = 3 * time.Second
+
+var errStraggled = fmt.Errorf("%w, since it held up the first fault", target.ErrRegroup)
+
 // Servers is a cluster for the time of one batch. It is for the targets of this
 // module that NewTarget does not fit: a simulation, and servers that others own.
 type Servers struct {
@@ -100,13 +106,23 @@ func (s *Servers) Play(ctx context.Context, trials []*target.Trial) (lost error)
 }
 
 func (s *Servers) play(ctx context.Context, trial *target.Trial, index int, member batch.Member) error {
+	if trial.Ended != nil && s.fresh {
+		// It is not cancelled otherwise, since a fault that this member has made outlives it.
+		var dismiss context.CancelCauseFunc
+		ctx, dismiss = context.WithCancelCause(ctx)
+		member.MayBeDismissed(stragglerLimit, func() { dismiss(errStraggled) })
+	}
 	p := &player{
 		session:  session{ctx: ctx, servers: s, history: trial.History, id: s.Prefix + strconv.Itoa(index+1), oneReply: s.Nodes == 1},
 		scenario: trial.Scenario, member: member,
 	}
 	defer p.hangUp()
 	defer p.closeLines()
-	return p.adapt(p.play())
+	err := p.adapt(p.play())
+	if errors.Is(context.Cause(ctx), errStraggled) {
+		return errStraggled
+	}
+	return err
 }
 
 func (s *Servers) own(stream string) {

@@ -185,7 +185,7 @@ func (t *launcher) playOn(ctx context.Context, setup Setup, trials []*target.Tri
 // dropStrays spares a campaign a further cluster for the few that did not fit this one.
 func dropStrays(trials []*target.Trial) {
 	strays := slices.DeleteFunc(slices.Clone(trials), func(trial *target.Trial) bool {
-		return trial.Scenario.File != "" || !errors.Is(trial.Err, target.ErrRegroup)
+		return trial.Scenario.File != "" || !errors.Is(trial.Err, target.ErrRegroup) || errors.Is(trial.Err, errStraggled)
 	})
 	if 4*len(strays) < len(trials) {
 		for _, trial := range strays {

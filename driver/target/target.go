@@ -100,7 +100,7 @@ type Trial struct {
 	// Other targets ignore it.
 	Reached func(state string)
 	// Ended, if not nil, may be called once the trial has been played with no error,
-	// while others of its batch go on.
+	// while others of its batch go on. It also says that haste matters more than work.
 	Ended func()
 	// Remains, if not nil, may be called once the trial's servers have ended. It is
 	// offered a function that writes their logs and stores as a .tar.gz.

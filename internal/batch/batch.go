@@ -6,10 +6,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 )
 
 // Member is one scenario's place in a batch.
-type Member struct{ party *party }
+type Member struct {
+	party *party
+	index int
+}
 
 type party struct {
 	// busy bounds the members that work at once. Waiting members do not count.
@@ -18,10 +22,17 @@ type party struct {
 	mu      sync.Mutex
 	present int
 	meeting *meeting
+	// dismissals has those of the members who need not be waited for, by index.
+	dismissals map[int]dismissal
+}
+
+type dismissal struct {
+	patience time.Duration
+	dismiss  func()
 }
 
 type meeting struct {
-	arrived int
+	arrived map[int]bool
 	action  func() error
 	err     error
 	over    chan struct{}
@@ -33,16 +44,17 @@ func Run(size, width int, play func(index int, member Member) error) []error {
 	if size == 1 {
 		return []error{Guard(func() error { return play(0, Member{}) })}
 	}
-	p := &party{busy: make(chan struct{}, width), present: size}
+	p := &party{busy: make(chan struct{}, width), present: size, dismissals: map[int]dismissal{}}
 	errs := make([]error, size)
 	var members sync.WaitGroup
 	for index := range size {
 		members.Go(func() {
 			p.busy <- struct{}{}
-			errs[index] = Guard(func() error { return play(index, Member{p}) })
+			errs[index] = Guard(func() error { return play(index, Member{p, index}) })
 			<-p.busy
 			p.mu.Lock()
 			p.present--
+			delete(p.dismissals, index)
 			p.holdIfComplete()
 		})
 	}
@@ -71,6 +83,46 @@ func (m Member) Awaited() bool {
 	return m.party.meeting != nil
 }
 
+// MayBeDismissed has dismiss called if half of the batch waits for this member at a
+// meeting, and nobody has come for so long. The member should then return. Keep ends that.
+func (m Member) MayBeDismissed(patience time.Duration, dismiss func()) {
+	if p := m.party; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.dismissals[m.index] = dismissal{patience, dismiss}
+	}
+}
+
+// Keep has every later meeting wait for this member.
+func (m Member) Keep() {
+	if p := m.party; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.dismissals, m.index)
+	}
+}
+
+// loseStragglers needs the lock.
+func (p *party) loseStragglers() {
+	current := p.meeting
+	if current == nil || 2*len(current.arrived) < p.present {
+		return
+	}
+	count := len(current.arrived)
+	for index, d := range p.dismissals {
+		if current.arrived[index] {
+			continue
+		}
+		time.AfterFunc(d.patience, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if _, still := p.dismissals[index]; still && p.meeting == current && len(current.arrived) == count {
+				d.dismiss()
+			}
+		})
+	}
+}
+
 // Idle lets another member work while this one waits.
 func (m Member) Idle(wait func() error) error {
 	if p := m.party; p != nil {
@@ -91,10 +143,10 @@ func (m Member) Meet(ctx context.Context, action func() error) error {
 	defer func() { p.busy <- struct{}{} }()
 	p.mu.Lock()
 	if p.meeting == nil {
-		p.meeting = &meeting{action: action, over: make(chan struct{})}
+		p.meeting = &meeting{action: action, arrived: map[int]bool{}, over: make(chan struct{})}
 	}
 	current := p.meeting
-	current.arrived++
+	current.arrived[m.index] = true
 	p.holdIfComplete()
 	// Every other member is bound by ctx too, so this wait ends with it.
 	<-current.over
@@ -107,7 +159,8 @@ func (m Member) Meet(ctx context.Context, action func() error) error {
 // holdIfComplete releases the lock that its caller holds.
 func (p *party) holdIfComplete() {
 	current := p.meeting
-	if current == nil || current.arrived < p.present {
+	if current == nil || len(current.arrived) < p.present {
+		p.loseStragglers()
 		p.mu.Unlock()
 		return
 	}

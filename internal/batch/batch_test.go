@@ -1,11 +1,14 @@
 package batch
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestMembersShareEachMeeting(t *testing.T) {
@@ -66,4 +69,28 @@ func TestAMemberThatPanicsIsNotWaitedFor(t *testing.T) {
 	if errs[1] == nil || !strings.Contains(errs[1].Error(), "a fault in a driver") {
 		t.Errorf("the panic became %v", errs[1])
 	}
+}
+
+func TestOnlyAStragglerThatMayBeIsDismissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const patience, dismissed, kept = time.Second, 0, 1
+		errDismissed, started := errors.New("dismissed"), time.Now()
+		errs := Run(6, 6, func(index int, member Member) error {
+			ctx, dismiss := context.WithCancelCause(t.Context())
+			defer dismiss(nil)
+			member.MayBeDismissed(patience, func() { dismiss(errDismissed) })
+			switch index {
+			case dismissed:
+				<-ctx.Done()
+				return context.Cause(ctx)
+			case kept:
+				member.Keep()
+				time.Sleep(time.Minute)
+			}
+			return member.Meet(ctx, func() error { return nil })
+		})
+		if !errors.Is(errs[dismissed], errDismissed) || errors.Join(errs[kept:]...) != nil || time.Since(started) != time.Minute {
+			t.Errorf("got %v after %s", errs, time.Since(started))
+		}
+	})
 }

@@ -145,8 +145,9 @@ func (p purge) replay(st *store, endsLog bool) {
 		st.knobs.Reach(p.replayState() + "-over-later-writes")
 	}
 	switch {
-	// A real replica mostly needs a later entry to know that this one was committed.
-	case st.knobs.Has(purgeReplayedAsFull) && (!endsLog || st.knobs.Race(8) == 0):
+	// A real replica that was killed needs a later entry to know that this one was
+	// committed. With its freedoms, so does this one.
+	case st.knobs.Has(purgeReplayedAsFull) && (!endsLog || st.knobs.Race(math.MaxInt32) == 0):
 		p.PurgeRequest = natswire.PurgeRequest{}
 	case st.knobs.Has(purgeReplayedUnbounded), st.knobs.Has(purgeSeqTakenAsBound) && p.Seq > 0:
 		p.bound = math.MaxUint64
