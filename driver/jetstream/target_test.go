@@ -50,6 +50,12 @@ func TestWhatATargetIsGivenFollowsFromWhatItOffers(t *testing.T) {
 				}
 				continue
 			}
+			if reason := on.(*launcher).oldest.lacking(scenario); reason != "" {
+				if on.Plan(scenario).Skip == "" {
+					t.Errorf("%s: %s is not skipped, although it %s", name, scenario.Name, reason)
+				}
+				continue
+			}
 			setup := SetupFor(scenario)
 			want := setup.Nodes > 1 && slices.Contains(test.lacks, ThreeNodes) || setup.Nodes > 3 && slices.Contains(test.lacks, FiveNodes) ||
 				setup.SyncAlways && slices.Contains(test.lacks, SyncAlways)

@@ -96,6 +96,7 @@ var Bugs = []*knobs.Bug{
 	interestJudgedOnReplay,
 	latestPickRequeued,
 	latestPickDropped,
+	floorTakenForAcks,
 	latestPickUnrecorded,
 	refusedWorkerRemembered,
 	forgetfulNodeVotes,

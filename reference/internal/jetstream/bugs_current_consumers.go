@@ -148,6 +148,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A consumer's next leader does not know that the last message which last_per_subject picked awaits its ack, unless that ended the stream.",
 	}
+	floorTakenForAcks = &knobs.Bug{
+		ID:       "jetstream-floor-taken-for-acks",
+		Rule:     "jetstream/no-early-removal",
+		Upstream: "nats-server 2.15",
+		Summary:  "A recovering replica of a work queue removes what a consumer's filter now covers below its ack floor, delivered or not.",
+	}
 	refusedWorkerRemembered = &knobs.Bug{
 		ID:       "jetstream-refused-worker-remembered",
 		Rule:     "jetstream/correct-reply",
@@ -323,6 +329,20 @@ func (r *replica) ageOutNever() {
 	}
 	r.store.removeWhere(byConsent, func(m *message) bool {
 		return m.ttl == never && strikes(s.knobs, recoveryAgesOutNever) && reached(m.Time.Add(s.config.MaxAge), s.cluster.now())
+	})
+}
+
+// takeFloorForAcks is for one that has been, too.
+func (r *replica) takeFloorForAcks() {
+	s := r.stream
+	if !s.knobs.Has(floorTakenForAcks) || s.config.Retention != natswire.RetainWorkQueue || len(s.replicas) == 1 {
+		return
+	}
+	r.store.removeWhere(byConsent, func(m *message) bool {
+		passedOver := func(c *consumer) bool {
+			return m.Seq <= c.floor.Stream && c.covers(m.Subject) && !covers(c.firstFilters, m.Subject)
+		}
+		return slices.ContainsFunc(s.consumers, passedOver) && strikes(s.knobs, floorTakenForAcks)
 	})
 }
 

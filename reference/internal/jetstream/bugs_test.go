@@ -118,6 +118,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		interestJudgedOnReplay:        {three, `create "retention":"interest","storage":"memory"; kill 2; pub a; consumer c; start 2; wait 1s; stepdown {"placement":{"preferred":"n2"}}; held`, "[]", "[1]"},
 		latestPickDropped:             {lone, latest + `"s.*"; pull c 1`, "1", "3"},
 		latestPickUnrecorded:          {three, latest + `"s.a"; pull c 1; restart 1; restart 2; restart 3; wait 1s; counters c`, "{1 1} {0 0} 1 0 0", "{1 1} {1 1} 0 0 0"},
+		floorTakenForAcks:             {three, `create "retention":"workqueue"; pub b a; consumer c "filter_subject":"s.a"; pull c 1; ack c 2; wait 1s; consumer c "filter_subject":"s.b"; restart 1; restart 2; restart 3; wait 1s; held`, "[1]", "[]"},
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
 

@@ -221,6 +221,7 @@ func (s *stream) afterStart(n *node) {
 	s.wake()
 	r.recover()
 	r.ageOutNever()
+	r.takeFloorForAcks()
 	s.openedPlain = s.config.Retention == natswire.RetainLimits
 	s.stall(r)
 	s.scheduleElection()
