@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/couchbase/gocbcore/v10"
@@ -178,7 +179,9 @@ func complete[Result any](ctx context.Context, start func(done func(Result, erro
 	}
 	var none Result
 	finished := make(chan outcome, 1)
-	pending, err := start(func(result Result, err error) { finished <- outcome{result, err} })
+	// The agent calls back a second time if a wait is cancelled just as it has succeeded.
+	var once sync.Once
+	pending, err := start(func(result Result, err error) { once.Do(func() { finished <- outcome{result, err} }) })
 	if err != nil {
 		return none, cause(err)
 	}
