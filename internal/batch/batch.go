@@ -90,6 +90,7 @@ func (m Member) MayBeDismissed(patience time.Duration, dismiss func()) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.dismissals[m.index] = dismissal{patience, dismiss}
+		p.loseStragglers()
 	}
 }
 
