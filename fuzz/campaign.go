@@ -100,11 +100,14 @@ func (c *campaign) run(ctx context.Context) error {
 	}
 	until := deadlines{searching, shrinking}
 	var err error
-	if info := c.session.Info(); info.Deterministic || info.Parallel == 1 {
+	switch info := c.session.Info(); {
+	case len(c.options.Given) > 0:
+		c.takeGiven(ctx)
+	case info.Deterministic || info.Parallel == 1:
 		err = c.search(searching, func(source *source, wave []specimen) {
 			c.play(searching, source, wave, func() {}, func(next arrival) { c.triage.take(until, next) }, false)
 		})
-	} else {
+	default:
 		err = c.searchBesideTriage(until)
 	}
 	if c.options.Time > 0 {

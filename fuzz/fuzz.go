@@ -38,6 +38,10 @@ type Options struct {
 	Seed  uint64
 	Shard int
 
+	// Given, if not empty, are played in place of generated scenarios, and each of their
+	// failures is examined: those that a campaign did not attribute, say.
+	Given []*conformance.Scenario
+
 	// Count is the most scenarios to generate, and Time the longest to go on.
 	Count int
 	Time  time.Duration
@@ -91,7 +95,7 @@ func Run(ctx context.Context, t target.Target, options Options) (*results.Report
 	started := time.Now()
 	report := &results.Report{
 		Schema: results.Schema, Kit: version.Kit(), Started: started.UTC().Truncate(time.Second),
-		Targets: []results.Target{{Name: t.Name()}}, Cases: []results.Case{}, Fuzz: &results.Fuzz{Seed: options.Seed},
+		Targets: []results.Target{{Name: t.Name()}}, Cases: []results.Case{}, Fuzz: &results.Fuzz{Seed: options.Seed, Given: len(options.Given) > 0},
 	}
 	progress := &tracker{}
 	progress.Listener = options.Progress
@@ -138,6 +142,12 @@ func (o *Options) resolve() ([]*generate.Generator, error) {
 	chosen := slices.Clone(generators.All)
 	if o.Frames {
 		chosen = slices.Clone(generators.Frames)
+	}
+	if len(o.Given) > 0 {
+		var err error
+		if chosen, err = o.generatorsOfGiven(); err != nil {
+			return nil, err
+		}
 	}
 	keepOnly := func(wanted []*conformance.Protocol) {
 		if len(wanted) > 0 {

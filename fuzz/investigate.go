@@ -15,6 +15,13 @@ import (
 
 const replays = 5
 
+func playsOn(session *runner.Session) int {
+	if session.Info().Deterministic {
+		return 1
+	}
+	return replays
+}
+
 // Examine does for one played scenario what a campaign does for many: it returns
 // a case for each bug that the outcome shows, shrunk unless it is among the known
 // failures, which must be those of the session's target. When ctx ends it returns
@@ -63,11 +70,7 @@ func (t *triage) investigate(ctx context.Context, found *group) (lost error) {
 		return nil
 	}
 	t.progress.doing("replaying " + what)
-	tries := replays
-	if t.session.Info().Deterministic {
-		tries = 1
-	}
-	outcomes, lost := t.session.Play(ctx, slices.Repeat([]*conformance.Scenario{found.scenario}, tries), runner.Hooks{})
+	outcomes, lost := t.session.Play(ctx, slices.Repeat([]*conformance.Scenario{found.scenario}, playsOn(t.session)), runner.Hooks{})
 	for _, outcome := range outcomes {
 		if outcome.Verdict != "" {
 			found.reproduced.Tries++

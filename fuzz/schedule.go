@@ -207,7 +207,7 @@ func (t *triage) isDue(f failure, canShrink bool) bool {
 		return true
 	}
 	affordable := t.session.Info().Deterministic || t.idle*idleShare < time.Since(t.started)
-	if b.failures++; b.failures >= b.due && canShrink && affordable {
+	if b.failures++; canShrink && (b.failures >= b.due && affordable || len(t.options.Given) > 0 && !f.variant) {
 		b.failures = 0
 		return true
 	}

@@ -239,5 +239,8 @@ func (t *triage) caseOf(g *group) results.Case {
 	if t.name == "" {
 		return g.asCase("", "Found by fuzzing")
 	}
+	if len(t.options.Given) > 0 {
+		return g.asCase(t.name, "Shrunk by conform fuzz on "+t.name)
+	}
 	return g.asCase(t.name, fmt.Sprintf("Found by conform fuzz on %s with seed %d", t.name, t.options.Seed))
 }

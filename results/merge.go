@@ -221,7 +221,7 @@ func sumOfCampaigns(parts []Part) *Fuzz {
 			continue
 		}
 		if sum == nil {
-			sum = &Fuzz{Seed: part.Fuzz.Seed}
+			sum = &Fuzz{Seed: part.Fuzz.Seed, Given: part.Fuzz.Given}
 		}
 		sum.Scenarios += part.Fuzz.Scenarios
 		sum.Seconds += part.Fuzz.Seconds

@@ -124,6 +124,8 @@ type Fuzz struct {
 	Seed      uint64  `json:"seed"`
 	Scenarios int     `json:"scenarios"`
 	Seconds   float64 `json:"seconds"`
+	// Given says that the scenarios were not generated, so that the seed means nothing.
+	Given bool `json:"given,omitempty"`
 	// Undecided counts the scenarios that were skipped or inconclusive.
 	Undecided int `json:"undecided,omitempty"`
 	// Hindrance is the first cause outside them, such as a full disk, that left one so.

@@ -96,12 +96,16 @@ func (r *Report) facts() []string {
 	}
 	var seeds []string
 	for _, part := range r.parts() {
-		if part.Fuzz != nil {
+		if part.Fuzz != nil && !part.Fuzz.Given {
 			seeds = union(seeds, []string{strconv.FormatUint(part.Fuzz.Seed, 10)})
 		}
 	}
 	if r.Fuzz != nil {
-		facts = append(facts, text.Count(r.Fuzz.Scenarios, "scenario")+" fuzzed from seed "+strings.Join(seeds, ", "))
+		origin := " given"
+		if seeds != nil {
+			origin = " fuzzed from seed " + strings.Join(seeds, ", ")
+		}
+		facts = append(facts, text.Count(r.Fuzz.Scenarios, "scenario")+origin)
 		if r.Fuzz.Undecided > 0 {
 			facts = append(facts, fmt.Sprintf("%d of them skipped or inconclusive", r.Fuzz.Undecided))
 		}

@@ -46,16 +46,18 @@ type fuzzFlags struct {
 func newFuzzCommand() *cobra.Command {
 	var f fuzzFlags
 	command := &cobra.Command{
-		Use:   "fuzz",
+		Use:   "fuzz [FILE|DIR]...",
 		Short: "Search a target for broken rules with generated scenarios",
 		Long: `Play generated scenarios on a target, and shrink each one that breaks a rule to a
-few lines that conform run replays. Ctrl-C keeps what was found.`,
+few lines that conform run replays. Ctrl-C keeps what was found.
+
+Given .scn files, it plays and shrinks those instead, and says which are known failures.`,
 		Example: `  conform fuzz --target nats --time 5m --out report
   conform fuzz --target nats@v2.8.4 --known none --rule jetstream/no-over-purge --with stream.replicas:3 --max-findings 1
   conform fuzz --bug dcp-missed-stream-end --max-findings 1
   conform fuzz --frames --target nats
-  conform fuzz --protocol xdcr --seed 7 --count 10000 --shard 2/4`,
-		Args: cobra.NoArgs,
+  conform fuzz --protocol xdcr --seed 7 --count 10000 --shard 2/4
+  conform fuzz --target nats --shrink-time 10m report/findings`,
 		RunE: f.execute,
 	}
 	f.targets.add(command, "fuzz `TARGET`; see conform list targets (default: reference)")
@@ -80,8 +82,8 @@ few lines that conform run replays. Ctrl-C keeps what was found.`,
 	return command
 }
 
-func (f *fuzzFlags) execute(command *cobra.Command, _ []string) error {
-	on, err := f.prepare(command)
+func (f *fuzzFlags) execute(command *cobra.Command, paths []string) error {
+	on, err := f.prepare(command, paths)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (f *fuzzFlags) execute(command *cobra.Command, _ []string) error {
 }
 
 // prepare checks the flags, fills in their defaults and returns the target.
-func (f *fuzzFlags) prepare(command *cobra.Command) (target.Target, error) {
+func (f *fuzzFlags) prepare(command *cobra.Command, paths []string) (target.Target, error) {
 	targets, err := f.targets.targets("reference")
 	if err != nil {
 		return nil, err
@@ -130,10 +132,14 @@ func (f *fuzzFlags) prepare(command *cobra.Command) (target.Target, error) {
 	if err := f.checkBugsReachable(); err != nil {
 		return nil, err
 	}
-	if !given("seed") {
+	if len(paths) > 0 {
+		if f.options.Given, err = loadPaths(paths); err != nil {
+			return nil, err
+		}
+	} else if !given("seed") {
 		f.options.Seed = rand.Uint64N(drawnSeeds)
 	}
-	if !given("time") && !given("count") {
+	if len(paths) == 0 && !given("time") && !given("count") {
 		f.options.Time = defaultFuzzTime
 	}
 	f.options.Shard = max(f.shard.Index, 1) - 1
@@ -196,6 +202,9 @@ func (f *fuzzFlags) finish(command *cobra.Command, report *results.Report) error
 	if f.out != "" {
 		t.line("Reports are in " + t.plain(f.out))
 	}
+	if report.Count(conformance.Inconclusive) > 0 && !report.Fuzz.Given {
+		t.line("To go on with what was not attributed, give its .scn files to conform fuzz with a longer --shrink-time.")
+	}
 	if err := writeKnown(command, report, f.writeKnown); err != nil {
 		return err
 	}
@@ -227,8 +236,11 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 	if n := report.Count(conformance.Fail) + report.Count(conformance.Error); n > 0 {
 		findings = t.red(text.Count(n, "finding"))
 	}
-	totals := fmt.Sprintf("%s: %s from seed %d in %.1fs (%s), %s", t.bold(report.Targets[0].Name), text.Count(campaign.Scenarios, "scenario"),
-		campaign.Seed, campaign.Seconds, perSecond(campaign.Scenarios, campaign.Seconds), findings)
+	origin := fmt.Sprintf("from seed %d in %.1fs (%s)", campaign.Seed, campaign.Seconds, perSecond(campaign.Scenarios, campaign.Seconds))
+	if campaign.Given {
+		origin = fmt.Sprintf("given, in %.1fs", campaign.Seconds)
+	}
+	totals := fmt.Sprintf("%s: %s %s, %s", t.bold(report.Targets[0].Name), text.Count(campaign.Scenarios, "scenario"), origin, findings)
 	if n := report.Count(conformance.Known); n > 0 {
 		totals += fmt.Sprintf(", %d known", n)
 	}
@@ -245,6 +257,16 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 	if campaign.Hindrance != "" {
 		t.paragraph("", "Some could not be played, which is no finding: "+campaign.Hindrance)
 	}
+	if !campaign.Given {
+		t.coverage(report, verbose)
+	}
+	if report.Interrupted {
+		t.line(t.yellow("Interrupted: these are the results so far."))
+	}
+}
+
+func (t terminal) coverage(report *results.Report, verbose bool) {
+	campaign := report.Fuzz
 	t.line(fmt.Sprintf("Exercised %s and %s of the reference.", text.Count(len(campaign.Rules), "rule"), text.Count(len(campaign.States), "state")))
 	if verbose {
 		t.paragraph("  ", "Rules: "+strings.Join(campaign.Rules, " "))
@@ -259,8 +281,5 @@ func (t terminal) campaign(report *results.Report, verbose bool) {
 	}
 	if idle != nil {
 		t.paragraph("", "Not exercised: "+strings.Join(idle, " "))
-	}
-	if report.Interrupted {
-		t.line(t.yellow("Interrupted: these are the results so far."))
 	}
 }

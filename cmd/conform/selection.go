@@ -15,15 +15,20 @@ import (
 	"github.com/conform/conform/runner"
 )
 
-// scenarios returns this shard's, and a digest of the names in all shards.
-func (f *runFlags) scenarios(paths []string) (selected []*conformance.Scenario, digest string, err error) {
+// loadPaths returns the suite if there are none.
+func loadPaths(paths []string) ([]*conformance.Scenario, error) {
 	if slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(path, "://") }) {
-		return nil, "", errors.New("an address stands where a file belongs; put --target before it")
+		return nil, errors.New("an address stands where a file belongs; put --target before it")
 	}
 	if at := slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, ".pcap") && !strings.HasSuffix(path, ".scn") }); at >= 0 {
-		return nil, "", fmt.Errorf("%s is no scenario; to judge a capture, use conform check", paths[at])
+		return nil, fmt.Errorf("%s is no scenario; to judge a capture, use conform check", paths[at])
 	}
-	all, err := runner.Load(paths...)
+	return runner.Load(paths...)
+}
+
+// scenarios returns this shard's, and a digest of the names in all shards.
+func (f *runFlags) scenarios(paths []string) (selected []*conformance.Scenario, digest string, err error) {
+	all, err := loadPaths(paths)
 	if err != nil {
 		return nil, "", err
 	}
