@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/conform/conform/conformance"
@@ -35,14 +36,20 @@ func (j *Judge) Audit(state ConsumerState, final bool) bool {
 			}
 		}
 	}
+	// The count of deliveries tells whether a pull with no answer was served, and so which fault is the true one.
+	var truest *verdict
 	fault := j.keepFitting(state.Name, func(w *world, c *consumer) *verdict {
 		if fault := w.auditFault(c, state); fault != nil {
+			if c.deliveries == state.Deliveries {
+				truest = cmp.Or(truest, fault)
+			}
 			return fault
 		}
 		c.resume(state)
 		return nil
 	})
 	if fault != nil && final {
+		fault = cmp.Or(truest, fault)
 		fault.Frames = j.consumerFrames(state.Name)
 		j.fail(*fault)
 	}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/internal/batch"
@@ -238,5 +239,18 @@ func TestOnlyAConsumerWithNoAcksMayRepeatADeliveryThatNoAuditHasSeen(t *testing.
 		if got := trial.history.Judge(nil); got.Verdict != test.want {
 			t.Errorf("%s: got %+v, want %s", name, got, test.want)
 		}
+	}
+}
+
+func TestAnUnansweredPullIsNotTakenForADeliveryThatWasUndone(t *testing.T) {
+	trial := newTrial(Stream{Replicas: 3})
+	trial.Answered(Request{Step: Consumer{Name: "c"}}, Reply{})
+	trial.Launched()
+	trial.Overlapped(Operation{Request: Request{Step: Pull{Name: "c", Batch: 1, Expires: time.Second}, Sent: 1}})
+	trial.Fault("n1", "killed")
+	trial.Conclude(readingOf(3, "123", "123", "123"))
+	trial.Audit(ConsumerState{Name: "c", Pending: 1}, true)
+	if got := trial.history.Judge(nil).Findings; len(got) != 1 || got[0].Message != "consumer c reports the wrong num_pending" {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -24,7 +24,7 @@ type durable struct {
 	unacked map[uint64]bool
 	// deliveries is the consumer sequence that the kit has seen it reach.
 	deliveries uint64
-	// strays says that a pull which was given up may still be held somewhere.
+	// strays says that it may yet deliver to a pull or a subscription that the kit has given up.
 	strays bool
 	// absentees were out when it was created, and have not been seen to catch up since.
 	absentees []string

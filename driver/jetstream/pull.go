@@ -377,6 +377,8 @@ func (in *intake) close() error {
 		_ = in.on.send(natswire.Op{Kind: natswire.Unsub, SID: in.sid})
 		return nil
 	}
+	// A delivery that still awaits its quorum is not counted yet, and will be sent to nobody.
+	in.consumer.strays = in.consumer.strays || in.replicasOf(in.consumer) > 1
 	info, err := in.hangUpOn()
 	if err != nil {
 		return err
