@@ -160,8 +160,11 @@ var streamExplanations = []explanation{
 	},
 	{
 		cases: "*/*", rule: "jetstream/settings-hold", releases: between("", "2.14.0"),
-		roams: true,
-		why:   "A race: after a node of a cluster has started again, a stream reports that start as its time of creation.",
+		why: "[A repeated create dates the stream anew](findings/repeated-create-redates-stream.md). The kit repeats one whose reply is late, in any case.",
+	},
+	{
+		cases: "retention/refused-start-frees-name", rule: "jetstream/correct-reply", releases: between("2.12.1", "2.14.0"),
+		why: "[A refused deliver policy is remembered](findings/refused-worker-remembered.md).",
 	},
 	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),

@@ -107,7 +107,9 @@ func (r release) subjects(list conformance.KnownFailures) (subjects []subject) {
 	}
 	for _, c := range r.cases {
 		for _, finding := range c.Findings {
-			add(r.causeOf(c, finding, list), cmp.Or(r.roaming(finding.Rule, c.Name), c.Name), finding.Rule, true)
+			if len(listed.OfFindings(c.Findings).OfRule(finding.Rule)) == 0 {
+				add(r.causeOf(c, finding, list), c.Name, finding.Rule, true)
+			}
 		}
 	}
 	// A playing may miss a race of the newest release, or a bug that upstream knows of.
@@ -154,16 +156,6 @@ func knownList(measured []release) string {
 		}
 	}
 	return text
-}
-
-// roaming returns the glob of the cases that a race may strike in a rule, or "".
-func (r release) roaming(rule, name string) string {
-	for _, e := range explanations {
-		if e.roams && e.rule == rule && e.releases.Contains(r.version) && !isDiscovered(name) {
-			return "jetstream/" + e.cases
-		}
-	}
-	return ""
 }
 
 // ranges takes indexes in ascending order. The newest release has its own entries.

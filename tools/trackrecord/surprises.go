@@ -31,9 +31,8 @@ type explanation struct {
 	why         string
 	// switchID is that of the realBug which these cases show.
 	switchID string
-	// ofTheRange says that it explains the releases, and names no cause. roams says
-	// that the cause is a race, which may strike any of the cases.
-	ofTheRange, roams bool
+	// ofTheRange says that it explains the releases, and names no cause.
+	ofTheRange bool
 }
 
 // surprise is a measurement on one release that disagrees with realBugs.

@@ -99,6 +99,7 @@ var Bugs = []*knobs.Bug{
 	floorTakenForAcks,
 	latestPickUnrecorded,
 	refusedWorkerRemembered,
+	refusedStartRemembered,
 	forgetfulNodeVotes,
 	damageUnnoticed,
 	compressedBlockReopened,

@@ -148,6 +148,12 @@ var (
 		Upstream: "nats-server PR 8464",
 		Summary:  "A lone server accepts an update to several replicas, and then cannot open the stream when it starts.",
 	}
+	refusedStartRemembered = &knobs.Bug{
+		ID:       "jetstream-refused-start-remembered",
+		Rule:     "jetstream/correct-reply",
+		Upstream: "nats-server 2.12 to 2.14",
+		Summary:  "A cluster keeps the assignment of a consumer whose deliver policy a work queue has refused.",
+	}
 )
 
 // bisectOverHoles is lastBefore, gone wrong.

@@ -355,7 +355,7 @@ func (s *stream) refusesMarker(m *message) bool {
 
 // missesRemoval is for an outstanding message that has been removed.
 func (c *consumer) missesRemoval(u *unacked) bool {
-	return !c.covers(u.subject) && strikes(c.stream.knobs, unmatchedRemovalUntold)
+	return c.deaf && strikes(c.stream.knobs, droppedFilterDeafens) || !c.covers(u.subject) && strikes(c.stream.knobs, unmatchedRemovalUntold)
 }
 
 // pullStartBack is for a consumer whose host has stopped.
@@ -416,8 +416,12 @@ func (c *consumer) mislaysPick(m *message, bug *knobs.Bug) bool {
 // rememberRefused is for a new consumer that a work queue cannot have.
 func (s *stream) rememberRefused(config *natswire.ConsumerConfig, why *natswire.APIError) {
 	byItsHosts := why.Code == natswire.CodeQueueFilterTaken && slices.ContainsFunc(s.consumers, func(c *consumer) bool { return len(c.filters) == 0 })
-	if s.cluster.lone() || !byItsHosts || len(s.refused) == maxConsumersPerStream || !strikes(s.knobs, refusedWorkerRemembered) {
+	remembered := byItsHosts && s.knobs.Has(refusedWorkerRemembered) || why.Code == natswire.CodeQueueNeedsDeliverAll && s.knobs.Has(refusedStartRemembered)
+	if s.cluster.lone() || !remembered || len(s.refused) == maxConsumersPerStream {
 		return
+	}
+	if byItsHosts {
+		s.knobs.Corrupt(refusedWorkerRemembered)
 	}
 	if s.refused == nil {
 		s.refused = map[string]*natswire.ConsumerConfig{}

@@ -121,6 +121,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		floorTakenForAcks:             {three, `create "retention":"workqueue"; pub b a; consumer c "filter_subject":"s.a"; pull c 1; ack c 2; wait 1s; consumer c "filter_subject":"s.b"; restart 1; restart 2; restart 3; wait 1s; held`, "[1]", "[]"},
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
+		refusedStartRemembered:        {three, `create "retention":"workqueue"; consumer c "deliver_policy":"new"; consumer c`, "ok", "error 10012"},
 
 		forgetfulNodeVotes:          {three, `create; pub a; writeback; kill 3; pub a; kill 1; power 2; start 3; wait 1s; state`, "error 10008", "1/1/1"},
 		damageUnnoticed:             {three, `create; pub a a a; wait 1s; shutdown 2; flip 2; start 2; copies`, "[1 2 3]", "n1:[1 2 3] n2:[1 3] n3:[1 2 3]"},

@@ -99,6 +99,9 @@ func (p purge) names(m *message) bool {
 }
 
 func (p purge) apply(st *store) uint64 {
+	if st.config.Sealed && st.knobs.Has(updateOvertakesLog) {
+		return 0
+	}
 	purged := p.removeFrom(st)
 	if purged > 0 && p.truncates() {
 		st.indexedMarks = st.bookmarks

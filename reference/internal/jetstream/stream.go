@@ -71,11 +71,15 @@ func (s *stream) addReplicas(nodes []*node, from snapshot) {
 }
 
 // spareNodes returns count running nodes that hold none of the replicas, or
-// false if there are not so many.
+// false if there are not so many. Which ones is the cluster's choice.
 func (c *Cluster) spareNodes(count int, replicas []*replica) ([]*node, bool) {
 	nodes := make([]*node, 0, len(c.nodes))
+	first := 0
+	if 0 < count && count+len(replicas) < len(c.nodes) {
+		first = c.knobs.Choose(len(c.nodes))
+	}
 	for i := range c.nodes {
-		if n := &c.nodes[i]; len(nodes) < count && !n.out() && replicaOn(n, replicas) == nil {
+		if n := &c.nodes[(first+i)%len(c.nodes)]; len(nodes) < count && !n.out() && replicaOn(n, replicas) == nil {
 			nodes = append(nodes, n)
 		}
 	}
