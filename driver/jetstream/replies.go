@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/conform/conform/conformance"
@@ -81,7 +82,7 @@ func (p *player) decodeReply(request outgoing, op natswire.Op) (js.Reply, error)
 		return js.Reply{}, p.servers.limited(raw.Error)
 	case raw.Error != nil && passing(raw.Error) && raw.Error.Status != natswire.StatusOf(raw.Error.Code):
 		return js.Reply{}, malformedError{fmt.Errorf("a temporary error has the status %d: %w", raw.Error.Status, raw.Error)}
-	case raw.Error != nil && (passing(raw.Error) || raw.Error.Code == natswire.CodeStreamNotFound):
+	case raw.Error != nil && (passing(raw.Error) || raw.Error.Code == natswire.CodeStreamNotFound || p.missesPeer(raw.Error)):
 		return js.Reply{}, raw.Error
 	case raw.Error != nil && (raw.Error.Code <= 0 || raw.Error.Code > math.MaxUint16):
 		return js.Reply{}, malformedError{fmt.Errorf("an error with no valid err_code: %w", raw.Error)}
@@ -102,6 +103,11 @@ func (p *player) decodeReply(request outgoing, op natswire.Op) (js.Reply, error)
 		reply.Consumer, err = new(p.stateOf(info, sent.Config, request.Sent)), cmp.Or(unreadable, p.checkNames(info, sent.Config.Durable))
 	}
 	return reply, cmp.Or(err, checkType(raw.Reply, name))
+}
+
+// missesPeer reports whether a refusal rests on a node that is back, which the cluster learns late.
+func (p *player) missesPeer(refusal *natswire.APIError) bool {
+	return refusal.Code == natswire.CodeNoPeers && strings.Contains(refusal.Description, "peer offline") && p.servers.out() == 0
 }
 
 // decodeDirect gives a status the err_code that the leader would have sent.
