@@ -136,9 +136,14 @@ func (c jetStreamCluster) WriteBack(context.Context) error {
 func (c jetStreamCluster) SyncsAlways() bool { return c.syncsAlways }
 
 func (c jetStreamCluster) Damage(_ context.Context, node int, damage js.Damage) (paths []string, err error) {
-	err = c.on(node, func(node int) {
-		paths = c.core.Damage(node, (damage.File == "block" || damage.File == js.All) && damage.How == "flip")
-	})
+	harm := jetstream.OtherHarm
+	switch {
+	case damage.How == "flip" && (damage.File == "block" || damage.File == js.All):
+		harm = jetstream.FlippedBit
+	case damage.File == "block":
+		harm = jetstream.CutBlock
+	}
+	err = c.on(node, func(node int) { paths = c.core.Damage(node, harm) })
 	return paths, err
 }
 

@@ -22,6 +22,7 @@ func purgeStream(r request) *natswire.APIError {
 	if asked.Seq > 0 && asked.Keep > 0 {
 		return errBadRequest
 	}
+	early := r.cluster.stream(r.stream).boundOnArrival()
 	return r.onLeader(func(s *stream) *natswire.APIError {
 		if s.config.Sealed {
 			return errSealed
@@ -30,7 +31,7 @@ func purgeStream(r request) *natswire.APIError {
 			return errPurgeDenied
 		}
 		st := &s.leader.store
-		p := purge{PurgeRequest: asked, bound: st.lastSeq}
+		p := purge{PurgeRequest: asked, bound: min(st.lastSeq, early)}
 		if p.truncates() && p.Seq > st.lastSeq+1 {
 			s.knobs.Reach("jetstream/purge-moves-counter")
 		}

@@ -21,6 +21,8 @@ type blocks struct {
 	// reads in place of the blocks.
 	indexed bool
 	stale   *staleBlock
+	// missed says that an eviction has had a stale block read again, which costs it its last sequence.
+	missed bool
 }
 
 type writtenMessage struct {
@@ -196,7 +198,7 @@ func (b *blocks) missesOldest(st *store) bool {
 		return false
 	}
 	phantoms := b.stale.phantoms
-	b.stale = nil
+	b.stale, b.missed = nil, true
 	b.revive(st, phantoms)
 	return true
 }

@@ -147,6 +147,16 @@ func (s *stream) halt() {
 	s.leader, s.queue = nil, nil
 }
 
+// haltsAfterMissedEviction is for a publish that the leader is about to serve.
+func (s *stream) haltsAfterMissedEviction() bool {
+	b := s.leader.store.blocks
+	if b == nil || !b.missed || len(s.replicas) == 1 {
+		return false
+	}
+	s.halt()
+	return true
+}
+
 // haltsAt is for a follower, which may have forgotten an id that the leader knows.
 func (r *replica) haltsAt(next change) bool {
 	m, ok := next.(*message)

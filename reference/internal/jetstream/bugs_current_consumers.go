@@ -22,24 +22,6 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "An ack under policy all passes over the earlier messages that have run out of deliveries.",
 	}
-	purgeForgetsNaks = &knobs.Bug{
-		ID:       "jetstream-purge-forgets-naks",
-		Rule:     "jetstream/deliveries-arrive",
-		Upstream: "nats-server 2.15",
-		Summary:  "A purge empties a consumer's queue of due redeliveries, whatever it removed.",
-	}
-	purgeForgetsExhausted = &knobs.Bug{
-		ID:       "jetstream-purge-forgets-exhausted",
-		Rule:     "jetstream/no-over-purge",
-		Upstream: "nats-server 2.15",
-		Summary:  "A purge makes a consumer with nothing outstanding forget the messages that ran out of deliveries.",
-	}
-	purgeLeavesOutstanding = &knobs.Bug{
-		ID:       "jetstream-purge-leaves-outstanding",
-		Rule:     "jetstream/consumer-counters-agree",
-		Upstream: "nats-server 2.15",
-		Summary:  "A consumer looks for several messages that a purge by subject removed only if its ack floor is below the stream's first sequence.",
-	}
 	droppedFilterDeafens = &knobs.Bug{
 		ID:       "jetstream-dropped-filter-deafens",
 		Rule:     "jetstream/no-early-removal",
@@ -86,7 +68,7 @@ var (
 		ID:       "jetstream-full-stream-refuses-marker",
 		Rule:     "jetstream/removals-happen",
 		Upstream: "nats-server 2.15",
-		Summary:  "A full stream that discards new messages refuses the marker that would remove an expired one.",
+		Summary:  "The marker that would remove an expired message is held to the limits, so a full stream refuses it, as does one for small messages.",
 	}
 	unmatchedRemovalUntold = &knobs.Bug{
 		ID:       "jetstream-unmatched-removal-untold",
@@ -99,18 +81,6 @@ var (
 		Rule:     "jetstream/deliveries-right",
 		Upstream: "nats-server 2.15",
 		Summary:  "A recovering consumer with one replica takes a start beyond the stream's end for lost data, and goes back to that end.",
-	}
-	singlePurgeUncounted = &knobs.Bug{
-		ID:       "jetstream-single-purge-uncounted",
-		Rule:     "jetstream/consumer-counters-agree",
-		Upstream: "nats-server 2.15",
-		Summary:  "A purge of one message names its own filter as the subject, so a consumer whose filter does not match that goes on counting the message.",
-	}
-	purgeRaisesFloor = &knobs.Bug{
-		ID:       "jetstream-purge-raises-floor",
-		Rule:     "jetstream/deliveries-arrive",
-		Upstream: "nats-server 2.15",
-		Summary:  "A purge by subject raises a consumer's count of settled deliveries past a message that is still outstanding.",
 	}
 	latestCountedOnce = &knobs.Bug{
 		ID:       "jetstream-latest-counted-once",
@@ -160,6 +130,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A cluster keeps the assignment of a consumer that a work queue has refused, and takes the next request of that name for an update.",
 	}
+	exhaustedAtFloorForgotten = &knobs.Bug{
+		ID:       "jetstream-exhausted-at-floor-forgotten",
+		Rule:     "jetstream/no-early-removal",
+		Upstream: "nats-server 2.15",
+		Summary:  "Reading a consumer's state drops the record of a message that ran out of deliveries, if the ack floor stands just on it.",
+	}
 )
 
 // flaws is what only switches keep about a consumer.
@@ -178,6 +154,8 @@ type flaws struct {
 	pendingBeforePurge uint64
 	// floorRaisedTo is the newest sequence that a purge has taken for settled.
 	floorRaisedTo uint64
+	// ackedFloor is where the latest ack has left the floor.
+	ackedFloor uint64
 	// recovered is the configuration that its next reply will show.
 	recovered *natswire.ConsumerConfig
 }
@@ -189,61 +167,6 @@ func strikes(k *knobs.Knobs, bug *knobs.Bug) bool {
 	}
 	k.Corrupt(bug)
 	return true
-}
-
-// beforePurge precedes a purge or a rollup.
-func (s *stream) beforePurge() {
-	for _, c := range s.consumers {
-		if s.knobs.Has(singlePurgeUncounted) && c.host != nil {
-			c.pendingBeforePurge = c.pending()
-		}
-	}
-}
-
-// mishandlePurge follows them. An empty filter covers everything.
-func (s *stream) mishandlePurge(p purge, purged uint64) {
-	for _, c := range s.consumers {
-		if !c.working() || c.showsOwnCopy() {
-			continue
-		}
-		if purged == 1 && !p.truncates() && !c.covers(p.filter()) && c.pendingBeforePurge > c.pending() && strikes(s.knobs, singlePurgeUncounted) {
-			c.miscount++
-		}
-		c.mishandlePurge(p.Filter, purged)
-	}
-}
-
-func (c *consumer) mishandlePurge(filter string, purged uint64) {
-	st, k := c.store(), c.stream.knobs
-	within := func(own string) bool { return natswire.Matches(filter, own) }
-	heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
-	coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
-	for _, seq := range c.listed(func(seq uint64) bool { return st.get(seq) == nil }) {
-		overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
-		at, u := c.find(seq)
-		if u != nil && !overlooked && at > 0 && st.get(c.outstanding[0].seq) != nil && strikes(k, purgeRaisesFloor) {
-			c.floorRaisedTo = seq
-		}
-		// Only the removal of one message by a filter is told to the consumers by itself.
-		if purged == 1 && filter != "" {
-			continue
-		}
-		if u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
-			u.ghost = true
-		} else if k.Has(removalAcksEarlier) {
-			c.strike(seq)
-		}
-	}
-	if c.forgetRemoved(); !heeds {
-		return
-	}
-	if len(c.again) > 0 && strikes(k, purgeForgetsNaks) {
-		c.forgetNaks()
-	}
-	if len(c.outstanding) == 0 && len(c.exhausted) > 0 && strikes(k, purgeForgetsExhausted) {
-		c.exhausted = nil
-	}
-	c.countAnew()
 }
 
 // countAnew is for a consumer that has lost its running count of pending messages.
@@ -349,8 +272,12 @@ func (r *replica) takeFloorForAcks() {
 // refusesMarker is for a message that has expired.
 func (s *stream) refusesMarker(m *message) bool {
 	st := &s.leader.store
-	return s.knobs.Has(fullStreamRefusesMarker) && s.leavesMarker(m) && st.subjects[m.Subject] == 1 &&
-		(st.checkRoom(s.markerFor(m.Subject)) != nil || s.refuseReplacement(s.markerFor(m.Subject)) != nil) && strikes(s.knobs, fullStreamRefusesMarker)
+	if !s.knobs.Has(fullStreamRefusesMarker) || !s.leavesMarker(m) || st.subjects[m.Subject] != 1 {
+		return false
+	}
+	marker := s.markerFor(m.Subject)
+	tooLarge := exceeds(int64(len(marker.Header)), int64(s.config.MaxMsgSize))
+	return (tooLarge || st.checkRoom(marker) != nil || s.refuseReplacement(marker) != nil) && strikes(s.knobs, fullStreamRefusesMarker)
 }
 
 // missesRemoval is for an outstanding message that has been removed.
@@ -362,6 +289,14 @@ func (c *consumer) missesRemoval(u *unacked) bool {
 func (c *consumer) pullStartBack(st *store) {
 	if len(c.peers) == 1 && c.seen > st.lastSeq && strikes(st.knobs, recoveryPullsStartBack) {
 		c.seen, c.delivered.Stream, c.floor.Stream, c.tally = st.lastSeq, st.lastSeq, st.lastSeq, tally{}
+	}
+}
+
+// forgetExhaustedAtFloor is for a consumer that will be read from a disk. A work queue keeps the message.
+func (c *consumer) forgetExhaustedAtFloor() {
+	seq, s := c.ackedFloor, c.stream
+	if c.isExhausted(seq) && strikes(s.knobs, exhaustedAtFloorForgotten) && len(c.runningPeers()) == 0 && c.strike(seq) && s.config.Retention == natswire.RetainInterest {
+		s.noteSettled(seq)
 	}
 }
 

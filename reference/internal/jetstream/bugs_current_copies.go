@@ -39,6 +39,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "Only the leader of a new mirror moves up to its origin's first sequence, so its followers fail on a gap that comes next.",
 	}
+	snapshotLacksBookmarks = &knobs.Bug{
+		ID:       "jetstream-snapshot-lacks-positions",
+		Rule:     "jetstream/copies-match",
+		Upstream: "nats-server 2.15",
+		Summary:  "A snapshot leaves out the sources' positions, so a replica that it brings up knows only those in the messages that remain.",
+	}
 )
 
 // resumeFromIndex is for a store that has been read from disk.
@@ -54,6 +60,22 @@ func (st *store) resumeFromIndex(indexed []bookmark) {
 	if len(st.messages) == 0 && len(indexed) > 0 && st.config.Mirror == nil && !slices.Equal(indexed, st.bookmarks) && strikes(st.knobs, emptyCopyResumesFromIndex) {
 		st.bookmarks = indexed
 	}
+}
+
+// received returns a snapshot as it reaches a replica that has some bookmarks of its own.
+func (s snapshot) received(own []bookmark, k *knobs.Knobs) snapshot {
+	if len(s.config.Sources) == 0 || !k.Has(snapshotLacksBookmarks) {
+		return s
+	}
+	learnt := store{image: image{bookmarks: own}}
+	for _, m := range s.messages {
+		learnt.mark(m.copied)
+	}
+	if !slices.Equal(learnt.bookmarks, s.bookmarks) {
+		k.Corrupt(snapshotLacksBookmarks)
+	}
+	s.bookmarks = learnt.bookmarks
+	return s
 }
 
 // skipsHistory is for an origin in which the stream has no bookmark.

@@ -51,6 +51,12 @@ var (
 		Rule:    "jetstream/redelivery-waits",
 		Summary: "A message is handed to every pull that waits, not just to one.",
 	}
+	cutBlockUnnoticed = &knobs.Bug{
+		ID:       "jetstream-cut-block-unnoticed",
+		Rule:     "jetstream/no-lost-message",
+		Upstream: "nats-server 2.15",
+		Summary:  "With sync_interval always, a replica whose block is cut short takes its last sequence from its index, and so fetches nothing.",
+	}
 )
 
 // strandAbsent has the replicas that miss an unsound election find, at times, no common past with its winner.
@@ -65,17 +71,17 @@ func (s *stream) strandAbsent() {
 	}
 }
 
-func (r *replica) overlooksDamage() bool {
-	k, held := r.stream.knobs, r.snapshot.messages
-	if !k.Has(damageUnnoticed) || len(r.journal) > 0 {
-		return false
-	}
-	// The record may also be a tombstone, or a message that is gone anyway.
-	if k.Corrupt(damageUnnoticed); len(held) == 0 {
+func (r *replica) overlooks(harm Harm) bool {
+	k, held, syncs := r.stream.knobs, r.snapshot.messages, r.stream.cluster.config.SyncAlways
+	// The damage may also strike a tombstone, or a message that is gone anyway.
+	struck := len(r.journal) == 0 && (harm == FlippedBit && strikes(k, damageUnnoticed) || harm == CutBlock && syncs && strikes(k, cutBlockUnnoticed))
+	if !struck || len(held) == 0 {
 		return false
 	}
 	at := (len(held)/2 + k.Race(len(held))) % len(held)
-	r.snapshot.messages = slices.Concat(held[:at], held[at+1:])
+	if r.snapshot.messages = held[:at:at]; harm == FlippedBit {
+		r.snapshot.messages = slices.Concat(held[:at], held[at+1:])
+	}
 	r.sync()
 	return true
 }
@@ -118,7 +124,7 @@ func (r *replica) acknowledgeAlone(inbox string) {
 }
 
 func (s *stream) checkOnArrival(m *message) {
-	m.checkedOnArrival = s.knobs.Has(expectationCheckedOnArrival) && s.leader != nil && s.leader.store.checkExpectations(m) == nil
+	m.checkedOnArrival = s.leader != nil && (s.knobs.Has(expectationCheckedOnArrival) || s.missesPurge()) && s.leader.store.checkExpectations(m) == nil
 }
 
 func (c *consumer) shareWithWaiting(served *pull, delivery natswire.Op) {

@@ -122,7 +122,12 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
 		refusedStartRemembered:        {three, `create "retention":"workqueue"; consumer c "deliver_policy":"new"; consumer c`, "ok", "error 10012"},
+		purgeAcksEarlier:              {three, interest + ` "ack_policy":"all"; pub a b b; pull c 2; purge {"filter":"s.b"}; wait 1s; held`, "[1]", "[]"},
+		purgeBoundOnArrival:           {three, `create; pub a; send a Expected-Last-Subject-Sequence=1; purge`, "purged 2", "purged 1"},
+		exhaustedAtFloorForgotten:     {lone, interest + ` "max_deliver":1; pub a a; pull c 2; nak c 2; pull c 1; ack c 1; restart 1; wait 1s; held`, "[2]", "[]"},
+		snapshotLacksBookmarks:        {three, `create; pub a; ` + source + `; wait 1s; @T purge; @T update "sources":[{"name":"S"}],"num_replicas":1; @T update "sources":[{"name":"S"}],"num_replicas":3; @T stepdown; wait 1s; @T held`, "[]", "[2]"},
 
+		cutBlockUnnoticed:           {Config{Nodes: 3, SyncAlways: true}, `create; pub a a a; wait 1s; shutdown 2; cut 2; start 2; copies`, "[1 2 3]", "n1:[1 2 3] n2:[1] n3:[1 2 3]"},
 		forgetfulNodeVotes:          {three, `create; pub a; writeback; kill 3; pub a; kill 1; power 2; start 3; wait 1s; state`, "error 10008", "1/1/1"},
 		damageUnnoticed:             {three, `create; pub a a a; wait 1s; shutdown 2; flip 2; start 2; copies`, "[1 2 3]", "n1:[1 2 3] n2:[1 3] n3:[1 2 3]"},
 		compressedBlockReopened:     {lone, `create "compression":"s2"; pub a; power 1; pub a; shutdown 1; start 1; copies`, "[1]", "[]"},
@@ -142,6 +147,15 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 				t.Errorf("switched on: got %s, want %s", got, c.wrong)
 			}
 		})
+	}
+}
+
+func TestAnEvictionFromAnEmptiedBlockHaltsOnlyAReplicatedStream(t *testing.T) {
+	const script = `create; pub a a a; delete {"seq":3}; purge {"seq":3}; update "max_msgs":1; pub b b b b`
+	for nodes, answered := range map[int]bool{1: true, 3: false} {
+		if got := newRig(t, Config{Nodes: nodes}, 0, emptiedBlockKeepsFirst).play(script); (got == "seq 7") != answered {
+			t.Errorf("%d nodes: got %s", nodes, got)
+		}
 	}
 }
 

@@ -21,7 +21,7 @@ func (r *replica) catchUp(s snapshot) {
 	if !r.blank {
 		s.messages = slices.DeleteFunc(s.messages, func(m *message) bool { return m.Seq <= own.lastSeq && own.get(m.Seq) == nil })
 	}
-	r.install(s)
+	r.install(s.received(own.bookmarks, own.knobs))
 	r.store.blocks.keepSynced(&r.store, own.blocks)
 }
 

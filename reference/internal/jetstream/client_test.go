@@ -161,7 +161,7 @@ func (r *rig) do(verb, rest string) (outcome string) {
 	case "wait":
 		d, _ := time.ParseDuration(rest)
 		return fmt.Sprint(r.sim.Sleep(r.t.Context(), d))
-	case "kill", "shutdown", "start", "crash", "restart", "power", "flip", "isolate":
+	case "kill", "shutdown", "start", "crash", "restart", "power", "flip", "cut", "isolate":
 		r.fault(verb, rest)
 		return ""
 	case "writeback":
@@ -189,7 +189,8 @@ func (r *rig) fault(verb, nodes string) {
 	actions := map[string][]func(int){
 		"kill": {r.Kill}, "shutdown": {r.Shutdown}, "start": {r.Start},
 		"crash": {r.Kill, r.Start}, "restart": {r.Shutdown, r.Start},
-		"power": {r.CutPower, r.Start}, "flip": {func(node int) { r.Damage(node, true) }},
+		"power": {r.CutPower, r.Start}, "flip": {func(node int) { r.Damage(node, FlippedBit) }},
+		"cut":     {func(node int) { r.Damage(node, CutBlock) }},
 		"isolate": {func(node int) { r.Link(node, (node+1)%3, false); r.Link(node, (node+2)%3, false) }},
 	}
 	for _, act := range actions[verb] {

@@ -109,6 +109,7 @@ func (c *consumer) afterStop(r *replica, clean bool) {
 			c.hastenRedeliveries()
 		}
 	}
+	c.forgetExhaustedAtFloor()
 	c.elect()
 	switch {
 	case len(c.runningPeers()) > 0:

@@ -42,12 +42,22 @@ func (c *Cluster) CutPower(node int) {
 	})
 }
 
+// Harm is what is done to a node's files. Only switches tell the kinds apart.
+type Harm int
+
+// A flipped bit and a cut block leave the store's index as it is.
+const (
+	OtherHarm Harm = iota
+	FlippedBit
+	CutBlock
+)
+
 // Damage spoils the files of a stopped node, and returns their paths. Their checksums
-// give that away, so each replica starts afresh. Slight is for one bit of a block.
-func (c *Cluster) Damage(node int, slight bool) (paths []string) {
+// give that away, so each replica starts afresh.
+func (c *Cluster) Damage(node int, harm Harm) (paths []string) {
 	c.eachReplicaOn(node, func(r *replica) {
 		c.knobs.Reach("jetstream/replica-damaged")
-		if paths = append(paths, "streams/"+r.stream.config.Name+"/files"); !slight || !r.overlooksDamage() {
+		if paths = append(paths, "streams/"+r.stream.config.Name+"/files"); !r.overlooks(harm) {
 			r.install(snapshot{image: emptyImage(r.stream.config)})
 			r.blank, r.forgetful = true, true
 		}

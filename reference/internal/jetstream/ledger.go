@@ -266,10 +266,14 @@ func (c *consumer) settle(seq uint64) bool {
 			return other <= seq && !c.sparesExhausted(other, seq)
 		})
 	}
+	outstanding := len(c.outstanding)
 	for _, seq := range seqs {
 		if c.strike(seq) {
 			c.stream.noteSettled(seq)
 		}
+	}
+	if len(c.outstanding) < outstanding {
+		c.ackedFloor = c.floor.Stream
 	}
 	return true
 }

@@ -22,6 +22,9 @@ func (s *stream) publish(op *natswire.Op) bool {
 	inbox := op.Reply
 	s.checkOnArrival(m)
 	return s.submit(func() {
+		if s.haltsAfterMissedEviction() {
+			return
+		}
 		m.Time, m.unwanted = s.cluster.now().UTC(), s.unwanted(m)
 		original, err := s.admit(m)
 		if original != 0 || err != nil {

@@ -220,6 +220,9 @@ func (r *replica) replayLog() {
 	if r.store.get(r.stream.deletedAhead) != nil {
 		r.stream.knobs.Reach("jetstream/replayed-over-refused-delete")
 	}
+	if r.stream.deletedAhead > 0 {
+		strikes(r.stream.knobs, refusedDeleteReplayed)
+	}
 	for at, e := range entries {
 		if p, ok := e.change.(purge); ok {
 			p.replay(&r.store, at == len(entries)-1)

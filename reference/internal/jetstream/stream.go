@@ -65,7 +65,7 @@ func newStream(c *Cluster, config *settings, nodes []*node) *stream {
 func (s *stream) addReplicas(nodes []*node, from snapshot) {
 	for _, n := range nodes {
 		r := &replica{stream: s, node: n}
-		r.install(from)
+		r.install(from.received(nil, s.knobs))
 		s.replicas = append(s.replicas, r)
 	}
 }
