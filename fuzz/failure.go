@@ -21,8 +21,8 @@ type failure struct {
 	// provisional. Such a one came before the end of its batch, and will come again.
 	variant, provisional bool
 	// bugs are the switches that repeat it, once it has been reenacted.
-	bugs      []string
-	reenacted bool
+	bugs                    []string
+	triedPlainly, reenacted bool
 	// lookalike is a known failure that it may prove to be, once shrunk.
 	lookalike *conformance.KnownFailure
 	// overdue, unless it is nil, says that its re-enactment has had its time.

@@ -134,6 +134,9 @@ func (t *triage) start(job func() (conclude func())) {
 
 // dispatch goes through the pending failures while there is room for a job, and no news.
 func (t *triage) dispatch(until deadlines, hasNews func() bool) {
+	if until.searching.Err() != nil && !t.full() && !errors.Is(until.shrinking.Err(), context.Canceled) {
+		t.dropPlainlyKnown(until.shrinking)
+	}
 	for t.jobs < t.width() && len(t.pending) > 0 {
 		if hasNews() {
 			return
@@ -154,6 +157,17 @@ func (t *triage) dispatch(until deadlines, hasNews func() bool) {
 		t.looksDue = false
 		t.lookAgain(until.searching)
 	}
+}
+
+// dropPlainlyKnown keeps a few hard failures from using up the last of the time, while many easy ones wait.
+func (t *triage) dropPlainlyKnown(shrinking context.Context) {
+	var left []failure
+	for _, f := range t.pending {
+		if !t.countIfPlainlyKnown(shrinking, &f) {
+			left = append(left, f)
+		}
+	}
+	t.pending = left
 }
 
 func (t *triage) canPlay(ctx context.Context) bool { return t.lost == nil && ctx.Err() == nil }

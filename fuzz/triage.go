@@ -84,15 +84,11 @@ func (t *triage) full() bool {
 // explain counts a failure toward the group that it belongs to, if that can be
 // told without shrinking. What costs least is tried first.
 func (t *triage) explain(shrinking context.Context, f *failure) bool {
+	if t.countIfPlainlyKnown(shrinking, f) {
+		return true
+	}
 	f.overdue = t.patience(shrinking)
 	defer func() { f.overdue = nil }()
-	if entry := t.known.quoting(*f); entry != nil {
-		t.knownGroup(&group{failure: *f, known: entry, after: time.Since(t.started)})
-		return true
-	}
-	if !f.reenacted && t.countIfKnown(*f, t.known.plainly(*f, sameOutcome)) {
-		return true
-	}
 	for _, g := range t.groups {
 		switch {
 		case g.lookOf(*f) == nil:
@@ -121,6 +117,21 @@ func (t *triage) explain(shrinking context.Context, f *failure) bool {
 		g.count(*f)
 	}
 	return g != nil
+}
+
+// countIfPlainlyKnown tries a failure once, by its words and on the reference without freedoms.
+func (t *triage) countIfPlainlyKnown(shrinking context.Context, f *failure) bool {
+	if f.triedPlainly {
+		return false
+	}
+	f.triedPlainly = true
+	if entry := t.known.quoting(*f); entry != nil {
+		t.knownGroup(&group{failure: *f, known: entry, after: time.Since(t.started)})
+		return true
+	}
+	timed := *f
+	timed.overdue = t.patience(shrinking)
+	return t.countIfKnown(*f, t.known.plainly(timed, sameOutcome))
 }
 
 // patience gives a failure its overdue.
