@@ -163,10 +163,6 @@ var streamExplanations = []explanation{
 		why: "[A repeated create dates the stream anew](findings/repeated-create-redates-stream.md). The kit repeats one whose reply is late, in any case.",
 	},
 	{
-		cases: "retention/refused-start-frees-name", rule: "jetstream/correct-reply", releases: between("2.12.1", "2.14.0"),
-		why: "[A refused deliver policy is remembered](findings/refused-worker-remembered.md).",
-	},
-	{
 		cases: "purge/every-kind*-in-memory", rule: "jetstream/counters-agree", releases: between("", "2.10.22"),
 		why: "These cases purge a memory stream by sequence and past its end, so they meet the subject counts that outlive a purge (PRs 3860 and 6187).",
 	},

@@ -31,7 +31,10 @@ func purgeStream(r request) *natswire.APIError {
 			return errPurgeDenied
 		}
 		st := &s.leader.store
-		p := purge{PurgeRequest: asked, bound: min(st.lastSeq, early)}
+		p := purge{PurgeRequest: asked, bound: st.lastSeq}
+		if early < p.bound && strikes(s.knobs, purgeBoundOnArrival) {
+			p.bound = early
+		}
 		if p.truncates() && p.Seq > st.lastSeq+1 {
 			s.knobs.Reach("jetstream/purge-moves-counter")
 		}
@@ -41,7 +44,7 @@ func purgeStream(r request) *natswire.APIError {
 				return errPurgeFailed
 			}
 		}
-		s.beforePurge()
+		s.beforePurge(nil)
 		s.propose(p, func(purged uint64) {
 			s.mishandlePurge(p, purged)
 			s.skipPurged()

@@ -100,6 +100,8 @@ var Bugs = []*knobs.Bug{
 	latestPickUnrecorded,
 	refusedWorkerRemembered,
 	refusedStartRemembered,
+	purgeTakesAllFilters,
+	redeliveryShadowsAcks,
 	purgeAcksEarlier,
 	purgeBoundOnArrival,
 	exhaustedAtFloorForgotten,

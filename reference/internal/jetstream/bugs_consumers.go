@@ -154,6 +154,18 @@ var (
 		Upstream: "nats-server 2.12 to 2.14",
 		Summary:  "A cluster keeps the assignment of a consumer whose deliver policy a work queue has refused.",
 	}
+	purgeTakesAllFilters = &knobs.Bug{
+		ID:       "jetstream-purge-takes-all-filters",
+		Rule:     "jetstream/deliveries-arrive",
+		Upstream: "nats-server up to 2.14",
+		Summary:  "A purge that covers one of a consumer's filters moves it on as if it covered them all.",
+	}
+	redeliveryShadowsAcks = &knobs.Bug{
+		ID:       "jetstream-redelivery-shadows-acks",
+		Rule:     "jetstream/consumer-counters-agree",
+		Upstream: "nats-server up to 2.14",
+		Summary:  "Under ack policy all, an ack raises the floor to its delivery's number, so after that of a redelivery those of earlier deliveries are ignored.",
+	}
 )
 
 // bisectOverHoles is lastBefore, gone wrong.
@@ -197,4 +209,30 @@ func (st *store) rebuildBookmarks() {
 			st.mark(m.copied)
 		}
 	}
+}
+
+// skipOtherFilters is for a purge that covers some of the consumer's filters, but not all.
+func (c *consumer) skipOtherFilters(purged string) {
+	st := c.store()
+	passed := st.lastSeq
+	if at := slices.IndexFunc(st.messages, func(m *message) bool { return natswire.Matches(purged, m.Subject) }); at >= 0 {
+		passed = st.messages[at].Seq - 1
+	}
+	for _, seq := range c.listed(func(seq uint64) bool { return seq <= passed }) {
+		c.strike(seq)
+	}
+	if passed > c.seen {
+		c.seen, c.delivered.Stream, c.tally = passed, passed, tally{}
+		c.floor = c.delivered
+	}
+}
+
+// ignoresAck takes the number of the delivery that is acked.
+func (c *consumer) ignoresAck(delivery uint64) bool {
+	if c.config.AckPolicy != natswire.AckAll || !c.stream.knobs.Has(redeliveryShadowsAcks) {
+		return false
+	}
+	shadowed := delivery < c.ackedDelivery
+	c.ackedDelivery = max(c.ackedDelivery, delivery)
+	return shadowed
 }

@@ -154,8 +154,8 @@ type flaws struct {
 	pendingBeforePurge uint64
 	// floorRaisedTo is the newest sequence that a purge has taken for settled.
 	floorRaisedTo uint64
-	// ackedFloor is where the latest ack has left the floor.
-	ackedFloor uint64
+	// ackedFloor is where the latest ack has left the floor, and ackedDelivery the highest delivery that was acked.
+	ackedFloor, ackedDelivery uint64
 	// recovered is the configuration that its next reply will show.
 	recovered *natswire.ConsumerConfig
 }

@@ -54,16 +54,18 @@ var (
 	}
 )
 
-// beforePurge precedes a purge or a rollup.
-func (s *stream) beforePurge() {
+// beforePurge takes the message that is about to roll others up, or nil for a purge.
+func (s *stream) beforePurge(rollup *message) {
 	for _, c := range s.consumers {
 		if s.knobs.Has(singlePurgeUncounted) && c.host != nil {
-			c.pendingBeforePurge = c.pending()
+			if c.pendingBeforePurge = c.pending(); rollup != nil && c.covers(rollup.Subject) {
+				c.pendingBeforePurge++
+			}
 		}
 	}
 }
 
-// mishandlePurge follows them. An empty filter covers everything.
+// mishandlePurge follows either. An empty filter covers everything.
 func (s *stream) mishandlePurge(p purge, purged uint64) {
 	for _, c := range s.consumers {
 		if !c.working() || c.showsOwnCopy() {
@@ -81,6 +83,9 @@ func (c *consumer) mishandlePurge(filter string, purged uint64) {
 	within := func(own string) bool { return natswire.Matches(filter, own) }
 	heeds := filter == "" || c.covers(filter) || slices.ContainsFunc(c.filters, within)
 	coversAll := filter == "" || len(c.filters) > 0 && !slices.ContainsFunc(c.filters, func(own string) bool { return !within(own) })
+	if !coversAll && slices.ContainsFunc(c.filters, within) && strikes(k, purgeTakesAllFilters) {
+		c.skipOtherFilters(filter)
+	}
 	for _, seq := range c.listed(func(seq uint64) bool { return st.get(seq) == nil }) {
 		overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
 		at, u := c.find(seq)
@@ -129,9 +134,6 @@ func (c *consumer) purgeSettlesEarlier(at int) bool {
 func (s *stream) boundOnArrival() uint64 {
 	if s == nil || s.leader == nil || len(s.replicas) == 1 || !s.knobs.Has(purgeBoundOnArrival) {
 		return math.MaxUint64
-	}
-	if !s.idle() {
-		s.knobs.Corrupt(purgeBoundOnArrival)
 	}
 	return s.leader.store.lastSeq
 }

@@ -122,6 +122,8 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		latestPickRequeued:            {lone, latest + `"s.a"; pull c 1`, "1", "1x2"},
 		refusedWorkerRemembered:       {three, `create "retention":"workqueue"; consumer c; consumer d "filter_subject":"s.a","deliver_subject":"p"; consumer c "filter_subject":"s.a"; consumer d "filter_subject":"s.b"`, "ok", "error 10012"},
 		refusedStartRemembered:        {three, `create "retention":"workqueue"; consumer c "deliver_policy":"new"; consumer c`, "ok", "error 10012"},
+		purgeTakesAllFilters:          {lone, `create; pub b a; consumer c "filter_subjects":["s.a","s.b"]; purge {"filter":"s.a"}; counters c`, "{0 0} {0 0} 0 0 1", "{0 2} {0 2} 0 0 0"},
+		redeliveryShadowsAcks:         {lone, interest + ` "ack_policy":"all"; pub a a; pull c 2; nak c 1; pull c 1; ack c 1; ack c 2; wait 1s; held`, "[]", "[2]"},
 		purgeAcksEarlier:              {three, interest + ` "ack_policy":"all"; pub a b b; pull c 2; purge {"filter":"s.b"}; wait 1s; held`, "[1]", "[]"},
 		purgeBoundOnArrival:           {three, `create; pub a; send a Expected-Last-Subject-Sequence=1; purge`, "purged 2", "purged 1"},
 		exhaustedAtFloorForgotten:     {lone, interest + ` "max_deliver":1; pub a a; pull c 2; nak c 2; pull c 1; ack c 1; restart 1; wait 1s; held`, "[2]", "[]"},

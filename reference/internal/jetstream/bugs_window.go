@@ -18,6 +18,7 @@ func (st *store) keepSweep(old *settings) {
 	if ids := &st.ids; st.knobs.Has(shortenedWindowIgnored) && st.config.DuplicateWindow < old.DuplicateWindow && len(ids.inOrder) > 0 {
 		if due := ids.inOrder[0].at.Add(old.DuplicateWindow); due.After(ids.nextSweep) {
 			ids.nextSweep = due
+			st.knobs.Corrupt(shortenedWindowIgnored)
 		}
 	}
 }

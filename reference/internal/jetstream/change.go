@@ -110,7 +110,7 @@ func (p purge) apply(st *store) uint64 {
 }
 
 func (p purge) removeFrom(st *store) uint64 {
-	if p.Seq == 1 && st.knobs.Has(purgeBelowOneRemovesAll) {
+	if p.Seq == 1 && strikes(st.knobs, purgeBelowOneRemovesAll) {
 		p.Seq = 0
 	}
 	if p.truncates() {

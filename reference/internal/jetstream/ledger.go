@@ -225,12 +225,12 @@ func (c *Cluster) acknowledge(op *natswire.Op) bool {
 		return false
 	}
 	inbox, body := op.Reply, bytes.Clone(op.Payload)
-	return target.submit(func() { target.takeAck(about.StreamSeq, body, inbox) })
+	return target.submit(func() { target.takeAck(about, body, inbox) })
 }
 
-func (c *consumer) takeAck(seq uint64, body []byte, inbox string) {
+func (c *consumer) takeAck(of natswire.Delivery, body []byte, inbox string) {
 	c.lastActive = c.now()
-	k, confirms := c.stream.knobs, true
+	seq, k, confirms := of.StreamSeq, c.stream.knobs, true
 	is := func(verb string) bool { return bytes.HasPrefix(body, []byte(verb)) }
 	switch {
 	case is(natswire.AckAndNext):
@@ -242,7 +242,7 @@ func (c *consumer) takeAck(seq uint64, body []byte, inbox string) {
 	case is(natswire.Term) && k.Has(termTakenAsNak):
 		c.nak(seq, 0)
 	case len(body) == 0, string(body) == natswire.Ack, string(body) == "+OK", is(natswire.Term):
-		confirms = c.settle(seq)
+		confirms = c.ignoresAck(of.ConsumerSeq) || c.settle(seq)
 	case string(body) == natswire.Progress:
 		if _, u := c.find(seq); u != nil && !k.Has(progressIgnored) {
 			k.Reach("jetstream/ack-wait-renewed")

@@ -63,7 +63,7 @@ func (s *stream) proposeMessage(m *message, onCommit func(uint64)) {
 	if m.rollup == natswire.RollupSubject {
 		filter = m.Subject
 	}
-	s.beforePurge()
+	s.beforePurge(m)
 	s.propose(m, func(result uint64) {
 		if s.mishandlePurge(purge{PurgeRequest: natswire.PurgeRequest{Filter: filter, Keep: 1}}, result); onCommit != nil {
 			onCommit(result)
