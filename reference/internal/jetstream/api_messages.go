@@ -46,6 +46,7 @@ func purgeStream(r request) *natswire.APIError {
 		}
 		s.beforePurge(nil)
 		s.propose(p, func(purged uint64) {
+			s.noteUnconfirmed(p)
 			s.mishandlePurge(p, purged)
 			s.skipPurged()
 			r.succeed(purged)

@@ -103,6 +103,7 @@ var Bugs = []*knobs.Bug{
 	purgeTakesAllFilters,
 	redeliveryShadowsAcks,
 	purgeAcksEarlier,
+	keepPurgeAppliedTwice,
 	purgeBoundOnArrival,
 	exhaustedAtFloorForgotten,
 	snapshotLacksBookmarks,

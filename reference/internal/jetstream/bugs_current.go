@@ -99,7 +99,7 @@ var (
 
 // startAtRaisedFirstSeq is for a store that has been read from disk.
 func (st *store) startAtRaisedFirstSeq() {
-	if st.knobs.Has(raisedFirstSeqEmpties) && st.firstSeq() < st.config.FirstSeq {
+	if st.firstSeq() < st.config.FirstSeq && strikes(st.knobs, raisedFirstSeqEmpties) {
 		st.truncate(st.lastSeq)
 		st.lastSeq = st.config.FirstSeq - 1
 	}

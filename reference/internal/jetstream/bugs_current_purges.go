@@ -52,6 +52,12 @@ var (
 		Upstream: "nats-server 2.15",
 		Summary:  "A replicated stream bounds a purge, and checks a publish's expected sequence, by a store that lacks the other of the two.",
 	}
+	keepPurgeAppliedTwice = &knobs.Bug{
+		ID:       "jetstream-keep-purge-applied-twice",
+		Rule:     "jetstream/no-over-purge",
+		Upstream: "nats-server 2.15",
+		Summary:  "After a kill, a purge with keep that no later entry of the log shows to be committed is applied again, with no bound.",
+	}
 )
 
 // beforePurge takes the message that is about to roll others up, or nil for a purge.
@@ -145,4 +151,12 @@ func (s *stream) missesPurge() bool {
 	}
 	_, purges := s.leader.log[len(s.leader.log)-1].change.(purge)
 	return purges && len(s.queue) == 0 && strikes(s.knobs, purgeBoundOnArrival)
+}
+
+// noteUnconfirmed is for a purge that has just been committed. A real leader has by now
+// logged the requests that wait, with the commit index from before it.
+func (s *stream) noteUnconfirmed(p purge) {
+	if p.Keep > 0 && len(s.queue) > 0 && s.knobs.Has(keepPurgeAppliedTwice) {
+		s.unconfirmedPurge = s.leader.committed
+	}
 }

@@ -124,6 +124,7 @@ func TestEachSwitchChangesItsOutcome(t *testing.T) {
 		refusedStartRemembered:        {three, `create "retention":"workqueue"; consumer c "deliver_policy":"new"; consumer c`, "ok", "error 10012"},
 		purgeTakesAllFilters:          {lone, `create; pub b a; consumer c "filter_subjects":["s.a","s.b"]; purge {"filter":"s.a"}; counters c`, "{0 0} {0 0} 0 0 1", "{0 2} {0 2} 0 0 0"},
 		redeliveryShadowsAcks:         {lone, interest + ` "ack_policy":"all"; pub a a; pull c 2; nak c 1; pull c 1; ack c 1; ack c 2; wait 1s; held`, "[]", "[2]"},
+		keepPurgeAppliedTwice:         {three, `create; pub a a; send-purge {"keep":1}; pub a; wait 1s; crash 123; copies`, "[2 3]", "[3]"},
 		purgeAcksEarlier:              {three, interest + ` "ack_policy":"all"; pub a b b; pull c 2; purge {"filter":"s.b"}; wait 1s; held`, "[1]", "[]"},
 		purgeBoundOnArrival:           {three, `create; pub a; send a Expected-Last-Subject-Sequence=1; purge`, "purged 2", "purged 1"},
 		exhaustedAtFloorForgotten:     {lone, interest + ` "max_deliver":1; pub a a; pull c 2; nak c 2; pull c 1; ack c 1; restart 1; wait 1s; held`, "[2]", "[]"},

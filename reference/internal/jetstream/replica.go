@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -225,6 +226,9 @@ func (r *replica) replayLog() {
 	}
 	for at, e := range entries {
 		if p, ok := e.change.(purge); ok {
+			if r.snapshot.index+uint64(at)+1 == r.stream.unconfirmedPurge && strikes(r.stream.knobs, keepPurgeAppliedTwice) {
+				p.bound = math.MaxUint64
+			}
 			p.replay(&r.store, at == len(entries)-1)
 		} else if e.change != nil {
 			e.change.apply(&r.store)

@@ -15,6 +15,8 @@ const maxQueuedRequests = 64
 type stream struct {
 	// deletedAhead is the latest sequence that a delete named before it was taken.
 	deletedAhead uint64
+	// unconfirmedPurge is an index in the log, which only a switch sets.
+	unconfirmedPurge uint64
 
 	cluster     *Cluster
 	knobs       *knobs.Knobs
