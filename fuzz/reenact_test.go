@@ -1,18 +1,22 @@
 package fuzz
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"testing"
 
 	"github.com/conform/conform/conformance"
 	"github.com/conform/conform/conformance/dcp"
+	"github.com/conform/conform/conformance/jetstream"
 	"github.com/conform/conform/conformance/xdcr"
 	"github.com/conform/conform/driver/target"
 	"github.com/conform/conform/fixtures"
 	"github.com/conform/conform/fuzz/internal/generate"
 	"github.com/conform/conform/fuzz/internal/generate/jetstreamgen"
 	"github.com/conform/conform/internal/must"
+	"github.com/conform/conform/reference/inprocess"
+	"github.com/conform/conform/runner"
 )
 
 func TestWhichOutcomesAreTheSame(t *testing.T) {
@@ -40,6 +44,26 @@ func TestWhichOutcomesAreTheSame(t *testing.T) {
 		if sameOutcome(test.a, test.b) != test.same {
 			t.Errorf("%+v and %+v: want %t", test.a, test.b, test.same)
 		}
+	}
+}
+
+func TestTheLastOfTheTimeGoesFirstToWhatIsPlainlyKnown(t *testing.T) {
+	const listed, unlisted = "jetstream-duplicates-stored", "jetstream-purge-below-one-removes-all"
+	session := must.Get(runner.Open(t.Context(), must.Get(inprocess.New(inprocess.Options{Bugs: []string{listed, unlisted}}))))
+	defer func() { must.Do(session.Close()) }()
+	sorter := newTriage("", session, conformance.KnownFailures{{Bug: listed}}, Options{}, &tracker{})
+	for _, steps := range []string{"publish a\npurge seq=1", "publish a id=x\npublish b\npublish a id=x"} {
+		scenario := must.Get(conformance.Parse("test", []byte("protocol jetstream\n"+steps), jetstream.Protocol))
+		outcomes := must.Get(session.Play(t.Context(), []*conformance.Scenario{scenario}, runner.Hooks{}))
+		sorter.enqueue(failuresOf(scenario, outcomes[0], false))
+	}
+	// No room for a job keeps the shorter failure, which is first in line, from being taken up.
+	sorter.jobs = sorter.width()
+	over, end := context.WithTimeout(t.Context(), 0)
+	defer end()
+	sorter.dispatch(deadlines{over, t.Context()}, func() bool { return false })
+	if len(sorter.groups) != 1 || sorter.groups[0].known == nil || len(sorter.pending) != 1 || sorter.pending[0].rule != "jetstream/no-over-purge" {
+		t.Errorf("got %d groups, and %d failures pending", len(sorter.groups), len(sorter.pending))
 	}
 }
 

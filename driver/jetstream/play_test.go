@@ -85,22 +85,22 @@ func TestWhatAServerDoesReachesTheJudge(t *testing.T) {
 		quirk func(*fakeCluster)
 		want  string
 	}{
-		"all is well":                           {1, func(*fakeCluster) {}, "pass"},
-		"all is well in a cluster":              {3, func(*fakeCluster) {}, "pass"},
-		"a publish is turned away a while":      {3, answering(".x", noLeader, 3), "pass"},
-		"a publish is turned away for good":     {3, answering(".x", noLeader, always), "replicas-catch-up: the stream has a leader, but turns"},
-		"a cluster loses one request":           {3, answering("MSG.GET", "", 1), "pass"},
-		"a cluster ignores a request":           {3, answering("MSG.GET", "", always), "requests-answered"},
-		"a lone server ignores one request":     {1, answering("MSG.GET", "", 1), "requests-answered"},
-		"a reply is no JSON":                    {1, answering(".x", "{", 1), "well-formed"},
-		"a refusal has no code":                 {1, answering(".x", `{"error":{"code":500}}`, 1), "well-formed"},
-		"a sequence is issued twice":            {1, answering(".x", `{"seq":1}`, 1), "sequences-advance"},
-		"a cluster denies the stream awhile":    {3, answering("STREAM.INFO", notFound, 5), "pass"},
-		"a lone server denies it once":          {1, answering("STREAM.INFO", notFound, 1), "no-lost-message: the whole stream is gone"},
-		"no leader is ever elected":             {3, answering("STREAM.INFO", `{"type":"`+natswire.ReplyType("stream_info")+`"}`, always), "replicas-catch-up: the stream has not recovered"},
-		"no consumer can be made":               {3, answering("CONSUMER.CREATE", noLeader, always), "inconclusive: replica c could not be read"},
-		"a follower lags, and catches up":       {3, lacking(4), "pass"},
-		"a follower never does":                 {3, lacking(always), "replicas-catch-up: replica b does not catch up"},
+		"all is well":                        {1, func(*fakeCluster) {}, "pass"},
+		"all is well in a cluster":           {3, func(*fakeCluster) {}, "pass"},
+		"a publish is turned away a while":   {3, answering(".x", noLeader, 3), "pass"},
+		"a publish is turned away for good":  {3, answering(".x", noLeader, always), "replicas-catch-up: the stream has a leader, but turns"},
+		"a cluster loses one request":        {3, answering("MSG.GET", "", 1), "pass"},
+		"a cluster ignores a request":        {3, answering("MSG.GET", "", always), "requests-answered"},
+		"a lone server ignores one request":  {1, answering("MSG.GET", "", 1), "requests-answered"},
+		"a reply is no JSON":                 {1, answering(".x", "{", 1), "well-formed"},
+		"a refusal has no code":              {1, answering(".x", `{"error":{"code":500}}`, 1), "well-formed"},
+		"a sequence is issued twice":         {1, answering(".x", `{"seq":1}`, 1), "sequences-advance"},
+		"a cluster denies the stream awhile": {3, answering("STREAM.INFO", notFound, 5), "pass"},
+		"a lone server denies it once":       {1, answering("STREAM.INFO", notFound, 1), "no-lost-message: the whole stream is gone"},
+		"no leader is ever elected":          {3, answering("STREAM.INFO", `{"type":"`+natswire.ReplyType("stream_info")+`"}`, always), "replicas-catch-up: the stream has not recovered"},
+		"no consumer can be made":            {3, answering("CONSUMER.CREATE", noLeader, always), "inconclusive: replica c could not be read"},
+		"a follower lags, and catches up":    {3, lacking(4), "pass"},
+		"a follower never does":              {3, lacking(always), "replicas-catch-up: replica b does not catch up"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, trial := newFakeCluster(test.nodes), trialOf(map[int]string{3: "stream replicas=3;"}[test.nodes]+"publish x count=2")

@@ -229,6 +229,9 @@ func (c *consumer) takeOver() {
 }
 
 func (c *consumer) noteLastPick(st *store) {
+	if !st.knobs.Has(latestPickUnrecorded) {
+		return
+	}
 	for _, m := range st.messages {
 		if c.wants(m) {
 			c.lastPick = m.Seq

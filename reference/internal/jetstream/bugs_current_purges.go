@@ -102,17 +102,22 @@ func (c *consumer) mishandlePurge(filter string, purged uint64) {
 		if purged == 1 && filter != "" {
 			continue
 		}
-		if u != nil && overlooked && strikes(k, purgeLeavesOutstanding) {
+		switch {
+		case u != nil && overlooked && strikes(k, purgeLeavesOutstanding):
 			u.ghost = true
-		} else if u != nil && c.purgeSettlesEarlier(at) {
+		case u != nil && c.purgeSettlesEarlier(at):
 			c.settle(seq)
-		} else if k.Has(removalAcksEarlier) {
+		case k.Has(removalAcksEarlier):
 			c.strike(seq)
 		}
 	}
-	if c.forgetRemoved(); !heeds {
-		return
+	if c.forgetRemoved(); heeds {
+		c.resetAfterPurge()
 	}
+}
+
+func (c *consumer) resetAfterPurge() {
+	k := c.stream.knobs
 	if len(c.again) > 0 && strikes(k, purgeForgetsNaks) {
 		c.forgetNaks()
 	}

@@ -150,7 +150,7 @@ func (p purge) replay(st *store, endsLog bool) {
 	switch {
 	// A real replica that was killed needs a later entry to know that this one was
 	// committed. With its freedoms, so does this one.
-	case st.knobs.Has(purgeReplayedAsFull) && (!endsLog || st.knobs.Race(math.MaxInt32) == 0):
+	case st.knobs.Has(purgeReplayedAsFull) && (!endsLog || st.knobs.Plain()):
 		p.PurgeRequest = natswire.PurgeRequest{}
 	case st.knobs.Has(purgeReplayedUnbounded), st.knobs.Has(purgeSeqTakenAsBound) && p.Seq > 0:
 		p.bound = math.MaxUint64

@@ -44,6 +44,9 @@ func New(bugs []*Bug, seed uint64, reached func(state string)) *Knobs {
 // Has reports whether a bug is switched on.
 func (k *Knobs) Has(bug *Bug) bool { return slices.Contains(k.bugs, bug) }
 
+// Plain reports whether there is no seed, so that every choice and race goes the first way.
+func (k *Knobs) Plain() bool { return k.random == nil }
+
 // Choose picks one of n legal behaviours. Without a seed it is always 0, so
 // make that the plainest.
 func (k *Knobs) Choose(n int) int { return draw(k.random, n) }
