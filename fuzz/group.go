@@ -131,11 +131,11 @@ func (g *group) asCase(target, foundBy string) results.Case {
 	switch {
 	case g.known != nil:
 		c.Verdict, c.Reason = conformance.Known, fmt.Sprintf("%s (%s)", g.known.Reason, c.Reason)
+	case g.hurried:
+		c.Verdict, c.Reason = conformance.Inconclusive, fmt.Sprintf("not attributed: there was no time to try the known failures on it (%s)", c.Reason)
 	case g.resembles != nil:
 		c.Verdict, c.Reason = conformance.Inconclusive, fmt.Sprintf(
 			"not attributed: it has the features of the known failure at %s, but could not be shrunk to the end (%s)", g.resembles.Source, c.Reason)
-	case g.hurried:
-		c.Verdict, c.Reason = conformance.Inconclusive, fmt.Sprintf("not attributed: there was no time to try the known failures on it (%s)", c.Reason)
 	case g.rule == unplayable:
 		c.Reason = g.outcome.Reason
 	}

@@ -67,12 +67,14 @@ func (s snapshot) received(own []bookmark, k *knobs.Knobs) snapshot {
 	if len(s.config.Sources) == 0 || !k.Has(snapshotLacksBookmarks) {
 		return s
 	}
-	learnt := store{image: image{bookmarks: own}}
+	learnt := image{bookmarks: own}
 	for _, m := range s.messages {
 		learnt.mark(m.copied)
 	}
-	if !slices.Equal(learnt.bookmarks, s.bookmarks) {
-		k.Corrupt(snapshotLacksBookmarks)
+	for _, b := range s.bookmarks {
+		if learnt.mark(&bookmark{origin: b.origin, incarnation: b.incarnation}); learnt.bookmarkIn(b.origin) != b {
+			k.Corrupt(snapshotLacksBookmarks)
+		}
 	}
 	s.bookmarks = learnt.bookmarks
 	return s

@@ -225,12 +225,13 @@ func (r *replica) replayLog() {
 		strikes(r.stream.knobs, refusedDeleteReplayed)
 	}
 	for at, e := range entries {
-		if p, ok := e.change.(purge); ok {
-			if r.snapshot.index+uint64(at)+1 == r.stream.unconfirmedPurge && strikes(r.stream.knobs, keepPurgeAppliedTwice) {
-				p.bound = math.MaxUint64
-			}
+		switch p, purges := e.change.(purge); {
+		case purges && r.snapshot.index+uint64(at)+1 == r.stream.unconfirmedPurge && strikes(r.stream.knobs, keepPurgeAppliedTwice):
+			p.bound = math.MaxUint64
+			p.apply(&r.store)
+		case purges:
 			p.replay(&r.store, at == len(entries)-1)
-		} else if e.change != nil {
+		case e.change != nil:
 			e.change.apply(&r.store)
 		}
 	}
