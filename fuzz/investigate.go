@@ -171,8 +171,11 @@ func (t *triage) attribute(shrinking context.Context, found *group) {
 	if found.bugs = t.causes(f); len(found.bugs) == 0 && !t.session.Info().Deterministic {
 		found.bugs = t.usual.anyhow(f, nearlySame)
 	}
-	if len(found.bugs) == 0 && found.minimal {
-		found.bugs = t.usual.corrupting(f)
+	// That the smallest scenario needs a listed bug's damage says more than that another switch looks alike.
+	if found.minimal && len(shared(found.bugs, t.usual.bugs)) == 0 {
+		if damaging := t.usual.corrupting(f); len(damaging) > 0 {
+			found.bugs = damaging
+		}
 	}
 	if found.known = t.known.naming(f, found.bugs); found.known == nil && found.minimal {
 		found.known = t.known.fitting(f)
