@@ -215,15 +215,14 @@ func (st *store) rebuildBookmarks() {
 func (c *consumer) skipOtherFilters(purged string) {
 	st := c.store()
 	passed := st.lastSeq
-	if at := slices.IndexFunc(st.messages, func(m *message) bool { return natswire.Matches(purged, m.Subject) }); at >= 0 {
-		passed = st.messages[at].Seq - 1
+	if left := st.next(purged, 1); left != nil {
+		passed = left.Seq - 1
 	}
 	for _, seq := range c.listed(func(seq uint64) bool { return seq <= passed }) {
 		c.strike(seq)
 	}
 	if passed > c.seen {
-		c.seen, c.delivered.Stream, c.tally = passed, passed, tally{}
-		c.floor = c.delivered
+		c.skipTo(passed)
 	}
 }
 

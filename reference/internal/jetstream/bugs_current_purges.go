@@ -95,7 +95,8 @@ func (c *consumer) mishandlePurge(filter string, purged uint64) {
 	for _, seq := range c.listed(func(seq uint64) bool { return st.get(seq) == nil }) {
 		overlooked := !coversAll && (!heeds || c.floor.Stream >= st.firstSeq())
 		at, u := c.find(seq)
-		if u != nil && !overlooked && at > 0 && st.get(c.outstanding[0].seq) != nil && strikes(k, purgeRaisesFloor) {
+		followsStored := u != nil && at > 0 && st.get(c.outstanding[0].seq) != nil
+		if followsStored && !overlooked && strikes(k, purgeRaisesFloor) {
 			c.floorRaisedTo = seq
 		}
 		// Only the removal of one message by a filter is told to the consumers by itself.
@@ -105,7 +106,7 @@ func (c *consumer) mishandlePurge(filter string, purged uint64) {
 		switch {
 		case u != nil && overlooked && strikes(k, purgeLeavesOutstanding):
 			u.ghost = true
-		case u != nil && c.purgeSettlesEarlier(at):
+		case followsStored && c.purgeSettlesEarlier():
 			c.settle(seq)
 		case k.Has(removalAcksEarlier):
 			c.strike(seq)
@@ -133,11 +134,10 @@ func (c *consumer) resetAfterPurge() {
 	c.countAnew()
 }
 
-// purgeSettlesEarlier is for the outstanding message at an index, which a purge has removed. Only a
+// purgeSettlesEarlier is for an outstanding message that a purge has removed. Only a
 // replicated consumer acts on the ack that is recorded for it.
-func (c *consumer) purgeSettlesEarlier(at int) bool {
-	follows := at > 0 && c.store().get(c.outstanding[0].seq) != nil
-	return follows && c.config.AckPolicy == natswire.AckAll && c.stream.config.Retention != natswire.RetainLimits &&
+func (c *consumer) purgeSettlesEarlier() bool {
+	return c.config.AckPolicy == natswire.AckAll && c.stream.config.Retention != natswire.RetainLimits &&
 		strikes(c.stream.knobs, purgeAcksEarlier) && len(c.peers) > 1
 }
 

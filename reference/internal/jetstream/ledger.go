@@ -208,9 +208,13 @@ func (s *stream) skipPurged() {
 			continue
 		}
 		c.forgetRemoved()
-		c.seen, c.delivered.Stream, c.tally = max(c.seen, passed), passed, tally{}
-		c.floor = c.delivered
+		c.skipTo(passed)
 	}
+}
+
+func (c *consumer) skipTo(passed uint64) {
+	c.seen, c.delivered.Stream, c.tally = max(c.seen, passed), passed, tally{}
+	c.floor = c.delivered
 }
 
 // acknowledge takes what a client sent to a delivery's reply subject, and reports
